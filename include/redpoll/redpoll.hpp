@@ -1,0 +1,97 @@
+#pragma once
+
+#include <redpoll/export.h>
+#include <redpoll/error.hpp>
+#include <redpoll/tensor.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace redpoll {
+
+/// The library's version, such as "0.1.0".
+REDPOLL_API std::string_view version();
+
+/// One extent of a declared shape: a number, or the name of a size that varies.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// An input or output of a model.
+struct TensorInfo {
+  std::string name;
+  std::optional<DType> dtype;                   ///< Absent only for an output whose type a run decides.
+  std::optional<std::vector<Dimension>> shape;  ///< Absent where even the rank can vary.
+  std::optional<Quantization> quantization;
+  bool is_sequence = false;
+  bool is_optional = false;
+};
+
+struct Options {
+  int threads = 0;                   ///< The most threads that one run uses; 0 for every available core.
+  std::size_t memory_limit = 0;      ///< Bytes of weights and working memory; 0 for the machine's memory.
+  std::vector<std::string> outputs;  ///< Any tensors of the file, to return in place of its own outputs.
+};
+
+/// Inputs or outputs by name, in order.
+class REDPOLL_API NamedData {
+ public:
+  using Entry = std::pair<std::string, Data>;
+
+  NamedData() = default;
+  NamedData(std::initializer_list<Entry> entries) : entries_(entries) {}
+
+  void add(std::string name, Data data) { entries_.emplace_back(std::move(name), std::move(data)); }
+  std::size_t size() const { return entries_.size(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+  /// Throws InputError if there is no such entry.
+  const Data& at(std::string_view name) const;
+
+  /// The tensor with this name or position. Throws InputError if there is none.
+  const Tensor& operator[](std::string_view name) const { return at(name).tensor(); }
+  const Tensor& operator[](std::size_t index) const;
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+class Session;
+
+/// A loaded model. Copies share it, and any number of threads may run it at once.
+class REDPOLL_API Model {
+ public:
+  /// Opens a model file, whose format is told from its content. The file is not needed afterwards.
+  /// Throws std::filesystem::filesystem_error if it cannot be read, and otherwise only redpoll::Error.
+  static Model load(const std::filesystem::path& path, const Options& options = {});
+  static Model load(std::span<const std::byte> bytes, const Options& options = {});
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// Returns every output, in the model's order. The results belong to the caller.
+  NamedData run(const NamedData& feeds) const;
+
+  /// For a model with one input.
+  NamedData run(const Tensor& input) const;
+
+  /// Writes the outputs that `buffers` names into those tensors, and allocates the others. Each buffer must have
+  /// its output's type and shape, and may not overlap an input or another buffer.
+  NamedData run(const NamedData& feeds, const NamedData& buffers) const;
+
+ private:
+  explicit Model(std::shared_ptr<const Session> session) : session_(std::move(session)) {}
+
+  std::shared_ptr<const Session> session_;
+};
+
+}  // namespace redpoll

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backends/cpu/kernels/kernels.hpp"
+#include "base/memory.hpp"
+#include "base/thread_pool.hpp"
+#include "runtime/backend.hpp"
+
+namespace redpoll::cpu {
+
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
+/// What every CPU kernel of a model works with.
+struct Context {
+  const Kernels& kernels;
+  Threads threads;
+  MemoryBudget memory;
+};
+
+/// A kernel that keeps nothing but its operator, and is all in the function that prepares it.
+template <class OpType>
+class SimpleKernel final : public Kernel {
+ public:
+  using Prepare = Task (*)(const OpType& op, const Context& context, const Call& call);
+
+  SimpleKernel(const Node& node, Context context, Prepare function)
+      : op_(std::static_pointer_cast<const OpType>(node.op)), context_(std::move(context)), prepare_(function) {}
+
+  Task prepare(const Call& call) const override { return prepare_(*op_, context_, call); }
+
+ private:
+  std::shared_ptr<const OpType> op_;
+  Context context_;
+  Prepare prepare_;
+};
+
+template <class OpType>
+std::unique_ptr<Kernel> simple_kernel(const Node& node, const Context& context,
+                                      Task (*prepare)(const OpType&, const Context&, const Call&)) {
+  return std::make_unique<SimpleKernel<OpType>>(node, context, prepare);
+}
+
+/// Scratch memory for `count` floats, rounded up so that what follows it stays aligned.
+inline int64_t scratch_floats(int64_t count) { return round_up(count, kAlignment / kFloatBytes); }
+
+inline float* as_floats(std::byte* scratch) { return reinterpret_cast<float*>(scratch); }
+
+inline bool is_float32(const Value* value) { return value->type.is_ranked_tensor() && value->dtype() == DType::kFloat32; }
+
+}  // namespace redpoll::cpu

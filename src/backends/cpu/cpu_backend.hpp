@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cpu/context.hpp"
+#include "runtime/backend.hpp"
+
+namespace redpoll::cpu {
+
+/// Runs float32 operators on SIMD kernels and a thread pool, and moves data of every type.
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Isa isa, Threads threads, MemoryBudget memory) : context_{kernels_for(isa), threads, std::move(memory)} {}
+
+  void rewrite(Graph& graph) const override;
+  std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const override;
+
+ private:
+  Context context_;
+};
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,20 @@
+// A creator for each operator that the CPU backend accelerates. One may return null for a form that it does not cover.
+#pragma once
+
+#include "backends/cpu/context.hpp"
+
+namespace redpoll::cpu {
+
+using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context, PackedWeights& packed);
+
+Creator create_chain;
+Creator create_conv;
+Creator create_depthwise;
+Creator create_matmul;
+Creator create_movement;
+Creator create_norm;
+Creator create_pool;
+Creator create_reduce;
+Creator create_softmax;
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,169 @@
+// A task is a block of rows times a run of panels. It goes through the depth in blocks, and within one takes a panel
+// at a time over all its rows: the panel is then read from the nearest cache and the rows from the next.
+#include "backends/cpu/gemm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace redpoll::cpu {
+namespace {
+
+int64_t knob(const char* name, int64_t value) { const char* v = std::getenv(name); return v ? std::atol(v) : value; }
+
+// The most rows in a block, whose offsets are on the stack.
+constexpr int64_t kMaxBlockRows = 384;
+
+// While the weights stay in the cache, short blocks keep a row's results close together in time.
+const int64_t kShortBlockRows = knob("SHORT", 48);
+
+// Each further block of the depth reloads the results, and each longer one pushes more rows out of the cache.
+const int64_t kMaxBlockDepth = knob("DEPTH", 512);
+
+// More tasks than threads, so that a delayed thread holds up little.
+const int64_t kTasksPerThread = knob("TASKS", 4);
+const int64_t kPF = knob("PF", 1);
+
+}  // namespace
+
+Gemm::Gemm(const Kernels& kernels, Geometry geometry, const Threads& threads)
+    : kernels_(kernels),
+      geometry_(std::move(geometry)),
+      threads_(threads),
+      rows_(geometry_.row_shape.product()),
+      depth_(std::ssize(geometry_.segments) * geometry_.segment_depth),
+      panels_(div_up(geometry_.columns, kernels.panel_width)),
+      // Two vector multiply-adds a cycle, and with few rows the time goes to reading the weights.
+      cycles_(static_cast<double>(rows_ + 4) * static_cast<double>(depth_ + 4) *
+              static_cast<double>(geometry_.groups * div_up(geometry_.columns, kernels.lanes)) / 2),
+      thread_count_(threads.worthwhile(cycles_)) {
+  const LoopNest rows(geometry_.row_shape, std::array{geometry_.row_strides});
+  geometry_.row_shape = rows.shape;
+  geometry_.row_strides = rows.strides[0];
+  split_depth();
+  split_work();
+}
+
+void Gemm::split_depth() {
+  const int64_t segments = std::ssize(geometry_.segments);
+  const int64_t length = geometry_.segment_depth;
+  // A single tile of rows meets each weight once, and does best to read them straight through.
+  const int64_t limit = rows_ <= kernels_.tile_rows ? std::max(depth_, kMaxBlockDepth) : kMaxBlockDepth;
+  if (length <= limit) {
+    const int64_t blocks = div_up(segments, limit / std::max<int64_t>(length, 1));
+    for (int64_t i = 0; i < blocks; ++i) {
+      const int64_t first = segments * i / blocks;
+      depth_blocks_.push_back({first, segments * (i + 1) / blocks - first, 0, length});
+    }
+    return;
+  }
+  const int64_t piece = round_up(div_up(length, div_up(length, limit)), 16);
+  for (int64_t segment = 0; segment < segments; ++segment) {
+    for (int64_t done = 0; done < length; done += piece) {
+      depth_blocks_.push_back({segment, 1, done, std::min(piece, length - done)});
+    }
+  }
+}
+
+void Gemm::split_work() {
+  const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
+  streams_weights_ = packed_floats(kernels_, depth_, geometry_.columns) > budget / 2;
+  const int64_t block_depth = std::clamp<int64_t>(depth_blocks_[0].segments * depth_blocks_[0].depth, 1, kMaxBlockDepth);
+  const int64_t block_rows = streams_weights_ ? std::clamp(budget / block_depth, kShortBlockRows, kMaxBlockRows) : kShortBlockRows;
+  const int64_t tiles = div_up(rows_, kernels_.tile_rows);
+  row_blocks_ = div_up(tiles, block_rows / kernels_.tile_rows);
+  if (thread_count_ == 1) return;
+
+  // Threads divide the larger operand, so that each reads only its share of it.
+  const int64_t wanted = div_up(thread_count_ * kTasksPerThread, geometry_.groups);
+  if (geometry_.columns > rows_) {
+    column_blocks_ = std::min(panels_, wanted);
+    row_blocks_ = std::clamp(wanted / column_blocks_, row_blocks_, tiles);
+  } else {
+    row_blocks_ = std::min(tiles, round_up(std::max(row_blocks_, streams_weights_ ? 1 : wanted), thread_count_));
+    column_blocks_ = std::min(panels_, div_up(wanted, row_blocks_));
+  }
+}
+
+void Gemm::run(const Operands& operands) const {
+  const int64_t tasks = geometry_.groups * row_blocks_ * column_blocks_;
+  if (tasks == 1) return run_task(operands, 0);
+  threads_.run(tasks, thread_count_, [&](int64_t task, int) { run_task(operands, task); });
+}
+
+void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
+  const Extents& shape = geometry_.row_shape;
+  const int64_t stride = geometry_.row_strides.back();
+  Extents index = unravel(first, shape);
+  for (int64_t done = 0; done < count;) {
+    const int64_t start = dot(index, geometry_.row_strides);
+    const int64_t run = std::min(count - done, shape.back() - index.back());
+    for (int64_t i = 0; i < run; ++i) offsets[done++] = start + i * stride;
+    index.back() += run - 1;
+    advance(index, shape);
+  }
+}
+
+void Gemm::run_task(const Operands& operands, int64_t task) const {
+  const Geometry& g = geometry_;
+  const int64_t group = task / (row_blocks_ * column_blocks_);
+  task %= row_blocks_ * column_blocks_;
+  const bool by_columns = g.columns > rows_;
+  const int64_t row_block = by_columns ? task % row_blocks_ : task / column_blocks_;
+  const int64_t column_block = by_columns ? task / row_blocks_ : task % column_blocks_;
+
+  const int64_t tiles = div_up(rows_, kernels_.tile_rows);
+  const auto row_at = [&](int64_t block) { return std::min(rows_, tiles * block / row_blocks_ * kernels_.tile_rows); };
+  const auto column_at = [&](int64_t block) {
+    return std::min(g.columns, panels_ * block / column_blocks_ * kernels_.panel_width);
+  };
+  const int64_t first_row = row_at(row_block);
+  const int64_t first_column = column_at(column_block);
+  const int64_t last_column = column_at(column_block + 1);
+  const int64_t corner = first_row * g.c_stride + group * g.columns;
+
+  std::array<int64_t, kMaxBlockRows> row_offsets;
+  PanelProduct p{.row_offsets = row_offsets.data(), .rows = row_at(row_block + 1) - first_row, .c_stride = g.c_stride};
+  locate_rows(first_row, p.rows, row_offsets.data());
+
+  const float* packed = operands.packed + group * packed_floats(kernels_, depth_, g.columns);
+  const auto panel_at = [&](int64_t column, int64_t depth) {
+    return packed + column * depth_ + depth * std::min(kernels_.panel_width, round_up(g.columns - column, kernels_.lanes));
+  };
+  int64_t done = 0;
+  for (const DepthBlock& block : depth_blocks_) {
+    const bool is_last = &block == &depth_blocks_.back();
+    const int64_t next = done + block.segments * block.depth;
+    p.a = operands.a + group * g.a_group_stride + block.skipped;
+    p.segment_offsets = &g.segments[block.first_segment];
+    p.segments = block.segments;
+    p.depth = block.depth;
+    p.accumulate = done > 0;
+    p.bounds = is_last ? operands.bounds : Bounds{};
+    for (int64_t column = first_column; column < last_column; column += kernels_.panel_width) {
+      p.panel = panel_at(column, done);
+      p.columns = std::min(kernels_.panel_width, last_column - column);
+      p.c = operands.c + corner + column;
+      p.bias = done == 0 && operands.bias != nullptr ? operands.bias + group * g.columns + column : nullptr;
+      p.residual = is_last && operands.residual != nullptr ? operands.residual + corner + column : nullptr;
+      if (column + p.columns < last_column) {
+        p.upcoming = panel_at(column + p.columns, done);
+      } else {
+        p.upcoming = is_last ? panel_at(last_column % g.columns, 0) : panel_at(first_column, next);
+      }
+      if (!kPF) p.upcoming = nullptr;
+      kernels_.multiply(p);
+    }
+    done = next;
+  }
+
+  if (operands.activation == nullptr) return;
+  const int64_t width = last_column - first_column;
+  const int64_t runs = width == g.c_stride ? 1 : p.rows;
+  for (int64_t run = 0; run < runs; ++run) {
+    float* c = operands.c + corner + run * g.c_stride + first_column;
+    kernels_.unary(*operands.activation, c, c, width * p.rows / runs);
+  }
+}
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,77 @@
+// Blocking and threading for every matrix product and dense convolution.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/context.hpp"
+
+namespace redpoll::cpu {
+
+/// How many floats Kernels::pack writes.
+inline int64_t packed_floats(const Kernels& kernels, int64_t depth, int64_t columns) {
+  return checked_mul(depth, round_up(columns, kernels.lanes));
+}
+
+class Gemm {
+ public:
+  /// Offsets and strides are in floats.
+  struct Geometry {
+    Extents row_shape;    ///< The rows of the left operand, as a loop nest.
+    Extents row_strides;  ///< Where each starts.
+    std::vector<int64_t> segments{0};  ///< Where each segment starts within a row. See PanelProduct.
+    int64_t segment_depth = 0;
+    int64_t columns = 0;  ///< Of one group.
+    int64_t c_stride = 0;
+
+    /// Each group has its own packed matrix, reads `a` that much further on, and writes the next `columns`.
+    int64_t groups = 1;
+    int64_t a_group_stride = 0;
+  };
+
+  struct Operands {
+    const float* a;
+    const float* packed;
+    float* c;
+    const float* bias = nullptr;
+    const float* residual = nullptr;
+    Bounds bounds;
+    const UnaryFunction* activation = nullptr;
+  };
+
+  /// There must be at least one row and one column.
+  Gemm(const Kernels& kernels, Geometry geometry, const Threads& threads);
+
+  void run(const Operands& operands) const;
+
+  /// A rough cost on one thread.
+  double cycles() const { return cycles_; }
+
+ private:
+  // Whole segments, or part of one.
+  struct DepthBlock {
+    int64_t first_segment;
+    int64_t segments;
+    int64_t skipped;
+    int64_t depth;
+  };
+
+  void split_depth();
+  void split_work();
+  void run_task(const Operands& operands, int64_t task) const;
+  void locate_rows(int64_t first, int64_t count, int64_t* offsets) const;
+
+  const Kernels& kernels_;
+  Geometry geometry_;
+  Threads threads_;
+  int64_t rows_;
+  int64_t depth_;
+  int64_t panels_;
+  double cycles_;
+  int thread_count_;
+  std::vector<DepthBlock> depth_blocks_;
+  int64_t row_blocks_ = 1;
+  int64_t column_blocks_ = 1;
+  bool streams_weights_ = false;  // They are too large to stay in the second-level cache.
+};
+
+}  // namespace redpoll::cpu

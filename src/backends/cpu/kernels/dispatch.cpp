@@ -1,0 +1,36 @@
+// The one file here that is compiled once, not for each instruction set.
+#include "backends/cpu/kernels/kernels.hpp"
+
+namespace redpoll::cpu {
+
+namespace portable {
+const Kernels& table();
+}
+namespace avx2 {
+const Kernels& table();
+}
+namespace avx512 {
+const Kernels& table();
+}
+namespace neon {
+const Kernels& table();
+}
+
+const Kernels& kernels_for([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx2) return avx2::table();
+  if (isa == Isa::kAvx512) return avx512::table();
+#elif defined(__aarch64__)
+  if (isa == Isa::kNeon) return neon::table();
+#endif
+  return portable::table();
+}
+
+bool has_kernel(UnaryKind kind) {
+  const bool trigonometric = kind >= UnaryKind::kSin && kind <= UnaryKind::kAtanh && kind != UnaryKind::kTanh;
+  return !trigonometric && kind != UnaryKind::kNot && kind != UnaryKind::kSign;
+}
+
+bool has_kernel(BinaryKind kind) { return kind <= BinaryKind::kMax || kind == BinaryKind::kPRelu; }
+
+}  // namespace redpoll::cpu

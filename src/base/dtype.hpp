@@ -1,0 +1,24 @@
+// Facts about element types.
+#pragma once
+
+#include <redpoll/tensor.hpp>
+
+#include "base/arithmetic.hpp"
+
+namespace redpoll {
+
+inline constexpr int kDTypeCount = static_cast<int>(DType::kFloat4E2M1) + 1;
+
+bool is_float(DType dtype);
+bool is_signed_integer(DType dtype);
+bool is_unsigned_integer(DType dtype);
+inline bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }
+
+/// The bits that carry the value, which are fewer than 8 for the narrow types.
+int bits_of(DType dtype);
+
+/// The range of an integer type or of bool.
+int64_t lowest_integer(DType dtype);
+uint64_t highest_integer(DType dtype);
+
+}  // namespace redpoll

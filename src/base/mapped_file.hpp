@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace redpoll {
+
+/// A file's bytes, read-only. A regular file is mapped; anything else, such as a pipe, is read whole.
+class MappedFile {
+ public:
+  /// Throws std::filesystem::filesystem_error.
+  explicit MappedFile(const std::filesystem::path& path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return bytes_; }
+
+  /// Drops the pages under `part` from memory, if it lies in the mapping. They can still be read again.
+  void release(std::string_view part) const;
+
+ private:
+  void open(int descriptor);
+
+  std::string_view bytes_;
+  std::string streamed_;
+  bool mapped_ = false;
+};
+
+}  // namespace redpoll

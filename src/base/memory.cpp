@@ -1,0 +1,89 @@
+#include "base/memory.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/extents.hpp"
+#include "base/machine.hpp"
+
+namespace redpoll {
+
+struct MemoryBudget::Account {
+  int64_t limit = 0;
+  std::atomic<int64_t> used = 0;
+};
+
+struct MemoryBudget::Release {
+  void refund() {
+    if (account) account->used -= bytes;
+    account.reset();
+  }
+  void operator()(void* block) {
+    refund();
+    std::free(block);
+  }
+
+  std::shared_ptr<Account> account;
+  int64_t bytes;
+};
+
+MemoryBudget::MemoryBudget(size_t limit) : account_(std::make_shared<Account>()) {
+  const int64_t machine = usable_memory();
+  account_->limit = limit == 0 ? machine : static_cast<int64_t>(std::min<size_t>(limit, machine));
+}
+
+std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
+  int64_t used = account_->used.load();
+  do {
+    if (bytes > account_->limit - used) {
+      fail<LimitError>("{} more bytes would pass the memory limit of {}, of which {} are in use", bytes,
+                       account_->limit, used);
+    }
+  } while (!account_->used.compare_exchange_weak(used, used + bytes));
+
+  // Aligning by hand keeps to malloc's quick path, which matters for the outputs of small models.
+  Release release{account_, bytes};
+  void* block = std::malloc(bytes + kAlignment);
+  if (block == nullptr) {
+    release.refund();
+    fail<LimitError>("the system refused {} bytes of memory", bytes);
+  }
+  const std::shared_ptr<void> owner(block, std::move(release));
+  size_t space = bytes + kAlignment;
+  return {owner, std::align(kAlignment, bytes, block, space)};
+}
+
+Tensor MemoryBudget::tensor(DType dtype, std::vector<int64_t> shape) const {
+  std::shared_ptr<void> block = allocate(checked_count(shape) * static_cast<int64_t>(size_of(dtype)));
+  const void* data = block.get();
+  return {dtype, std::move(shape), data, std::move(block)};
+}
+
+Tensor MemoryBudget::copy(const Tensor& source) const {
+  Tensor result = tensor(source.dtype(), source.shape());
+  if (source.size() > 0) std::memcpy(result.data(), source.data(), source.bytes());
+  return result;
+}
+
+Data MemoryBudget::keep(const Data& source) const {
+  if (source.is_none()) return {};
+  if (source.is_tensor()) return keep(source.tensor());
+  std::vector<Tensor> items;
+  for (const Tensor& item : source.sequence()) items.push_back(keep(item));
+  return items;
+}
+
+void MemoryBudget::hand_over(const Tensor& tensor) {
+  if (auto* release = std::get_deleter<Release>(tensor.owner())) release->refund();
+}
+
+void MemoryBudget::check_possible(int64_t bytes) const {
+  if (bytes > account_->limit) fail<LimitError>("a tensor of {} bytes passes the memory limit of {}", bytes, account_->limit);
+}
+
+int64_t MemoryBudget::available() const { return account_->limit - account_->used.load(); }
+
+}  // namespace redpoll

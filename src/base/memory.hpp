@@ -1,0 +1,47 @@
+#pragma once
+
+#include <redpoll/tensor.hpp>
+
+#include <memory>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+
+namespace redpoll {
+
+/// Every block starts on a cache line, which is also the widest vector.
+inline constexpr int64_t kAlignment = 64;
+
+/// The source of all of a model's large allocations. A block counts against the limit until it is freed.
+/// Copies share one account, and all methods are thread-safe.
+class MemoryBudget {
+ public:
+  /// A limit of 0 stands for the memory that the process may use.
+  explicit MemoryBudget(size_t limit);
+
+  /// These return uninitialised memory, or throw LimitError.
+  std::shared_ptr<void> allocate(int64_t bytes) const;
+  Tensor tensor(DType dtype, std::vector<int64_t> shape) const;
+
+  Tensor copy(const Tensor& source) const;
+
+  /// `source` itself if it owns its elements, else a copy.
+  Tensor keep(const Tensor& source) const { return source.owner() ? source : copy(source); }
+  Data keep(const Data& source) const;
+
+  /// Stops counting a tensor that now belongs to the caller.
+  static void hand_over(const Tensor& tensor);
+
+  int64_t available() const;
+
+  /// Throws LimitError if one block of this size is beyond the limit, whatever else is freed.
+  void check_possible(int64_t bytes) const;
+
+ private:
+  struct Account;
+  struct Release;
+
+  std::shared_ptr<Account> account_;
+};
+
+}  // namespace redpoll

@@ -1,0 +1,50 @@
+#include <redpoll/tensor.hpp>
+
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/extents.hpp"
+#include "base/memory.hpp"
+
+namespace redpoll {
+namespace {
+
+std::string_view describe(const Data& data) {
+  if (data.is_none()) return "an empty optional";
+  return data.is_tensor() ? "a tensor" : "a sequence";
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape) : Tensor(MemoryBudget(0).tensor(dtype, std::move(shape))) {
+  std::memset(data_, 0, bytes());
+}
+
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape, const void* data, std::shared_ptr<void> owner)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      size_(checked_count(shape_)),
+      data_(const_cast<void*>(data)),
+      owner_(std::move(owner)) {
+  if (data == nullptr && size_ > 0) fail<InputError>("a tensor of shape {} has no data", to_string(shape_));
+}
+
+void Tensor::expect_dtype(DType dtype) const {
+  if (dtype != dtype_) fail<InputError>("the tensor holds {}, not {}", name_of(dtype_), name_of(dtype));
+}
+
+void Tensor::expect_size(size_t size) const {
+  if (size != size_) fail<InputError>("the shape {} needs {} elements, but got {}", to_string(shape_), size_, size);
+}
+
+const Tensor& Data::tensor() const {
+  if (!is_tensor()) fail<InputError>("expected a tensor, but got {}", describe(*this));
+  return std::get<Tensor>(content_);
+}
+
+const std::vector<Tensor>& Data::sequence() const {
+  if (!is_sequence()) fail<InputError>("expected a sequence, but got {}", describe(*this));
+  return std::get<std::vector<Tensor>>(content_);
+}
+
+}  // namespace redpoll

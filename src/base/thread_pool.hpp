@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "base/function_ref.hpp"
+
+namespace redpoll {
+
+/// Runs the tasks of one operator on several threads, the caller's among them.
+///
+/// Each thread starts on its own run of consecutive tasks, so that it meets the same rows from layer to layer, and
+/// then takes what the others have not reached. An idle worker spins briefly and then sleeps.
+class ThreadPool {
+ public:
+  /// `thread` is below the number of threads asked for, and no two tasks run with the same one at once.
+  /// A task must not throw.
+  using Task = FunctionRef<void(int64_t task, int thread)>;
+
+  /// Workers start when they are first needed.
+  explicit ThreadPool(int size);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  /// The process's pool, with a thread for each usable core. A forked child gets a new one.
+  static ThreadPool& shared();
+
+  int size() const { return static_cast<int>(lanes_.size()); }
+
+  /// Runs tasks [0, count) and returns when all are done. While the pool serves another caller, this one works alone.
+  void run(int64_t count, int threads, Task task);
+
+ private:
+  struct Lane;
+
+  int start_workers(int threads);
+  void serve(int thread);
+  void work(int thread);
+
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::atomic<bool> busy_ = false;
+  const Task* task_ = nullptr;
+  int threads_ = 0;
+};
+
+/// A model's share of a pool.
+class Threads {
+ public:
+  /// Up to `count` threads of `pool`, or of the shared pool if that is null.
+  explicit Threads(int count, ThreadPool* pool = nullptr) : count_(count), pool_(pool) {}
+
+  int count() const { return count_; }
+
+  /// How many threads are worth waking for work that takes about `cycles` on one.
+  int worthwhile(double cycles) const;
+
+  void run(int64_t tasks, int threads, ThreadPool::Task task) const;
+
+  /// Calls `body` on ranges that together cover [0, items), where one item takes about `cycles_each`.
+  void for_ranges(int64_t items, int64_t cycles_each,
+                  FunctionRef<void(int64_t first, int64_t last, int thread)> body) const;
+
+ private:
+  int count_;
+  ThreadPool* pool_;
+};
+
+}  // namespace redpoll

@@ -1,0 +1,78 @@
+// The scalar functions that elementwise operators apply, and the ways to reduce. Kernels share these names.
+#pragma once
+
+namespace redpoll {
+
+enum class UnaryKind {
+  // For every number type.
+  kAbs,
+  kNeg,
+  kSign,
+  kClamp,  // To [alpha, beta]. NaN stays NaN.
+  // For integers and bool.
+  kNot,
+  // For floats.
+  kFloor,
+  kCeil,
+  kRound,  // Ties to even.
+  kSqrt,
+  kReciprocal,
+  kExp,
+  kLog,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kErf,
+  kSigmoid,
+  kSoftplus,
+  kSilu,
+  kGelu,
+  kGeluTanh,
+  kHardSigmoid,  // clamp(alpha * x + beta, 0, 1)
+  kHardSwish,    // x * clamp(alpha * x + beta, 0, 1)
+  kLeakyRelu,    // x < 0 ? alpha * x : x
+  kElu,          // x < 0 ? alpha * (exp(x) - 1) : x
+};
+
+struct UnaryFunction {
+  UnaryKind kind;
+  float alpha = 0;
+  float beta = 0;
+};
+
+enum class BinaryKind {
+  // For every number type. Integers wrap.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,       // Integers truncate.
+  kPow,
+  kMin,       // NaN wins.
+  kMax,       // NaN wins.
+  kFloorMod,  // The sign is the divisor's.
+  kTruncMod,  // The sign is the dividend's.
+  kPRelu,     // a < 0 ? a * b : a
+  // For integers and bool.
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,
+  kShiftRight,
+  // For every type, giving bool.
+  kEqual,
+  kLess,
+  kLessEqual,
+};
+
+enum class ReduceKind { kSum, kMean, kProd, kMin, kMax };
+
+}  // namespace redpoll

@@ -1,0 +1,16 @@
+#include "ops/reshape.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace redpoll {
+
+void fold_constants(Graph& graph, const MemoryBudget& memory) {
+  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    const Value* out = node.output();
+    if (!b.would_fold(*node.op, node.inputs, node.output_types())) return nullptr;
+    if (node.as<Reshape>() != nullptr) return reshape(b, node.inputs[0], out->shape());  // This shares the bytes.
+    return b.add(std::static_pointer_cast<const Operator>(node.op), node.inputs, out->dtype(), out->shape());
+  });
+}
+
+}  // namespace redpoll

@@ -1,0 +1,11 @@
+#include "passes/passes.hpp"
+
+namespace redpoll {
+
+void optimize(Graph& graph, const MemoryBudget& memory) {
+  for (const auto pass : {fold_constants, fuse_norms, fuse_activations, sink_transposes, simplify_transposes, fold_affine}) {
+    pass(graph, memory);
+  }
+}
+
+}  // namespace redpoll

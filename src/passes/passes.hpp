@@ -1,0 +1,33 @@
+// Rewrites that are good for every backend. Each keeps the graph's results, up to float rounding.
+#pragma once
+
+#include "base/memory.hpp"
+#include "ir/graph.hpp"
+
+namespace redpoll {
+
+/// Runs the passes below, all but the first, in their order.
+void optimize(Graph& graph, const MemoryBudget& memory);
+
+/// Joins all Deferred nodes into one, so that the part of the graph behind an unknown rank is optimised as a whole.
+void merge_deferred(Graph& graph);
+
+/// Evaluates the nodes whose inputs are all constant.
+void fold_constants(Graph& graph, const MemoryBudget& memory);
+
+/// Replaces the spelt-out forms of layer norm and root-mean-square norm.
+void fuse_norms(Graph& graph, const MemoryBudget& memory);
+
+/// Replaces the spelt-out forms of GELU, SiLU and hard swish.
+void fuse_activations(Graph& graph, const MemoryBudget& memory);
+
+/// Moves transposes towards the outputs until they cancel, so that a network of convolutions stays channels-last.
+void sink_transposes(Graph& graph, const MemoryBudget& memory);
+
+/// Turns transposes that move no bytes into reshapes, and shares those that repeat.
+void simplify_transposes(Graph& graph, const MemoryBudget& memory);
+
+/// Folds a constant scale or shift, such as batch norm or a bias, into the weights of the operator before it.
+void fold_affine(Graph& graph, const MemoryBudget& memory);
+
+}  // namespace redpoll

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/memory.hpp"
+
+namespace redpoll {
+
+/// Gives offsets to buffers in the order in which a run makes and drops them. Each takes the lowest gap that fits,
+/// so recently used memory is used again. One pass costs a few nanoseconds a buffer, and is redone for new shapes.
+class ArenaLayout {
+ public:
+  int64_t place(int id, int64_t bytes);
+  void remove(int id);
+
+  /// The bytes needed by all that was ever placed.
+  int64_t peak() const { return peak_; }
+
+ private:
+  struct Block {
+    int64_t begin;
+    int64_t end;
+    int id;
+  };
+
+  std::vector<Block> live_;  // In the order of their offsets.
+  int64_t peak_ = 0;
+};
+
+/// The one block that holds a run's intermediate tensors. It only grows.
+class Arena {
+ public:
+  std::byte* base() const { return static_cast<std::byte*>(block_.get()); }
+
+  /// Makes room for `bytes`, keeping the first `kept`. Returns whether the block moved.
+  bool reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory);
+
+ private:
+  std::shared_ptr<void> block_;
+  int64_t capacity_ = 0;
+};
+
+}  // namespace redpoll

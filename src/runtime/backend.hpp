@@ -1,0 +1,53 @@
+// What the runtime asks of a backend.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "ops/operator.hpp"
+
+namespace redpoll {
+
+/// One node made ready for one set of shapes.
+struct Task {
+  /// Arithmetic alone: no allocation and no look-ups. It reads the operands' addresses from the Call, because they
+  /// change from run to run. `scratch` is aligned, uninitialised, and the task's own while it runs.
+  std::function<void(std::byte* scratch)> execute;
+  int64_t scratch_bytes = 0;
+};
+
+/// A backend's way to run one node, with whatever it made from constant inputs. Concurrent runs share it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Called whenever a size changes, unless every output is empty. `call` has shapes but not yet addresses, and
+  /// outlives the task.
+  virtual Task prepare(const Call& call) const = 0;
+
+  /// False for a constant of which the kernel keeps a form of its own. The original can then be freed.
+  virtual bool reads(size_t /*input*/) const { return true; }
+};
+
+/// Packed forms of constants, by value and by a number for the form, so that the nodes of a graph can share them.
+using PackedWeights = std::map<std::pair<const Value*, int64_t>, std::shared_ptr<const void>>;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Fusions of the backend's own, after the portable passes. It must create a kernel for each Op that it brings in.
+  virtual void rewrite(Graph& graph) const = 0;
+
+  /// Null leaves the node to its plain evaluation.
+  virtual std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const = 0;
+};
+
+/// What all the plans of one model share.
+struct Target {
+  MemoryBudget memory;
+  std::shared_ptr<const Backend> backend;  ///< If null, nothing is optimised and every node is evaluated plainly.
+};
+
+}  // namespace redpoll

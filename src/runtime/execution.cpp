@@ -1,0 +1,194 @@
+#include "runtime/execution.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ops/builder.hpp"
+
+namespace redpoll {
+namespace {
+
+using Home = Program::Slot::Home;
+
+constexpr int kScratchId = -1;
+
+// Runs `action`, and names the node in any error.
+template <class Action>
+auto blaming(const OriginPtr& origin, const Action& action) {
+  try {
+    return action();
+  } catch (const Error&) {
+    rethrow_with_context(to_string(*origin));
+  }
+}
+
+}  // namespace
+
+Execution::Execution(const Program& program, MemoryBudget memory)
+    : program_(program), memory_(std::move(memory)), dims_(*program.dims), slots_(program.slots.size()) {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Program::Slot& slot = program.slots[i];
+    slots_[i].ref.dtype = slot.type.dtype;
+    if (slot.home != Home::kConstant) continue;
+    slots_[i].ref = {slot.type.dtype, constant_extents(*slot.type.shape), TensorRef(slot.constant).data};
+    slots_[i].held = slot.constant;
+  }
+  for (const Program::Stage& stage : program.stages) {
+    StageState& state = stages_.emplace_back();
+    for (const Program::Step& step : stage.steps) {
+      std::vector<const TensorRef*> operands;
+      for (const int slot : step.inputs) operands.push_back(&slots_[slot].ref);
+      for (const int slot : step.outputs) operands.push_back(&slots_[slot].ref);
+      const std::span all(operands);
+      state.steps.push_back({std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
+    }
+  }
+}
+
+std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers) {
+  std::vector<Data> arrivals(inputs.begin(), inputs.end());
+  bool sizes_changed = !std::exchange(is_prepared_, true);
+  for (size_t index = 0; index < stages_.size(); ++index) {
+    const Program::Stage& stage = program_.stages[index];
+    sizes_changed = receive(stage, std::exchange(arrivals, {})) || sizes_changed;
+    if (sizes_changed) prepare(index);
+    allocate_results(stage, buffers);
+    locate(stage);
+    execute(index);
+    if (stage.dynamic) arrivals = run_dynamic(stage);
+    for (const int slot : stage.expiring) slots_[slot].held = {};
+  }
+
+  std::vector<Data> results;
+  results.reserve(program_.outputs.size());
+  for (const int slot : program_.outputs) {
+    const bool has_buffer = results.size() < buffers.size() && buffers[results.size()] != nullptr;
+    const bool is_in_place = has_buffer && buffers[results.size()]->data() == slots_[slot].ref.data;
+    results.push_back(is_in_place ? content(slot) : memory_.keep(content(slot)));
+  }
+  for (const int slot : program_.outputs) {
+    const int root = program_.slots[slot].root;
+    if (program_.slots[root].home != Home::kConstant) slots_[root].held = {};
+  }
+  for (const Program::Stage& stage : program_.stages) {
+    for (const int slot : stage.arrivals) slots_[slot].held = {};
+  }
+  return results;
+}
+
+// Returns whether any symbol has a new value.
+bool Execution::receive(const Program::Stage& stage, std::vector<Data> arrivals) {
+  for (size_t i = 0; i < arrivals.size(); ++i) {
+    SlotState& slot = slots_[stage.arrivals[i]];
+    slot.held = std::move(arrivals[i]);
+    if (slot.held.is_tensor()) slot.ref = TensorRef(slot.held.tensor());
+  }
+  bool changed = false;
+  for (const Program::Binding& binding : stage.bindings) {
+    const TensorRef& from = slots_[binding.slot].ref;
+    changed |= dims_.bind(binding.symbol, binding.is_element ? from.get<int64_t>(binding.index) : from.shape[binding.index]);
+  }
+  return changed;
+}
+
+void Execution::check_guards(const Program::Stage& stage) {
+  for (const Guard& guard : stage.guards) {
+    blaming(guard.origin, [&] {
+      if (dims_(guard.condition) != 0) return;
+      Guard broken = guard;
+      for (Guard::Detail& detail : broken.details) {
+        for (Dim& dim : detail.dims) dim = dims_(dim);
+      }
+      throw InputError(broken.explain());
+    });
+  }
+}
+
+void Execution::prepare(size_t index) {
+  const Program::Stage& stage = program_.stages[index];
+  check_guards(stage);
+  for (const int number : stage.slots) {
+    const Program::Slot& slot = program_.slots[number];
+    SlotState& state = slots_[number];
+    blaming(slot.origin, [&] {
+      state.ref.shape = dims_(*slot.type.shape);
+      const bool is_empty = checked_count(state.ref.shape) == 0;
+      if (slot.home == Home::kView) state.offset = is_empty ? 0 : dims_(slot.offset) * state.ref.element_size();
+    });
+  }
+
+  ArenaLayout& layout = stages_[index].layout;
+  layout = index == 0 ? ArenaLayout() : stages_[index - 1].layout;
+  const int64_t in_use = layout.peak();
+  for (size_t i = 0; i < stage.steps.size(); ++i) {
+    blaming(stage.steps[i].origin, [&] { prepare_step(stage.steps[i], stages_[index].steps[i], layout); });
+  }
+  for (const int slot : stage.dynamic_step.last_uses) layout.remove(slot);
+  if (arena_.reserve(layout.peak(), in_use, memory_)) {
+    for (size_t earlier = 0; earlier < index; ++earlier) locate(program_.stages[earlier]);
+  }
+}
+
+void Execution::prepare_step(const Program::Step& step, StepState& state, ArenaLayout& layout) {
+  bool has_work = false;
+  for (const int slot : step.outputs) {
+    const int64_t bytes = slots_[slot].ref.bytes();
+    memory_.check_possible(bytes);
+    has_work = has_work || bytes > 0;
+    if (program_.slots[slot].home == Home::kArena) slots_[slot].offset = layout.place(slot, bytes);
+  }
+  state.task = has_work ? step.kernel->prepare(state.call) : Task{[](std::byte*) {}};
+  state.scratch_offset = layout.place(kScratchId, state.task.scratch_bytes);
+  layout.remove(kScratchId);
+  for (const int slot : step.last_uses) layout.remove(slot);
+}
+
+void Execution::allocate_results(const Program::Stage& stage, std::span<const Tensor* const> buffers) {
+  for (const int number : stage.slots) {
+    const Program::Slot& slot = program_.slots[number];
+    if (slot.home != Home::kResult) continue;
+    SlotState& state = slots_[number];
+    const Tensor* buffer = slot.result < std::ssize(buffers) ? buffers[slot.result] : nullptr;
+    if (buffer != nullptr && static_cast<int64_t>(buffer->bytes()) == state.ref.bytes()) {
+      state.held = Tensor(state.ref.dtype, state.ref.shape.to_vector(), buffer->data());
+    } else {
+      state.held = blaming(slot.origin, [&] { return memory_.tensor(state.ref.dtype, state.ref.shape.to_vector()); });
+    }
+    state.ref.data = const_cast<void*>(state.held.tensor().data());
+  }
+}
+
+void Execution::locate(const Program::Stage& stage) {
+  for (const int number : stage.slots) {
+    const Program::Slot& slot = program_.slots[number];
+    SlotState& state = slots_[number];
+    if (slot.home == Home::kArena) state.ref.data = arena_.base() + state.offset;
+    if (slot.home == Home::kView) state.ref.data = slots_[slot.root].ref.as<std::byte>() + state.offset;
+  }
+}
+
+void Execution::execute(size_t index) {
+  const std::vector<StepState>& steps = stages_[index].steps;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    blaming(program_.stages[index].steps[i].origin, [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
+  }
+}
+
+std::vector<Data> Execution::run_dynamic(const Program::Stage& stage) {
+  std::vector<Data> operands;
+  operands.reserve(stage.dynamic_step.inputs.size());
+  for (const int slot : stage.dynamic_step.inputs) operands.push_back(content(slot));
+  return stage.dynamic->run(operands);
+}
+
+// A tensor in the arena, or one that is only part of its block, is borrowed.
+Data Execution::content(int slot) const {
+  const int root = program_.slots[slot].root;
+  const Data& held = slots_[root].held;
+  if (root == slot && program_.slots[slot].home != Home::kArena) return held;
+  const TensorRef& ref = slots_[slot].ref;
+  const bool is_whole = held.is_tensor() && static_cast<int64_t>(held.tensor().size()) == ref.count();
+  return Tensor(ref.dtype, ref.shape.to_vector(), ref.data, is_whole ? held.tensor().owner() : nullptr);
+}
+
+}  // namespace redpoll

@@ -1,0 +1,42 @@
+#include "runtime/plan.hpp"
+
+#include "passes/passes.hpp"
+#include "runtime/execution.hpp"
+
+namespace redpoll {
+
+Plan::Plan(Graph& graph, const Target& target) : memory_(target.memory) {
+  graph.sweep();
+  merge_deferred(graph);
+  if (target.backend) {
+    optimize(graph, memory_);
+    target.backend->rewrite(graph);
+  }
+  program_ = schedule(graph, target);
+}
+
+Plan::~Plan() {
+  for (const std::atomic<Execution*>& idle : idle_) delete idle.load();
+}
+
+std::vector<Data> Plan::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers) const {
+  std::unique_ptr<Execution> execution = take_execution();
+  std::vector<Data> results = execution->run(inputs, buffers);
+  put_back(std::move(execution));
+  return results;
+}
+
+std::unique_ptr<Execution> Plan::take_execution() const {
+  for (std::atomic<Execution*>& idle : idle_) {
+    if (Execution* execution = idle.exchange(nullptr)) return std::unique_ptr<Execution>(execution);
+  }
+  return std::make_unique<Execution>(program_, memory_);
+}
+
+void Plan::put_back(std::unique_ptr<Execution> execution) const {
+  for (std::atomic<Execution*>& idle : idle_) {
+    if (execution) execution.reset(idle.exchange(execution.release()));
+  }
+}
+
+}  // namespace redpoll

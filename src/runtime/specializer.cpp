@@ -1,0 +1,112 @@
+#include "runtime/specializer.hpp"
+
+#include <algorithm>
+
+#include "base/machine.hpp"
+#include "ops/body.hpp"
+#include "runtime/plan.hpp"
+
+namespace redpoll {
+namespace {
+
+using Need = Deferred::Need;
+
+// Each variant packs weights of its own. A model usually has one or two.
+constexpr size_t kMaxVariants = 8;
+
+// The type that `data` turns out to have, with any extents that are not needed left open.
+Type observed_type(const Value& declared, Need need, const Data& data, Builder& builder) {
+  if (data.is_tensor()) {
+    Shape shape = to_shape(data.tensor().shape());
+    for (Dim& dim : shape) dim = need == Need::kRank ? builder.new_extent() : dim;
+    return Type::tensor(data.tensor().dtype(), std::move(shape));
+  }
+  if (data.is_none()) return {.kind = Type::Kind::kTensor, .optional = true};
+  return Type::sequence(data.sequence().empty() ? declared.dtype() : data.sequence()[0].dtype());
+}
+
+}  // namespace
+
+struct Specializer::Variant {
+  std::string key;
+  std::vector<size_t> fed;  // The inputs that did not become constants.
+  std::unique_ptr<Plan> plan;
+};
+
+Specializer::Specializer(const Node& node, Target target)
+    : op_(std::static_pointer_cast<const Deferred>(node.op)), origin_(node.origin), target_(std::move(target)) {
+  for (const Value* input : node.inputs) declared_.push_back({input->type, input->constant, input->elements});
+}
+
+std::vector<Data> Specializer::run(std::span<const Data> inputs) const {
+  std::string key = key_of(inputs);
+  std::shared_ptr<const Variant> variant = find(key);
+  if (!variant) {
+    variant = build(std::move(key), inputs);
+    std::shared_ptr<const Variant> evicted;  // Destroyed after the lock is released.
+    const std::lock_guard lock(fork_safe_mutex());
+    variants_.insert(variants_.begin(), variant);
+    if (variants_.size() > kMaxVariants) {
+      evicted = std::move(variants_.back());
+      variants_.pop_back();
+    }
+  }
+  std::vector<Data> fed;
+  fed.reserve(variant->fed.size());
+  for (const size_t index : variant->fed) fed.push_back(inputs[index]);
+  return variant->plan->run(fed);
+}
+
+std::string Specializer::key_of(std::span<const Data> inputs) const {
+  std::string key;
+  const auto append = [&](const void* bytes, size_t size) { key.append(static_cast<const char*>(bytes), size); };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Need need = op_->needs[i];
+    if (declared_[i].constant || (declared_[i].type.is_settled() && need == Need::kRank)) continue;
+    if (!inputs[i].is_tensor()) {
+      const bool has_items = inputs[i].is_sequence() && !inputs[i].sequence().empty();
+      key += {inputs[i].is_none() ? 'n' : 's', static_cast<char>(has_items ? inputs[i].sequence()[0].dtype() : DType{})};
+      continue;
+    }
+    const Tensor& tensor = inputs[i].tensor();
+    key += {'t', static_cast<char>(tensor.dtype()), static_cast<char>(tensor.shape().size())};
+    if (need >= Need::kShape) append(tensor.shape().data(), tensor.shape().size() * sizeof(int64_t));
+    if (need == Need::kValue) append(tensor.data(), tensor.bytes());
+  }
+  return key;
+}
+
+std::shared_ptr<const Specializer::Variant> Specializer::find(const std::string& key) const {
+  const std::lock_guard lock(fork_safe_mutex());
+  const auto found = std::ranges::find(variants_, key, &Variant::key);
+  if (found == variants_.end()) return nullptr;
+  std::rotate(variants_.begin(), found, found + 1);
+  return variants_.front();
+}
+
+std::shared_ptr<const Specializer::Variant> Specializer::build(std::string key, std::span<const Data> inputs) const {
+  auto variant = std::make_shared<Variant>(Variant{.key = std::move(key)});
+  Body body(target_.memory, origin_);
+  Values values;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& declared = declared_[i];
+    const Need need = op_->needs[i];
+    if (declared.constant || (declared.type.is_settled() && need == Need::kRank)) {
+      values.push_back(body.capture(declared));
+    } else if (need == Need::kValue && inputs[i].is_tensor()) {
+      values.push_back(body.builder().constant(target_.memory.copy(inputs[i].tensor())));
+    } else {
+      values.push_back(body.graph()->add_input(observed_type(declared, need, inputs[i], body.builder())));
+    }
+    if (!values.back()->constant) variant->fed.push_back(i);
+  }
+  try {
+    for (Value* output : op_->recipe(body.builder(), values)) body.graph()->add_output(output);
+    variant->plan = std::make_unique<Plan>(*body.graph(), target_);
+  } catch (const ModelError& error) {
+    throw InputError(error.what());  // The model loaded, so it is these ranks or values that it cannot take.
+  }
+  return variant;
+}
+
+}  // namespace redpoll

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ops/deferred.hpp"
+#include "runtime/dynamic_kernel.hpp"
+
+namespace redpoll {
+
+/// Runs a Deferred node: builds and plans its part of the graph for the ranks and values at hand, and keeps the few
+/// plans that were used last.
+class Specializer final : public DynamicKernel {
+ public:
+  Specializer(const Node& node, Target target);
+
+  std::vector<Data> run(std::span<const Data> inputs) const override;
+
+ private:
+  struct Variant;
+
+  std::string key_of(std::span<const Data> inputs) const;
+  std::shared_ptr<const Variant> find(const std::string& key) const;
+  std::shared_ptr<const Variant> build(std::string key, std::span<const Data> inputs) const;
+
+  std::shared_ptr<const Deferred> op_;
+  OriginPtr origin_;
+  Target target_;
+  std::vector<Value> declared_;                                   // What was known of each input at load.
+  mutable std::vector<std::shared_ptr<const Variant>> variants_;  // The latest first, under fork_safe_mutex.
+};
+
+}  // namespace redpoll
