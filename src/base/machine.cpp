@@ -21,9 +21,6 @@
 namespace redpoll {
 namespace {
 
-// From the narrowest vectors to the widest.
-constexpr std::array kIsas{Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
-
 #if defined(__x86_64__)
 constexpr uint64_t kFlushBits = 0x8040;  // MXCSR: flush to zero, denormals are zero.
 uint64_t float_mode() { return _mm_getcsr(); }
@@ -57,7 +54,8 @@ std::vector<std::string> cgroup_folders() {
   std::ifstream file("/proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
     if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3); path.size() > 1; path.erase(path.rfind('/'))) folders.push_back(root + path);
+    for (std::string path = line.substr(3); path.size() > 1; path.erase(path.rfind('/')))
+      folders.push_back(root + path);
   }
   return folders;
 }

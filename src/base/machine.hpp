@@ -1,6 +1,7 @@
 // What the processor and the operating system offer this process.
 #pragma once
 
+#include <array>
 #include <mutex>
 #include <string_view>
 
@@ -9,6 +10,9 @@
 namespace redpoll {
 
 enum class Isa { kPortable, kNeon, kAvx2, kAvx512 };
+
+/// From the least capable to the most.
+inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
 
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);

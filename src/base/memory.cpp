@@ -81,7 +81,8 @@ void MemoryBudget::hand_over(const Tensor& tensor) {
 }
 
 void MemoryBudget::check_possible(int64_t bytes) const {
-  if (bytes > account_->limit) fail<LimitError>("a tensor of {} bytes passes the memory limit of {}", bytes, account_->limit);
+  if (bytes > account_->limit)
+    fail<LimitError>("a tensor of {} bytes passes the memory limit of {}", bytes, account_->limit);
 }
 
 int64_t MemoryBudget::available() const { return account_->limit - account_->used.load(); }

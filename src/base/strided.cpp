@@ -39,7 +39,8 @@ LoopNest::LoopNest(const Extents& full_shape, std::span<const Extents> full_stri
   for (int axis = 0; axis < full_shape.size(); ++axis) {
     if (full_shape[axis] == 1) continue;
     bool merges = !shape.empty();
-    for (size_t i = 0; merges && i < operands; ++i) merges = strides[i].back() == full_strides[i][axis] * full_shape[axis];
+    for (size_t i = 0; merges && i < operands; ++i)
+      merges = strides[i].back() == full_strides[i][axis] * full_shape[axis];
     if (merges) {
       shape.back() *= full_shape[axis];
       for (size_t i = 0; i < operands; ++i) strides[i].back() = full_strides[i][axis];

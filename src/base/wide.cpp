@@ -28,7 +28,9 @@ To convert(From value) {
 // Calls `function` with a zero of the C++ type of `dtype`. Returns false if C++ has no such type.
 template <class Function>
 bool with_native_type(DType dtype, const Function& function) {
-  const auto match = [&](auto... zero) { return ((dtype == dtype_of<decltype(zero)>() && (function(zero), true)) || ...); };
+  const auto match = [&](auto... zero) {
+    return ((dtype == dtype_of<decltype(zero)>() && (function(zero), true)) || ...);
+  };
   return match(float{}, int64_t{}, std::int32_t{}, uint8_t{}, std::int8_t{}, double{}, std::int16_t{}, uint16_t{},
                std::uint32_t{}, uint64_t{});
 }

@@ -207,7 +207,8 @@ Dim operator-(const Dim& a, const Dim& b) {
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
-  if (a.is_constant()) return b.is_constant() ? checked_mul(a.constant(), b.constant()) : add_scaled(0, b, a.constant());
+  if (a.is_constant())
+    return b.is_constant() ? checked_mul(a.constant(), b.constant()) : add_scaled(0, b, a.constant());
   if (b.is_constant()) return b * a;
   const Polynomial left = expand(a);
   const Polynomial right = expand(b);

@@ -13,7 +13,8 @@ constexpr int kMaxPrintedDepth = 5;
 std::string print(const Dim& dim, int depth);
 
 std::string print_factor(const Dim& dim, int depth) {
-  const bool binds_loosely = !dim.is_constant() && (dim.expr()->kind == Kind::kSum || dim.expr()->kind == Kind::kFloorDiv);
+  const bool binds_loosely =
+      !dim.is_constant() && (dim.expr()->kind == Kind::kSum || dim.expr()->kind == Kind::kFloorDiv);
   return binds_loosely ? "(" + print(dim, depth) + ")" : print(dim, depth);
 }
 

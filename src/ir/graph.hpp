@@ -128,7 +128,8 @@ class Graph {
   Value* add_value(Type type);
   Value* add_input(Type type);
   void add_output(Value* value);
-  Node& insert(Position before, std::shared_ptr<const Op> op, Values inputs, std::vector<Type> results, OriginPtr origin);
+  Node& insert(Position before, std::shared_ptr<const Op> op, Values inputs, std::vector<Type> results,
+               OriginPtr origin);
 
   /// Keeps the first guard of each condition, which is the one nearest to the user's own terms.
   void add_guard(Guard guard);

@@ -5,7 +5,8 @@
 namespace redpoll {
 
 Value* band_part(Builder& b, Value* x, const Dim& below, const Dim& above) {
-  return keep_diagonals(b, x, select(less(below, 0), kInt64Min, 0 - max(below, 0)), select(less(above, 0), kInt64Max, above));
+  return keep_diagonals(b, x, select(less(below, 0), kInt64Min, 0 - max(below, 0)),
+                        select(less(above, 0), kInt64Max, above));
 }
 
 Value* keep_diagonals(Builder& b, Value* x, const Dim& first, const Dim& last) {

@@ -10,7 +10,9 @@ namespace redpoll {
 /// A graph that runs inside a node of another. It has symbols of its own, which its inputs bind.
 class Body {
  public:
-  Body(const MemoryBudget& memory, OriginPtr origin) : builder_(*graph_, memory) { builder_.set_origin(std::move(origin)); }
+  Body(const MemoryBudget& memory, OriginPtr origin) : builder_(*graph_, memory) {
+    builder_.set_origin(std::move(origin));
+  }
 
   Builder& builder() { return builder_; }
   const std::shared_ptr<Graph>& graph() const { return graph_; }

@@ -45,7 +45,8 @@ struct ReadDims final : DynamicOperator {
 std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inputs, std::span<const Type> results,
                                  const MemoryBudget& memory) {
   std::vector<Tensor> outputs;
-  for (const Type& type : results) outputs.push_back(memory.tensor(type.dtype, constant_extents(*type.shape).to_vector()));
+  for (const Type& type : results)
+    outputs.push_back(memory.tensor(type.dtype, constant_extents(*type.shape).to_vector()));
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return outputs;
 
   std::vector<TensorRef> refs(inputs.begin(), inputs.end());
@@ -83,7 +84,8 @@ Value* Builder::integers(std::span<const int64_t> values) {
 Value* Builder::from_dims(DType dtype, const Extents& shape, Shape elements) {
   for (const Dim& element : elements) {
     if (dtype != DType::kInt32 || element.is_constant()) continue;
-    require(both(less_equal(INT32_MIN, element), less_equal(element, INT32_MAX)), "{} does not fit in int32", {element});
+    require(both(less_equal(INT32_MIN, element), less_equal(element, INT32_MAX)), "{} does not fit in int32",
+            {element});
   }
   Value* value = add(std::make_shared<WriteDims>(elements), {}, dtype, to_shape(shape));
   if (!value->constant && can_hold_dims(dtype)) value->elements = std::move(elements);
@@ -118,7 +120,8 @@ bool Builder::would_fold(const Op& op, const Values& inputs, std::span<const Typ
     if (!input->constant) return false;
     operand_elements += static_cast<int64_t>(input->constant->size());
   }
-  const int64_t limit = folding_ == Folding::kSmall ? kMaxSmallElements : std::max(operand_elements, kMaxExpandedElements);
+  const int64_t limit =
+      folding_ == Folding::kSmall ? kMaxSmallElements : std::max(operand_elements, kMaxExpandedElements);
   const auto* plain = dynamic_cast<const Operator*>(&op);
   return plain != nullptr && plain->is_foldable() &&
          std::ranges::all_of(results, [&](const Type& type) { return has_at_most(type, limit); });
@@ -154,7 +157,8 @@ Node& Builder::add_unfolded(std::shared_ptr<const Op> op, Values inputs, std::ve
 }
 
 Values Builder::add_dynamic(std::shared_ptr<const DynamicOperator> op, Values inputs, std::vector<Type> results) {
-  const bool has_symbols = std::ranges::any_of(results, [](const Type& type) { return type.shape && !is_constant(*type.shape); });
+  const bool has_symbols =
+      std::ranges::any_of(results, [](const Type& type) { return type.shape && !is_constant(*type.shape); });
   Node& node = add_unfolded(std::move(op), std::move(inputs), std::move(results));
   node.binds_symbols = has_symbols;
   return node.outputs;

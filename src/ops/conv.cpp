@@ -6,14 +6,15 @@
 namespace redpoll {
 namespace {
 
-// Checks what both kinds of convolution ask of their operands, and returns them.
+// Checks the operands, and returns those that are given.
 Values conv_operands(Builder& b, Value* x, Value* weights, Value* bias, const Window& window, int64_t channels,
                      int64_t filters) {
   validate_same_dtype(x, weights);
   validate(x->dtype() != DType::kBool, "the operands cannot be bool");
   validate(spatial(demand_extents(weights)) == window.size, "the window {} is not that of the weights",
            to_string(window.size));
-  b.require_equal(x->dim(-1), channels, "the input has {} channels, but the weights are for {}", {x->dim(-1), channels});
+  b.require_equal(x->dim(-1), channels, "the input has {} channels, but the weights are for {}",
+                  {x->dim(-1), channels});
   if (bias == nullptr) return {x, weights};
   validate_same_dtype(x, bias);
   b.require(bias->rank() == 1 ? equal(bias->dim(0), filters) : 0, "the bias has the shape {}, but there are {} filters",

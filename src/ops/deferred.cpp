@@ -37,7 +37,8 @@ std::set<const Value*> sources(const Value* value, const Values& inputs) {
   return found;
 }
 
-// The least that gets the recipe further: the demand itself on the inputs behind it, else every shape, else every value.
+// The least that gets the recipe further: the demand itself on the inputs behind it, else every shape, else every
+// value.
 std::vector<Need> needs_for(const Demand& demand, const Values& inputs) {
   std::vector<Need> needs(inputs.size(), Need::kRank);
   const auto raise = [&](Need need, const std::set<const Value*>& among) {
@@ -67,7 +68,9 @@ Values lower(Builder& builder, const Values& inputs, size_t output_count, const 
       needs = needs_for(demand, inputs);
     }
   }
-  return builder.add_unfolded(std::make_shared<Deferred>(recipe, std::move(needs)), inputs, std::vector<Type>(output_count)).outputs;
+  return builder
+      .add_unfolded(std::make_shared<Deferred>(recipe, std::move(needs)), inputs, std::vector<Type>(output_count))
+      .outputs;
 }
 
 const Tensor& demand_constant(const Value* value) {

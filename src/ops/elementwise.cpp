@@ -4,40 +4,11 @@
 #include <cmath>
 
 #include "base/small_float.hpp"
-#include "base/strided.hpp"
+#include "ops/chunks.hpp"
 #include "ops/scalar_math.hpp"
 
 namespace redpoll {
 namespace {
-
-constexpr int64_t kChunk = 256;
-
-template <class Wide, size_t kInputs>
-using Chunks = std::array<std::array<Wide, kChunk>, kInputs>;
-
-// Widens the broadcast inputs a chunk at a time. `compute(chunks, count)` leaves its results in the first chunk.
-template <class Wide, size_t kInputs, class Compute>
-void map_chunks(const Call& call, const Compute& compute) {
-  const TensorRef& out = call.output();
-  std::array<Extents, kInputs> strides;
-  for (size_t i = 0; i < kInputs; ++i) strides[i] = broadcast_strides(call.input(i).shape, out.rank());
-  const LoopNest nest(out.shape, strides);
-  Chunks<Wide, kInputs> chunks;
-  int64_t written = 0;
-  nest.for_each_row([&](const Extents& row) {
-    for (int64_t start = 0; start < nest.shape.back(); start += kChunk) {
-      const int64_t count = std::min(kChunk, nest.shape.back() - start);
-      for (size_t i = 0; i < kInputs; ++i) {
-        const int64_t step = nest.strides[i].back();
-        const TensorRef& in = call.input(i);
-        widen(in.dtype, in.data, dot(row, nest.strides[i]) + start * step, step, count, chunks[i].data());
-      }
-      compute(chunks, count);
-      narrow(chunks[0].data(), count, out.dtype, out.data, written);
-      written += count;
-    }
-  });
-}
 
 bool is_comparison(BinaryKind kind) { return kind >= BinaryKind::kEqual; }
 bool is_bitwise(BinaryKind kind) { return kind >= BinaryKind::kAnd && !is_comparison(kind); }
@@ -79,7 +50,8 @@ std::optional<Dim> apply_to_dims(BinaryKind kind, DType dtype, const Dim& x, con
 // Computes the result as Dims, if the operands are known as Dims, not all constant, and `function` can follow them.
 template <class Function>
 Value* map_dims(Builder& b, const Values& operands, DType dtype, const Shape& shape, const Function& function) {
-  if (std::ranges::none_of(operands, [](const Value* operand) { return operand->elements.has_value(); })) return nullptr;
+  if (std::ranges::none_of(operands, [](const Value* operand) { return operand->elements.has_value(); }))
+    return nullptr;
   std::vector<Shape> elements;
   for (const Value* operand : operands) {
     std::optional<Shape> known = known_elements(operand);
@@ -166,7 +138,8 @@ Value* binary(Builder& b, BinaryKind kind, Value* x, double y) { return binary(b
 
 void Binary::evaluate(const Call& call) const {
   with_wide_type(call.input(0).dtype, [&]<class Wide>(Wide) {
-    map_chunks<Wide, 2>(call, [&](auto& chunks, int64_t count) { apply(kind, chunks[0].data(), chunks[1].data(), count); });
+    map_chunks<Wide, 2>(call,
+                        [&](auto& chunks, int64_t count) { apply(kind, chunks[0].data(), chunks[1].data(), count); });
   });
 }
 

@@ -41,6 +41,10 @@ enum class UnaryKind {
   kHardSwish,    // x * clamp(alpha * x + beta, 0, 1)
   kLeakyRelu,    // x < 0 ? alpha * x : x
   kElu,          // x < 0 ? alpha * (exp(x) - 1) : x
+  kSoftsign,     // x / (1 + |x|)
+  kAffine,       // alpha * x + beta
+  kScaledTanh,   // alpha * tanh(beta * x)
+  kThreshold,    // x > alpha ? x : 0
 };
 
 struct UnaryFunction {
@@ -54,7 +58,7 @@ enum class BinaryKind {
   kAdd,
   kSub,
   kMul,
-  kDiv,       // Integers truncate.
+  kDiv,  // Integers truncate.
   kPow,
   kMin,       // NaN wins.
   kMax,       // NaN wins.

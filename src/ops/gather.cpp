@@ -13,8 +13,10 @@ namespace {
 using Kind = Addressing::Kind;
 
 int64_t read_index(const TensorRef& indices, int64_t position, int64_t length) {
-  const int64_t index = indices.dtype == DType::kInt64 ? indices.as<int64_t>()[position] : indices.get<int64_t>(position);
-  if (index < -length || index >= length) fail<InputError>("index {} is out of range for an axis of length {}", index, length);
+  const int64_t index =
+      indices.dtype == DType::kInt64 ? indices.as<int64_t>()[position] : indices.get<int64_t>(position);
+  if (index < -length || index >= length)
+    fail<InputError>("index {} is out of range for an axis of length {}", index, length);
   return index < 0 ? index + length : index;
 }
 
@@ -69,9 +71,11 @@ Shape gathered_shape(Builder& b, const Addressing& addressing, const Value* data
     shape.insert(shape.begin(), whole.begin(), whole.begin() + axis);
     shape.insert(shape.end(), whole.begin() + axis + 1, whole.end());
   } else if (addressing.kind == Kind::kElements) {
-    validate(indices->rank() == data->rank(), "the indices have {} axes and the data {}", indices->rank(), data->rank());
+    validate(indices->rank() == data->rank(), "the indices have {} axes and the data {}", indices->rank(),
+             data->rank());
     for (int i = 0; i < data->rank(); ++i) {
-      if (i != axis) b.require(less_equal(shape[i], whole[i]), "indices of shape {} exceed data of shape {}", {shape, whole});
+      if (i != axis)
+        b.require(less_equal(shape[i], whole[i]), "indices of shape {} exceed data of shape {}", {shape, whole});
     }
   } else {
     const int64_t depth = indices->dim(-1).is_constant() ? indices->dim(-1).constant() : demand_extents(indices).back();
@@ -106,8 +110,8 @@ Value* add_scatter(Builder& b, Addressing addressing, const Values& operands, st
 
 Value* pick(Builder& b, Value* data, int64_t axis, const Dim& index) {
   const Dim& length = data->dim(axis);
-  b.require(both(less_equal(0 - length, index), less(index, length)), "index {} is out of range for an axis of length {}",
-            {index, length});
+  b.require(both(less_equal(0 - length, index), less(index, length)),
+            "index {} is out of range for an axis of length {}", {index, length});
   return squeeze(b, slice_axis(b, data, axis, select(less(index, 0), index + length, index), 1), {axis});
 }
 

@@ -224,9 +224,10 @@ Value* concat(Builder& b, const Values& parts, int64_t axis) {
     validate(part->rank() == first->rank(), "the shapes {} and {} cannot be joined", to_string(first->shape()),
              to_string(part->shape()));
     for (int i = 0; i < first->rank(); ++i) {
-      shape[i] = i == along ? shape[i] + part->dim(i)
-                            : b.require_equal(shape[i], part->dim(i), "the shapes {} and {} cannot be joined on axis {}",
-                                              {first->shape(), part->shape(), axis});
+      shape[i] = i == along
+                     ? shape[i] + part->dim(i)
+                     : b.require_equal(shape[i], part->dim(i), "the shapes {} and {} cannot be joined on axis {}",
+                                       {first->shape(), part->shape(), axis});
     }
     if (part->dim(along) != 0) kept.push_back(part);
   }

@@ -9,7 +9,8 @@ namespace {
 int64_t padded_tap_count(const Window& window, const Extents& position, const Extents& padded) {
   int64_t count = 1;
   for (int axis = 0; axis < window.rank(); ++axis) {
-    count *= std::min(window.size[axis], div_up(padded[axis] - position[axis] * window.stride[axis], window.dilation[axis]));
+    count *=
+        std::min(window.size[axis], div_up(padded[axis] - position[axis] * window.stride[axis], window.dilation[axis]));
   }
   return count;
 }
@@ -29,7 +30,8 @@ void Pool::evaluate(const Call& call) const {
   const Extents image = spatial(in.shape);
   Extents padded = call.dims(window.pad_end);
   for (int axis = 0; axis < window.rank(); ++axis) padded[axis] += pads[axis] + image[axis];
-  const ReduceKind reduction = kind == PoolKind::kMax || kind == PoolKind::kArgMax ? ReduceKind::kMax : ReduceKind::kSum;
+  const ReduceKind reduction =
+      kind == PoolKind::kMax || kind == PoolKind::kArgMax ? ReduceKind::kMax : ReduceKind::kSum;
 
   with_wide_type(in.dtype, [&]<class Wide>(Wide) {
     Extents position = Extents::filled(out.rank(), 0);

@@ -5,8 +5,8 @@
 namespace redpoll {
 
 enum class PoolKind {
-  kMax,              ///< NaN wins.
-  kArgMax,           ///< The int64 number, within its image, of the first pixel that holds the maximum.
+  kMax,     ///< NaN wins.
+  kArgMax,  ///< The int64 number, within its image, of the first pixel that holds the maximum.
   kSum,
   kMean,             ///< Over the taps inside the image.
   kMeanWithPadding,  ///< Padding counts as zeros, but an overhang beyond it does not.

@@ -86,7 +86,8 @@ Value* reduce_dims(Builder& b, ReduceKind kind, Value* x) {
 }  // namespace
 
 Value* reduce(Builder& b, ReduceKind kind, Value* x, const std::vector<int64_t>& axes, bool keep_axes) {
-  validate(x->dtype() != DType::kBool || kind == ReduceKind::kMin || kind == ReduceKind::kMax, "the operand cannot be bool");
+  validate(x->dtype() != DType::kBool || kind == ReduceKind::kMin || kind == ReduceKind::kMax,
+           "the operand cannot be bool");
   AxisSet set;
   Shape shape = x->shape();
   for (const int64_t axis : axes) {

@@ -6,6 +6,11 @@
 namespace redpoll {
 namespace {
 
+struct BitCast final : Operator {
+  std::string_view name() const override { return "BitCast"; }
+  void evaluate(const Call& call) const override { Reshape().evaluate(call); }
+};
+
 // product(dividend) / product(divisor). Equal factors cancel first, which keeps the expression small.
 Dim quotient(Shape dividend, const Shape& divisor) {
   Shape rest;
@@ -40,16 +45,26 @@ void resolve_zeros(Builder& b, const Shape& own, Shape& target) {
 }  // namespace
 
 Value* reshape(Builder& b, Value* x, Shape shape) {
-  b.require(equal(product(x->shape()), product(shape)), "a tensor of shape {} cannot take the shape {}", {x->shape(), shape});
+  b.require(equal(product(x->shape()), product(shape)), "a tensor of shape {} cannot take the shape {}",
+            {x->shape(), shape});
   if (x->made_by<Reshape>() != nullptr) x = x->producer->inputs[0];
   if (x->shape() == shape) return x;
-  if (x->constant && is_constant(shape) && std::ranges::all_of(shape, [](const Dim& dim) { return dim.lower() >= 0; })) {
+  if (x->constant && is_constant(shape) &&
+      std::ranges::all_of(shape, [](const Dim& dim) { return dim.lower() >= 0; })) {
     return b.constant({x->dtype(), constant_extents(shape).to_vector(), x->constant->data(), x->constant->owner()});
   }
   return b.add(std::make_shared<Reshape>(), {x}, x->dtype(), std::move(shape));
 }
 
-void Reshape::evaluate(const Call& call) const { std::memcpy(call.output().data, call.input(0).data, call.output().bytes()); }
+void Reshape::evaluate(const Call& call) const {
+  std::memcpy(call.output().data, call.input(0).data, call.output().bytes());
+}
+
+Value* bit_cast(Builder& b, Value* x, DType to) {
+  const auto width = [](DType dtype) { return dtype == DType::kBool ? 8 : bits_of(dtype); };
+  validate(width(x->dtype()) == width(to), "{} and {} differ in width", name_of(x->dtype()), name_of(to));
+  return x->dtype() == to ? x : b.add(std::make_shared<BitCast>(), {x}, to, x->shape());
+}
 
 Value* reshape_inferring(Builder& b, Value* x, Shape target, bool zero_copies) {
   check_rank(target.size());

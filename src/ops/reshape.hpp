@@ -1,4 +1,4 @@
-// New shapes for the same bytes. None of these copies anything in a run.
+// New shapes for the same bytes. A reshape copies nothing in a run.
 #pragma once
 
 #include <span>
@@ -14,6 +14,9 @@ struct Reshape final : Operator {
 };
 
 Value* reshape(Builder& b, Value* x, Shape shape);
+
+/// The same bytes as another type of the same width.
+Value* bit_cast(Builder& b, Value* x, DType to);
 
 /// One extent may be -1, for whatever is left. With `zero_copies`, an extent of 0 stands for x's own on that axis.
 Value* reshape_inferring(Builder& b, Value* x, Shape target, bool zero_copies = false);

@@ -51,6 +51,10 @@ double float_function(const UnaryFunction& function, double x) {
     case UnaryKind::kHardSwish:   return x * clamp_keeping_nan(alpha * x + beta, 0, 1);
     case UnaryKind::kLeakyRelu:   return x < 0 ? alpha * x : x;
     case UnaryKind::kElu:         return x < 0 ? alpha * std::expm1(x) : x;
+    case UnaryKind::kSoftsign:    return x / (1 + std::abs(x));
+    case UnaryKind::kAffine:      return alpha * x + beta;
+    case UnaryKind::kScaledTanh:  return alpha * std::tanh(beta * x);
+    case UnaryKind::kThreshold:   return x > alpha ? x : 0;
     case UnaryKind::kNot:         break;
   }
   // clang-format on

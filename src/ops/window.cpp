@@ -16,7 +16,8 @@ Window::Window(const Extents& taps)
       pad_end(pad_begin) {}
 
 void Window::validate_for(const Value* x) const {
-  validate(rank() >= 1 && x->rank() == rank() + 2, "a window of {} axes does not fit a tensor of {}", rank(), x->rank());
+  validate(rank() >= 1 && x->rank() == rank() + 2, "a window of {} axes does not fit a tensor of {}", rank(),
+           x->rank());
   validate(stride.size() == rank() && dilation.size() == rank() && std::ssize(pad_begin) == rank() &&
                std::ssize(pad_end) == rank(),
            "strides, dilations and pads must each be given for {} axes", rank());

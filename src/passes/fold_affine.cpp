@@ -43,7 +43,8 @@ Value* per_channel(Builder& b, Value* constant, const Value* x, const Channels& 
 
 // Zeros and infinities would turn a product's own infinities and zeros into other special values than before.
 bool is_safe_scale(const Value* scale) {
-  return std::ranges::all_of(TensorRef(*scale->constant).to_vector<double>(), [](double x) { return std::isnormal(x); });
+  return std::ranges::all_of(TensorRef(*scale->constant).to_vector<double>(),
+                             [](double x) { return std::isnormal(x); });
 }
 
 Value* fold_into(Builder& b, BinaryKind kind, Value* x, Value* constant) {

@@ -40,7 +40,8 @@ Value* fuse(Builder& b, Value* numerator, const Value* deviation) {
   const std::optional<double> epsilon = known_scalar(sum->second);
   const auto variance = match_row_mean(sum->first);
   const auto square = variance ? match_binary(variance->of, BinaryKind::kMul) : std::nullopt;
-  if (!epsilon || static_cast<float>(*epsilon) != *epsilon || !square || square->first != square->second) return nullptr;
+  if (!epsilon || static_cast<float>(*epsilon) != *epsilon || !square || square->first != square->second)
+    return nullptr;
 
   const int axis = variance->first_axis;
   Value* x = match_centered(numerator, axis);

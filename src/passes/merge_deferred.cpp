@@ -72,9 +72,10 @@ void merge_deferred(Graph& graph) {
     }
   }
 
-  auto merged = std::make_shared<Deferred>(
-      [members = std::move(members), results](Builder& b, const Values& given) { return replay(b, given, members, results); },
-      std::move(needs));
+  auto merged =
+      std::make_shared<Deferred>([members = std::move(members), results](
+                                     Builder& b, const Values& given) { return replay(b, given, members, results); },
+                                 std::move(needs));
   const Node& whole =
       graph.insert(graph.nodes().end(), std::move(merged), inputs, std::vector<Type>(outputs.size()), nodes[0]->origin);
   for (size_t i = 0; i < outputs.size(); ++i) graph.replace(outputs[i], whole.outputs[i]);

@@ -15,6 +15,9 @@ void merge_deferred(Graph& graph);
 /// Evaluates the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const MemoryBudget& memory);
 
+/// Settles what is done with quantized constants: those that no integer kernel takes become floats.
+void fold_quantized(Graph& graph, const MemoryBudget& memory);
+
 /// Replaces the spelt-out forms of layer norm and root-mean-square norm.
 void fuse_norms(Graph& graph, const MemoryBudget& memory);
 

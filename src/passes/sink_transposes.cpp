@@ -6,6 +6,7 @@
 #include "ops/normalize.hpp"
 #include "ops/reduce.hpp"
 #include "ops/reshape.hpp"
+#include "ops/resize.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -18,7 +19,9 @@ std::shared_ptr<const Operator> before_transpose(const Node& node, const Permuta
   if (auto op = std::dynamic_pointer_cast<const Elementwise>(node.op)) return op;
   if (const auto* op = node.as<Concat>()) return std::make_shared<Concat>(order[op->axis]);
   if (const auto* op = node.as<Pad>()) return std::make_shared<Pad>(op->mode, permuted(op->before, back));
-  if (const auto* op = node.as<Slice>()) return std::make_shared<Slice>(permuted(op->begin, back), permuted(op->step, back));
+  if (const auto* op = node.as<Slice>())
+    return std::make_shared<Slice>(permuted(op->begin, back), permuted(op->step, back));
+  if (const auto* op = node.as<Resize>()) return std::make_shared<Resize>(order[op->axis], op->how);
   if (const auto* op = node.as<Reduce>()) {
     AxisSet axes;
     for (size_t axis = 0; axis < order.size(); ++axis) axes[order[axis]] = op->axes[axis];
@@ -53,9 +56,11 @@ Value* sink_through(Builder& b, const Node& node, const Permutation& order) {
   auto op = before_transpose(node, order);
   if (op == nullptr) return nullptr;
   const Permutation back = inverse(order);
-  if (!std::ranges::all_of(node.inputs, [&](const Value* x) { return is_cheap_to_transpose(x, back, out); })) return nullptr;
-  Values operands;
-  for (Value* x : node.inputs) operands.push_back(x->rank() == 0 ? x : transpose(b, raise_rank(b, x, out->rank()), back));
+  Values operands = node.inputs;
+  const auto laid_out = std::span(operands).first(node.as<Resize>() != nullptr ? 1 : operands.size());
+  if (!std::ranges::all_of(laid_out, [&](const Value* x) { return is_cheap_to_transpose(x, back, out); }))
+    return nullptr;
+  for (Value*& x : laid_out) x = x->rank() == 0 ? x : transpose(b, raise_rank(b, x, out->rank()), back);
   return transpose(b, b.add(std::move(op), operands, out->dtype(), permuted(out->shape(), back)), order);
 }
 

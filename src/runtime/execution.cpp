@@ -40,7 +40,8 @@ Execution::Execution(const Program& program, MemoryBudget memory)
       for (const int slot : step.inputs) operands.push_back(&slots_[slot].ref);
       for (const int slot : step.outputs) operands.push_back(&slots_[slot].ref);
       const std::span all(operands);
-      state.steps.push_back({std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
+      state.steps.push_back(
+          {std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
     }
   }
 }
@@ -86,7 +87,8 @@ bool Execution::receive(const Program::Stage& stage, std::vector<Data> arrivals)
   bool changed = false;
   for (const Program::Binding& binding : stage.bindings) {
     const TensorRef& from = slots_[binding.slot].ref;
-    changed |= dims_.bind(binding.symbol, binding.is_element ? from.get<int64_t>(binding.index) : from.shape[binding.index]);
+    changed |=
+        dims_.bind(binding.symbol, binding.is_element ? from.get<int64_t>(binding.index) : from.shape[binding.index]);
   }
   return changed;
 }
@@ -170,7 +172,8 @@ void Execution::locate(const Program::Stage& stage) {
 void Execution::execute(size_t index) {
   const std::vector<StepState>& steps = stages_[index].steps;
   for (size_t i = 0; i < steps.size(); ++i) {
-    blaming(program_.stages[index].steps[i].origin, [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
+    blaming(program_.stages[index].steps[i].origin,
+            [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
   }
 }
 

@@ -81,7 +81,7 @@ class Scheduler {
   }
 
   void add(const Node& node) {
-    Program::Step step{.origin = node.origin};
+    Program::Step step{.op = node.op->name(), .origin = node.origin};
     if (const std::optional<Dim> offset = view_offset(node)) {
       const int base = slot_of(node.inputs[0]);
       const int view = define(node.output(), Home::kView);
@@ -95,7 +95,8 @@ class Scheduler {
     } else {
       if (target_.backend) step.kernel = target_.backend->create(node, packed_);
       if (!step.kernel) step.kernel = std::make_unique<PlainKernel>(node.op);
-      for (size_t i = 0; i < node.inputs.size(); ++i) step.inputs.push_back(slot_of(node.inputs[i], step.kernel->reads(i)));
+      for (size_t i = 0; i < node.inputs.size(); ++i)
+        step.inputs.push_back(slot_of(node.inputs[i], step.kernel->reads(i)));
       for (const Value* output : node.outputs) step.outputs.push_back(define(output, Home::kArena));
       stage().steps.push_back(std::move(step));
     }
@@ -164,6 +165,15 @@ class Scheduler {
 };
 
 }  // namespace
+
+std::vector<std::string> step_names(const Program& program) {
+  std::vector<std::string> names;
+  for (const Program::Stage& stage : program.stages) {
+    for (const Program::Step& step : stage.steps) names.emplace_back(step.op);
+    if (stage.dynamic) names.emplace_back(stage.dynamic_step.op);
+  }
+  return names;
+}
 
 Program schedule(Graph& graph, const Target& target) { return Scheduler(graph, target).run(); }
 

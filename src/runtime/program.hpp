@@ -31,6 +31,7 @@ struct Program {
   };
 
   struct Step {
+    std::string_view op;  ///< The name of the operator, after all rewrites.
     std::unique_ptr<Kernel> kernel;
     std::vector<int> inputs;
     std::vector<int> outputs;
@@ -63,6 +64,9 @@ struct Program {
   std::vector<Stage> stages;
   std::vector<int> outputs;
 };
+
+/// The operator of each step that does work, in order.
+std::vector<std::string> step_names(const Program& program);
 
 /// Creates the kernels. This uses the graph up: each constant is freed once no kernel still to be made needs it.
 Program schedule(Graph& graph, const Target& target);

@@ -65,7 +65,8 @@ std::string Specializer::key_of(std::span<const Data> inputs) const {
     if (declared_[i].constant || (declared_[i].type.is_settled() && need == Need::kRank)) continue;
     if (!inputs[i].is_tensor()) {
       const bool has_items = inputs[i].is_sequence() && !inputs[i].sequence().empty();
-      key += {inputs[i].is_none() ? 'n' : 's', static_cast<char>(has_items ? inputs[i].sequence()[0].dtype() : DType{})};
+      key +=
+          {inputs[i].is_none() ? 'n' : 's', static_cast<char>(has_items ? inputs[i].sequence()[0].dtype() : DType{})};
       continue;
     }
     const Tensor& tensor = inputs[i].tensor();

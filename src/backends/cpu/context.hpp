@@ -44,6 +44,8 @@ inline int64_t scratch_floats(int64_t count) { return round_up(count, kAlignment
 
 inline float* as_floats(std::byte* scratch) { return reinterpret_cast<float*>(scratch); }
 
-inline bool is_float32(const Value* value) { return value->type.is_ranked_tensor() && value->dtype() == DType::kFloat32; }
+inline bool is_float32(const Value* value) {
+  return value->type.is_ranked_tensor() && value->dtype() == DType::kFloat32;
+}
 
 }  // namespace redpoll::cpu

@@ -8,7 +8,9 @@
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
 #include "ops/pool.hpp"
+#include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
+#include "ops/resize.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -20,18 +22,13 @@ struct Entry {
 
 // The first creator that accepts a node gets it.
 const std::array kCreators{
-    Entry{typeid(Chain), create_chain},
-    Entry{typeid(FusedConv), create_depthwise},
-    Entry{typeid(FusedConv), create_conv},
-    Entry{typeid(FusedMatMul), create_matmul},
-    Entry{typeid(Pool), create_pool},
-    Entry{typeid(Reduce), create_reduce},
-    Entry{typeid(Softmax), create_softmax},
-    Entry{typeid(Norm), create_norm},
-    Entry{typeid(Transpose), create_movement},
-    Entry{typeid(Slice), create_movement},
-    Entry{typeid(Broadcast), create_movement},
-    Entry{typeid(Concat), create_movement},
+    Entry{typeid(Chain), create_chain},         Entry{typeid(FusedConv), create_depthwise},
+    Entry{typeid(FusedConv), create_conv},      Entry{typeid(FusedMatMul), create_matmul},
+    Entry{typeid(Pool), create_pool},           Entry{typeid(Reduce), create_reduce},
+    Entry{typeid(Recurrent), create_recurrent}, Entry{typeid(Resize), create_resize},
+    Entry{typeid(Softmax), create_softmax},     Entry{typeid(Norm), create_norm},
+    Entry{typeid(Transpose), create_movement},  Entry{typeid(Slice), create_movement},
+    Entry{typeid(Broadcast), create_movement},  Entry{typeid(Concat), create_movement},
     Entry{typeid(Pad), create_movement},
 };
 

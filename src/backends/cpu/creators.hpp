@@ -14,7 +14,9 @@ Creator create_matmul;
 Creator create_movement;
 Creator create_norm;
 Creator create_pool;
+Creator create_recurrent;
 Creator create_reduce;
+Creator create_resize;
 Creator create_softmax;
 
 }  // namespace redpoll::cpu

@@ -4,6 +4,7 @@
 #include "backends/cpu/fused_ops.hpp"
 #include "backends/cpu/rewrites.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/quantize.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
@@ -11,10 +12,33 @@ namespace {
 
 using Function = decltype(Chain::Instruction::function);
 
+bool is_real(const Value* value) { return value->dtype() == DType::kFloat32 || value->dtype() == DType::kFloat16; }
+
+std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
+  if (x->dtype() == DType::kBool && kind == BinaryKind::kAnd) return BinaryKind::kMin;
+  if (x->dtype() == DType::kBool && kind == BinaryKind::kOr) return BinaryKind::kMax;
+  // Integers wrap, so only the functions that cannot leave their range are the same in floats.
+  const bool only_orders = kind == BinaryKind::kMin || kind == BinaryKind::kMax || kind >= BinaryKind::kEqual;
+  return has_kernel(kind) && (is_real(x) || only_orders) ? std::optional(kind) : std::nullopt;
+}
+
 std::optional<Function> function_of(const Node& node) {
-  if (!is_float32(node.output())) return std::nullopt;
-  if (const auto* op = node.as<Unary>(); op != nullptr && has_kernel(op->function.kind)) return op->function;
-  if (const auto* op = node.as<Binary>(); op != nullptr && has_kernel(op->kind)) return op->kind;
+  const Value* out = node.output();
+  if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr || !has_kernel(out->dtype())) return std::nullopt;
+  const Value* x = node.inputs[0];
+  if (node.as<Cast>() != nullptr) {
+    const bool is_wide_integer = x->dtype() == DType::kInt32 || x->dtype() == DType::kInt64;
+    const bool rounds_once = has_kernel(x->dtype()) ? is_real(out) : is_wide_integer && is_float32(out);
+    return rounds_once ? std::optional(UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY}) : std::nullopt;
+  }
+  if (!std::ranges::all_of(node.inputs, [](const Value* input) { return has_kernel(input->dtype()); }))
+    return std::nullopt;
+  if (const auto* op = node.as<Unary>(); op != nullptr && is_real(x) && has_kernel(op->function.kind))
+    return op->function;
+  if (const auto* op = node.as<Binary>()) return binary_function(op->kind, x);
+  if (node.as<Select>() != nullptr) return TernaryKind::kSelect;
+  if (node.as<Quantize>() != nullptr) return TernaryKind::kQuantize;
+  if (node.as<Dequantize>() != nullptr && is_float32(out)) return TernaryKind::kScaleDifference;
   return std::nullopt;
 }
 
@@ -26,6 +50,7 @@ Values inlinable_operands(const Node& node) {
   for (Value* x : node.inputs) {
     const auto* chain = x->made_by<Chain>();
     if (chain == nullptr || x->is_output || x->shape() != node.output()->shape()) continue;
+    if (!is_float32(x) && x->dtype() != DType::kBool) continue;  // Storing any other type rounds or saturates.
     if (std::ranges::count(x->users, &node) != std::ssize(x->users) || std::ranges::count(chosen, x) > 0) continue;
     inputs += x->producer->inputs.size() - 1;
     instructions += chain->instructions.size();
@@ -53,11 +78,13 @@ Value* chain_up(Builder& b, const Node& node, const Function& function) {
       return old < old_inputs.size() ? numbers.at(old_inputs[old]) : first_result + old - old_inputs.size();
     };
     for (const Chain::Instruction& old : x->made_by<Chain>()->instructions) {
-      chain->instructions.push_back({old.function, renumber(old.x), renumber(old.y)});
+      chain->instructions.push_back(
+          {old.function, {renumber(old.operands[0]), renumber(old.operands[1]), renumber(old.operands[2])}});
     }
     numbers[x] = inputs.size() + chain->instructions.size() - 1;
   }
-  chain->instructions.push_back({function, numbers.at(node.inputs.front()), numbers.at(node.inputs.back())});
+  const auto operand = [&](size_t i) { return numbers.at(node.inputs[std::min(i, node.inputs.size() - 1)]); };
+  chain->instructions.push_back({function, {operand(0), operand(1), operand(2)}});
   return add_fused(b, std::move(chain), std::move(inputs), node.output());
 }
 

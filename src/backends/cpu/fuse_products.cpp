@@ -13,7 +13,8 @@ bool keeps_last_axis(const Permutation& order) { return order.back() == std::ssi
 // Replaces `operand` with what it is a transpose of, and returns the permutation.
 Permutation absorb_transpose(Value*& operand, bool needs_dense_rows) {
   const auto* op = operand->made_by<Transpose>();
-  if (op == nullptr || (needs_dense_rows && !keeps_last_axis(op->permutation))) return identity_permutation(operand->rank());
+  if (op == nullptr || (needs_dense_rows && !keeps_last_axis(op->permutation)))
+    return identity_permutation(operand->rank());
   operand = operand->producer->inputs[0];
   return op->permutation;
 }
@@ -69,7 +70,8 @@ Value* fuse_residual(Builder& b, const Value* x, Value* residual) {
 Value* fuse_result_transpose(Builder& b, const Node& node, const Permutation& order) {
   const Value* x = node.inputs[0];
   const auto* matmul = x->made_by<FusedMatMul>();
-  if (matmul == nullptr || !x->has_one_use() || matmul->epilogue.has_residual || !keeps_last_axis(order)) return nullptr;
+  if (matmul == nullptr || !x->has_one_use() || matmul->epilogue.has_residual || !keeps_last_axis(order))
+    return nullptr;
   if (matmul->right.size() == 2) return nullptr;
   auto op = std::make_shared<FusedMatMul>(*matmul);
   op->result = permuted(op->result, order);

@@ -1,4 +1,5 @@
-// The operators that the CPU backend's rewrites bring in. They are float32, and have kernels but no plain evaluation.
+// The operators that the CPU backend's rewrites bring in. They compute in float32, and have kernels but no plain
+// evaluation.
 #pragma once
 
 #include <optional>
@@ -46,16 +47,16 @@ struct FusedMatMul final : Op {
   Epilogue epilogue;
 };
 
-/// Elementwise operators in one pass over memory.
+/// Elementwise operators in one pass over memory. Inputs become float32 on the way in, and the result takes the
+/// output's type on the way out.
 struct Chain final : Op {
   static constexpr size_t kMaxInputs = LoopNest::kMaxOperands;
   static constexpr size_t kMaxInstructions = 12;
 
   /// Operands are numbered: first the inputs, then the result of each instruction. The last result is the output.
   struct Instruction {
-    std::variant<UnaryFunction, BinaryKind> function;
-    size_t x;
-    size_t y;
+    std::variant<UnaryFunction, BinaryKind, TernaryKind> function;
+    std::array<size_t, 3> operands;  ///< Those that the function does not take repeat the last that it does.
   };
 
   std::string_view name() const override { return "Chain"; }

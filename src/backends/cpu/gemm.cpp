@@ -9,7 +9,10 @@
 namespace redpoll::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) { const char* v = std::getenv(name); return v ? std::atol(v) : value; }
+int64_t knob(const char* name, int64_t value) {
+  const char* v = std::getenv(name);
+  return v ? std::atol(v) : value;
+}
 
 // The most rows in a block, whose offsets are on the stack.
 constexpr int64_t kMaxBlockRows = 384;
@@ -68,8 +71,10 @@ void Gemm::split_depth() {
 void Gemm::split_work() {
   const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
   streams_weights_ = packed_floats(kernels_, depth_, geometry_.columns) > budget / 2;
-  const int64_t block_depth = std::clamp<int64_t>(depth_blocks_[0].segments * depth_blocks_[0].depth, 1, kMaxBlockDepth);
-  const int64_t block_rows = streams_weights_ ? std::clamp(budget / block_depth, kShortBlockRows, kMaxBlockRows) : kShortBlockRows;
+  const int64_t block_depth =
+      std::clamp<int64_t>(depth_blocks_[0].segments * depth_blocks_[0].depth, 1, kMaxBlockDepth);
+  const int64_t block_rows =
+      streams_weights_ ? std::clamp(budget / block_depth, kShortBlockRows, kMaxBlockRows) : kShortBlockRows;
   const int64_t tiles = div_up(rows_, kernels_.tile_rows);
   row_blocks_ = div_up(tiles, block_rows / kernels_.tile_rows);
   if (thread_count_ == 1) return;
@@ -128,7 +133,8 @@ void Gemm::run_task(const Operands& operands, int64_t task) const {
 
   const float* packed = operands.packed + group * packed_floats(kernels_, depth_, g.columns);
   const auto panel_at = [&](int64_t column, int64_t depth) {
-    return packed + column * depth_ + depth * std::min(kernels_.panel_width, round_up(g.columns - column, kernels_.lanes));
+    return packed + column * depth_ +
+           depth * std::min(kernels_.panel_width, round_up(g.columns - column, kernels_.lanes));
   };
   int64_t done = 0;
   for (const DepthBlock& block : depth_blocks_) {

@@ -16,8 +16,8 @@ class Gemm {
  public:
   /// Offsets and strides are in floats.
   struct Geometry {
-    Extents row_shape;    ///< The rows of the left operand, as a loop nest.
-    Extents row_strides;  ///< Where each starts.
+    Extents row_shape;                 ///< The rows of the left operand, as a loop nest.
+    Extents row_strides;               ///< Where each starts.
     std::vector<int64_t> segments{0};  ///< Where each segment starts within a row. See PanelProduct.
     int64_t segment_depth = 0;
     int64_t columns = 0;  ///< Of one group.

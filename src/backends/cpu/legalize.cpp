@@ -7,6 +7,7 @@
 #include "ops/normalize.hpp"
 #include "ops/pool.hpp"
 #include "ops/reduce.hpp"
+#include "ops/reshape.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
@@ -20,7 +21,8 @@ Value* widen_halves(Builder& b, const Node& node) {
   if (!is_costly || !is_float(out->dtype()) || size_of(out->dtype()) != 2) return nullptr;
   Values operands;
   for (Value* input : node.inputs) operands.push_back(at_least_float32(b, input));
-  return cast(b, b.add(std::static_pointer_cast<const Operator>(node.op), operands, DType::kFloat32, out->shape()), out->dtype());
+  return cast(b, b.add(std::static_pointer_cast<const Operator>(node.op), operands, DType::kFloat32, out->shape()),
+              out->dtype());
 }
 
 // The kernel reduces one run of neighbouring axes.
@@ -36,6 +38,19 @@ Value* reduce_by_runs(Builder& b, const Reduce& op, Value* x) {
   return reduce(b, op.kind, x, run);
 }
 
+// Several filters for each channel are a depthwise convolution of the channels repeated.
+Value* repeat_channels(Builder& b, const Conv& op, const Values& operands) {
+  constexpr int64_t kMaxRepeats = 8;  // From here on, the filters of a group fill enough of a vector.
+  Value* x = operands[0];
+  const int64_t filters = operands[1]->dim(0).constant();
+  const int64_t repeats = filters / op.groups;
+  if (op.groups == 1 || operands[1]->dim(-1) != 1 || repeats <= 1 || repeats > kMaxRepeats) return nullptr;
+  Shape shape = x->shape();
+  shape.back() = filters;
+  x = reshape(b, broadcast_to(b, unsqueeze(b, x, {-1}), {repeats}), shape);
+  return conv(b, x, operands[1], operands.size() > 2 ? operands[2] : nullptr, op.window, filters);
+}
+
 // The kernel needs dense rows.
 Value* softmax_on_rows(Builder& b, const Softmax& op, Value* x) {
   if (product(std::span(x->shape()).subspan(op.axis + 1)) == 1) return nullptr;
@@ -49,6 +64,7 @@ void legalize(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (!is_float32(node.output())) return nullptr;
     if (const auto* op = node.as<Reduce>()) return reduce_by_runs(b, *op, node.inputs[0]);
+    if (const auto* op = node.as<Conv>()) return repeat_channels(b, *op, node.inputs);
     if (const auto* op = node.as<Softmax>()) return softmax_on_rows(b, *op, node.inputs[0]);
     return nullptr;
   });

@@ -37,8 +37,8 @@ class MatMulKernel final : public Kernel {
     const View view(constant_extents(right->shape()), op_->right, 2);
     weights_.emplace(
         right, kMatrixForm, packed_floats(context_.kernels, view.shape[0], view.shape[1]),
-        [this, view](const float* source, float* packed) { context_.kernels.pack(view.matrix(source), packed); }, context_,
-        shared);
+        [this, view](const float* source, float* packed) { context_.kernels.pack(view.matrix(source), packed); },
+        context_, shared);
   }
 
   bool reads(size_t input) const override { return input != 1 || !weights_; }
@@ -66,20 +66,21 @@ class MatMulKernel final : public Kernel {
 
     const auto execute = [=, this, &call, gemm = std::move(gemm)](std::byte* scratch) {
       const Epilogue& epilogue = op_->epilogue;
-      outer.for_ranges(batch.product(), static_cast<int64_t>(gemm.cycles()), [&](int64_t first, int64_t last, int thread) {
-        float* buffer = as_floats(scratch) + thread * floats;
-        const float* packed_from = nullptr;
-        Extents index = unravel(first, batch);
-        for (int64_t i = first; i < last; ++i, advance(index, batch)) {
-          const float* source = weights_ ? nullptr : call.input(1).as<float>() + dot(index, right.strides);
-          if (std::exchange(packed_from, source) != source) context_.kernels.pack(right.matrix(source), buffer);
-          const int64_t offset = dot(index, result.strides);
-          gemm.run({call.input(0).as<float>() + dot(index, left.strides), weights_ ? weights_->get(call.input(1), buffer) : buffer,
-                    call.output().as<float>() + offset, epilogue.bias(call),
-                    epilogue.has_residual ? epilogue.residual(call) + offset : nullptr, epilogue.bounds(),
-                    epilogue.second_pass()});
-        }
-      });
+      outer.for_ranges(
+          batch.product(), static_cast<int64_t>(gemm.cycles()), [&](int64_t first, int64_t last, int thread) {
+            float* buffer = as_floats(scratch) + thread * floats;
+            const float* packed_from = nullptr;
+            Extents index = unravel(first, batch);
+            for (int64_t i = first; i < last; ++i, advance(index, batch)) {
+              const float* source = weights_ ? nullptr : call.input(1).as<float>() + dot(index, right.strides);
+              if (std::exchange(packed_from, source) != source) context_.kernels.pack(right.matrix(source), buffer);
+              const int64_t offset = dot(index, result.strides);
+              gemm.run({call.input(0).as<float>() + dot(index, left.strides),
+                        weights_ ? weights_->get(call.input(1), buffer) : buffer, call.output().as<float>() + offset,
+                        epilogue.bias(call), epilogue.has_residual ? epilogue.residual(call) + offset : nullptr,
+                        epilogue.bounds(), epilogue.second_pass()});
+            }
+          });
     };
     return {execute, checked_mul(floats, outer.count() * kFloatBytes)};
   }

@@ -32,7 +32,8 @@ const float* PaddedImage::get(const float* image, float* scratch, const Threads&
         source = source * plain_[axis] + at;
       }
       float* const start = scratch + line * length;
-      float* const rest = inside ? std::copy_n(image + source * content, content, std::fill_n(start, lead, 0.0F)) : start;
+      float* const rest =
+          inside ? std::copy_n(image + source * content, content, std::fill_n(start, lead, 0.0F)) : start;
       std::fill(rest, start + length, 0.0F);
     }
   });

@@ -9,7 +9,8 @@ namespace {
 // Divides each pixel's sums by the number of its taps, a run of pixels with the same number at a time.
 void average(const Kernels& kernels, const Sliding& sliding, const Sliding::Piece& piece, bool counts_padding) {
   const auto taps = [&](const Sliding::Axis& axis, int64_t position) {
-    return axis.taps_within(position, counts_padding ? -axis.pad : 0, axis.input + (counts_padding ? axis.pad_end : 0)).second;
+    return axis.taps_within(position, counts_padding ? -axis.pad : 0, axis.input + (counts_padding ? axis.pad_end : 0))
+        .second;
   };
   const WindowRow& row = piece.row;
   for (int64_t first = row.first, last = first; first < row.last; first = last) {

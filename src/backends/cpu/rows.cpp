@@ -26,7 +26,9 @@ Task prepare_norm(const Norm& op, const Context& context, const Call& call) {
   const int64_t rows = call.output().shape.product(0, op.axis);
   const int64_t length = call.output().count() / rows;
   return {[&op, &context, &call, rows, length](std::byte*) {
-    const auto optional = [&](size_t index) { return index < call.inputs.size() ? call.input(index).as<float>() : nullptr; };
+    const auto optional = [&](size_t index) {
+      return index < call.inputs.size() ? call.input(index).as<float>() : nullptr;
+    };
     const NormRow row{length, op.epsilon, op.centered, optional(1), optional(2)};
     context.threads.for_ranges(rows, length + kCyclesPerRow, [&](int64_t first, int64_t last, int) {
       context.kernels.norm(row, call.input(0).as<float>() + first * length, call.output().as<float>() + first * length,
@@ -58,8 +60,8 @@ Task prepare_reduce(const Reduce& op, const Context& context, const Call& call) 
     context.threads.for_ranges(outer * pieces, length * kColumnsPerTask / 4, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t column = task % pieces * kColumnsPerTask;
-        context.kernels.reduce_columns(op.kind, call.input(0).as<float>() + task / pieces * length * inner + column, length,
-                                       inner, call.output().as<float>() + task / pieces * inner + column,
+        context.kernels.reduce_columns(op.kind, call.input(0).as<float>() + task / pieces * length * inner + column,
+                                       length, inner, call.output().as<float>() + task / pieces * inner + column,
                                        std::min(kColumnsPerTask, inner - column));
       }
     });

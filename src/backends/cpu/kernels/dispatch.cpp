@@ -31,6 +31,14 @@ bool has_kernel(UnaryKind kind) {
   return !trigonometric && kind != UnaryKind::kNot && kind != UnaryKind::kSign;
 }
 
-bool has_kernel(BinaryKind kind) { return kind <= BinaryKind::kMax || kind == BinaryKind::kPRelu; }
+bool has_kernel(BinaryKind kind) {
+  return kind <= BinaryKind::kMax || kind == BinaryKind::kPRelu || kind >= BinaryKind::kEqual;
+}
+
+bool has_kernel(DType dtype) {
+  using enum DType;
+  return dtype == kFloat32 || dtype == kFloat16 || dtype == kBool || dtype == kInt8 || dtype == kUInt8 ||
+         dtype == kInt16 || dtype == kUInt16;
+}
 
 }  // namespace redpoll::cpu

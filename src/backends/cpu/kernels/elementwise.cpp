@@ -18,9 +18,8 @@ HWY_NOINLINE HWY_FLATTEN void map(Operand x, Operand y, float* z, int64_t count,
   } else if (x.is_scalar) {
     map(y.data, z, count, [=, left = *x.data](Vec v) HWY_ATTR { return function(splat(left), v); });
   } else {
-    for_each_vector(count, [=](int64_t i, auto n) HWY_ATTR {
-      store(function(load(x.data + i, n), load(y.data + i, n)), z + i, n);
-    });
+    for_each_vector(count, [=](int64_t i, auto n)
+                               HWY_ATTR { store(function(load(x.data + i, n), load(y.data + i, n)), z + i, n); });
   }
 }
 
@@ -74,6 +73,10 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
     case UnaryKind::kHardSigmoid: return run(ramp);
     case UnaryKind::kHardSwish:   return run([=](Vec v) HWY_ATTR { return v * ramp(v); });
     case UnaryKind::kLeakyRelu:   return run([=](Vec v) HWY_ATTR { return unless_negative(v, v * splat(alpha)); });
+    case UnaryKind::kSoftsign:    return run([](Vec v) HWY_ATTR { return v / (splat(1) + hn::Abs(v)); });
+    case UnaryKind::kAffine:      return run([=](Vec v) HWY_ATTR { return hn::MulAdd(v, splat(alpha), splat(beta)); });
+    case UnaryKind::kScaledTanh:  return run([=](Vec v) HWY_ATTR { return splat(alpha) * tanh(v * splat(beta)); });
+    case UnaryKind::kThreshold:   return run([=](Vec v) HWY_ATTR { return hn::IfThenElseZero(hn::Gt(v, splat(alpha)), v); });
     case UnaryKind::kElu:
       return run([=](Vec v) HWY_ATTR { return unless_negative(v, expm1_of_nonpositive(v) * splat(alpha)); });
     default: return;
@@ -92,11 +95,32 @@ void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count) {
     case BinaryKind::kMin:   return run([](Vec a, Vec b) HWY_ATTR { return minimum(a, b); });
     case BinaryKind::kMax:   return run([](Vec a, Vec b) HWY_ATTR { return maximum(a, b); });
     case BinaryKind::kPRelu: return run([](Vec a, Vec b) HWY_ATTR { return unless_negative(a, a * b); });
+    case BinaryKind::kEqual: return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Eq(a, b), splat(1)); });
+    case BinaryKind::kLess:  return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Lt(a, b), splat(1)); });
+    case BinaryKind::kLessEqual:
+      return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Le(a, b), splat(1)); });
     case BinaryKind::kPow:
       return run([](Vec a, Vec b) HWY_ATTR { return each_lane(a, b, [](float p, float q) { return std::pow(p, q); }); });
     default: return;
   }
   // clang-format on
+}
+
+void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count) {
+  const auto run = [=](auto f) HWY_ATTR {
+    if (!x.is_scalar && y.is_scalar && z.is_scalar) {
+      return map(x.data, result, count,
+                 [=, b = *y.data, c = *z.data](Vec a) HWY_ATTR { return f(a, splat(b), splat(c)); });
+    }
+    for_each_vector(count, [=](int64_t i, auto n) HWY_ATTR {
+      const auto read = [=](Operand from)
+                            HWY_ATTR { return from.is_scalar ? splat(*from.data) : load(from.data + i, n); };
+      store(f(read(x), read(y), read(z)), result + i, n);
+    });
+  };
+  if (kind == TernaryKind::kScaleDifference) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return (a - b) * c; });
+  if (kind == TernaryKind::kQuantize) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return round_to_even(a / b) + c; });
+  run([](Vec a, Vec b, Vec c) HWY_ATTR { return hn::IfThenElse(hn::Eq(a, splat(0)), c, b); });
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

@@ -2,6 +2,9 @@
 // They work on float32, allocate nothing, and touch no byte outside the arrays that they are given.
 #pragma once
 
+#include <redpoll/tensor.hpp>
+
+#include <array>
 #include <cmath>
 
 #include "base/machine.hpp"
@@ -69,6 +72,22 @@ struct Operand {
   bool is_scalar;
 };
 
+enum class TernaryKind {
+  kSelect,           ///< x != 0 ? y : z
+  kScaleDifference,  ///< (x - y) * z
+  kQuantize,         ///< x / y to the nearest even integer, plus z
+};
+
+/// The elements that one position along a resized axis is made of.
+struct ResizeTaps {
+  static constexpr int kMax = 5;
+
+  int64_t count;
+  std::array<int64_t, kMax> offsets;
+  std::array<float, kMax> weights;
+  float base;  ///< What the sum starts from.
+};
+
 struct NormRow {
   int64_t length;
   float epsilon;
@@ -96,6 +115,15 @@ struct Kernels {
   /// Elementwise functions, of the kinds that `has_kernel` accepts. The output may be an input.
   void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);
   void (*binary)(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
+  void (*ternary)(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
+
+  /// For the types that `has_kernel` accepts, and from int32 and int64. Floats that become integers must be whole, and
+  /// saturate; NaN is the lowest.
+  void (*to_floats)(DType dtype, const void* x, float* y, int64_t count);
+  void (*from_floats)(DType dtype, const float* x, void* y, int64_t count);
+
+  /// Writes `inner` adjacent floats for each of `positions` entries of `taps`.
+  void (*resize)(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
 
   /// y[i] combines x[j * stride + i] over all j below `length`, for each i below `count`.
   void (*reduce_columns)(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
@@ -112,6 +140,7 @@ struct Kernels {
 const Kernels& kernels_for(Isa isa);
 
 bool has_kernel(UnaryKind kind);
-bool has_kernel(BinaryKind kind);
+bool has_kernel(BinaryKind kind);  ///< Comparisons give 0 and 1.
+bool has_kernel(DType dtype);      ///< The types whose every value is a float32 too.
 
 }  // namespace redpoll::cpu

@@ -21,7 +21,9 @@ HWY_INLINE Vec polynomial(Vec x, float highest, Rest... rest) {
 inline constexpr float kExponentRounder = 0x1.8p23F + 127;
 
 /// 2^n, from n + kExponentRounder. It is 0 for n = -127, and infinity for n = 128.
-HWY_INLINE Vec power_of_two(Vec rounded) { return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded))); }
+HWY_INLINE Vec power_of_two(Vec rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
+}
 
 /// e^x as (1 + fraction) * 2^n.
 struct ExpParts {
@@ -60,9 +62,7 @@ HWY_INLINE Vec exp(Vec x) {
 }
 
 /// ln((1 + z) / (1 - z)), for |z| < 0.172.
-HWY_INLINE Vec log_of_ratio(Vec z) {
-  return (z + z) * polynomial(z * z, 0.14937298F, 0.199887216F, 0.33333388F, 1.0F);
-}
+HWY_INLINE Vec log_of_ratio(Vec z) { return (z + z) * polynomial(z * z, 0.14937298F, 0.199887216F, 0.33333388F, 1.0F); }
 
 HWY_INLINE Vec log(Vec x) {
   // x = m * 2^n, with m between sqrt(1/2) and sqrt(2).
@@ -72,7 +72,8 @@ HWY_INLINE Vec log(Vec x) {
   const Vec finite = hn::MulAdd(hn::ConvertTo(kFloats, n), splat(std::numbers::ln2_v<float>),
                                 log_of_ratio((m - splat(1)) / (m + splat(1))));
   const Vec positive = hn::IfThenElse(hn::Eq(x, splat(INFINITY)), x, finite);
-  return hn::IfThenElse(hn::Gt(x, splat(0)), positive, hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN)));
+  return hn::IfThenElse(hn::Gt(x, splat(0)), positive,
+                        hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN)));
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {
@@ -98,7 +99,8 @@ HWY_INLINE Vec normal_tail(Vec t) {
                              splat(-127));
   const Vec rounded = power + splat(kExponentRounder);
   const Vec f = power - (rounded - splat(kExponentRounder));
-  return power_of_two(rounded) * polynomial(f, 0.00132651709F, 0.00967152603F, 0.0555073284F, 0.240222424F, 0.693147004F, 1.0F);
+  return power_of_two(rounded) *
+         polynomial(f, 0.00132651709F, 0.00967152603F, 0.0555073284F, 0.240222424F, 0.693147004F, 1.0F);
 }
 
 HWY_INLINE Vec gelu(Vec x) {

@@ -20,7 +20,9 @@ struct Tile {
   static constexpr int kSets = kRows * kVectors <= 2 ? 4 : (kRows * kVectors <= 4 ? 2 : 1);
 
   // `lanes_in_last` is how many columns the last vector holds.
-  static HWY_INLINE int64_t lanes(int vector, int64_t lanes_in_last) { return vector == kVectors - 1 ? lanes_in_last : kLanes; }
+  static HWY_INLINE int64_t lanes(int vector, int64_t lanes_in_last) {
+    return vector == kVectors - 1 ? lanes_in_last : kLanes;
+  }
 
   HWY_INLINE void start(const PanelProduct& p, const float* c, int64_t last) {
     REDPOLL_UNROLL
@@ -66,7 +68,8 @@ struct Tile {
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r) {
       REDPOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v) store(clamp(sums[r][v], low, high), c + r * stride + v * kLanes, lanes(v, last));
+      for (int v = 0; v < kVectors; ++v)
+        store(clamp(sums[r][v], low, high), c + r * stride + v * kLanes, lanes(v, last));
     }
   }
 
@@ -106,7 +109,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, int64_t first_row, int64
 }
 
 template <int kVectors, bool kWhole, int kRows = kTileRows>
-HWY_INLINE void multiply_rows(const PanelProduct& p, int64_t first_row, int64_t rows, int64_t tiles, Prefetcher& ahead) {
+HWY_INLINE void multiply_rows(const PanelProduct& p, int64_t first_row, int64_t rows, int64_t tiles,
+                              Prefetcher& ahead) {
   if (rows == kRows) return multiply_tiles<kRows, kVectors, kWhole>(p, first_row, tiles, ahead);
   if constexpr (kRows > 1) multiply_rows<kVectors, kWhole, kRows - 1>(p, first_row, rows, tiles, ahead);
 }
@@ -154,7 +158,8 @@ void pack(const Matrix& matrix, float* packed) {
       continue;
     }
     for (int64_t k = 0; k < matrix.depth; ++k) {
-      for (int64_t i = 0; i < columns; ++i) panel[k * width + i] = source[k * matrix.depth_stride + i * matrix.column_stride];
+      for (int64_t i = 0; i < columns; ++i)
+        panel[k * width + i] = source[k * matrix.depth_stride + i * matrix.column_stride];
     }
   }
 }

@@ -71,7 +71,8 @@ void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int6
   with_step(kind, [&](auto step, float identity) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row, x += length) {
       std::array<float, kLanes> lanes;
-      store(combine_row(step, identity, length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }), lanes.data());
+      store(combine_row(step, identity, length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }),
+            lanes.data());
       Vec total = splat(lanes[0]);
       for (int64_t i = 1; i < std::min(length, kLanes); ++i) total = step(total, splat(lanes[i]));
       y[row] = hn::GetLane(total) / divisor;
@@ -82,8 +83,9 @@ void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int6
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     // A NaN may get lost here, but it spoils the sum all the same.
-    const Vec highest = hn::MaxOfLanes(kFloats, combine_row([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY,
-                                                            length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }));
+    const Vec highest =
+        hn::MaxOfLanes(kFloats, combine_row([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, length,
+                                            [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }));
     const float sum = sum_row(length, [=, &highest](int64_t i, int64_t n) HWY_ATTR {
       const Vec shifted = load(x + i, n) - highest;
       const Vec weight = exp_of_nonpositive(shifted);
@@ -92,7 +94,8 @@ void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t
     });
     const Vec scale = splat(logarithmic ? 1 : 1 / sum);
     const Vec shift = splat(logarithmic ? -std::log(sum) : 0);
-    for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
+    for_each_vector(length,
+                    [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
   }
 }
 
@@ -109,7 +112,8 @@ void norm(const NormRow& row, const float* x, float* y, int64_t rows) {
     const float coarse = row.centered ? mean_about(0) : 0;
     const float fine = row.centered ? mean_about(coarse) : 0;
     const auto deviation = [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(coarse) - splat(fine); };
-    const float variance = sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return deviation(i, n) * deviation(i, n); }) / size;
+    const float variance =
+        sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return deviation(i, n) * deviation(i, n); }) / size;
     const float factor = 1 / std::sqrt(variance + row.epsilon);
     for_each_vector(length, [=](int64_t i, auto n) HWY_ATTR {
       Vec v = deviation(i, n) * splat(factor);

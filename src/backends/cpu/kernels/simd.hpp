@@ -32,6 +32,10 @@ inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
 using Vec = hn::Vec<hn::ScalableTag<float>>;
 
+/// As many lanes as a Vec has, of another type.
+template <class T>
+using Narrow = hn::Rebind<T, hn::ScalableTag<float>>;
+
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 /// A tile's accumulators, a row of the panel and one broadcast value fill the registers: 16 on AVX2 and on plain
@@ -115,6 +119,10 @@ void depthwise(const WindowRow& row, const float* weights, const float* bias, Bo
 void pool(const WindowRow& row, ReduceKind kind);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
+void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
+void to_floats(DType dtype, const void* x, float* y, int64_t count);
+void from_floats(DType dtype, const float* x, void* y, int64_t count);
+void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
 void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
 void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);

@@ -35,8 +35,8 @@ void transpose(const float* source, int64_t source_stride, float* target, int64_
   int64_t row = 0;
   if (columns == 3 && target_stride == 3) {  // Planar colour to interleaved, at the start of most vision models.
     for (; row + kLanes <= rows; row += kLanes) {
-      hn::StoreInterleaved3(load(source + row), load(source + source_stride + row), load(source + 2 * source_stride + row),
-                            kFloats, target + 3 * row);
+      hn::StoreInterleaved3(load(source + row), load(source + source_stride + row),
+                            load(source + 2 * source_stride + row), kFloats, target + 3 * row);
     }
   } else if (rows >= kBlock && columns >= kBlock) {
     // The last block of each axis overlaps the one before it.

@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling: windows in which each channel stands alone.
+// Depthwise convolution, pooling and resizing: windows in which each channel stands alone.
 #include "backends/cpu/kernels/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,7 +35,8 @@ HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& t
     }
   }
   REDPOLL_UNROLL
-  for (int v = 0; v < kVectors; ++v) store(rule.end(totals[v]), row.output + x * row.channels + channel + v * kLanes, n);
+  for (int v = 0; v < kVectors; ++v)
+    store(rule.end(totals[v]), row.output + x * row.channels + channel + v * kLanes, n);
 }
 
 template <class Rule>
@@ -120,7 +121,9 @@ void convolve_row(const WindowRow& row, const Weighted& rule) {
 
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds) {
   const Weighted rule{weights, round_up(row.channels, kLanes), bias, bounds};
-  const auto is = [&](int64_t taps, int64_t stride) { return row.taps == taps && row.stride == stride && row.dilation == 1; };
+  const auto is = [&](int64_t taps, int64_t stride) {
+    return row.taps == taps && row.stride == stride && row.dilation == 1;
+  };
   if (is(3, 1)) return convolve_row<3, 1>(row, rule);
   if (is(3, 2)) return convolve_row<3, 2>(row, rule);
   if (is(5, 1)) return convolve_row<5, 1>(row, rule);
@@ -132,6 +135,23 @@ void depthwise(const WindowRow& row, const float* weights, const float* bias, Bo
 void pool(const WindowRow& row, ReduceKind kind) {
   if (kind == ReduceKind::kMax) return slide(row, row.first, row.last, Pooled<true>());
   slide(row, row.first, row.last, Pooled<false>());
+}
+
+void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y) {
+  for (const ResizeTaps* tap = taps; tap < taps + positions; ++tap, y += inner) {
+    if (inner == 1) {
+      float sum = tap->base;
+      for (int64_t k = 0; k < tap->count; ++k) sum += tap->weights[k] * x[tap->offsets[k]];
+      *y = sum;
+      continue;
+    }
+    for_each_vector(inner, [&](int64_t i, auto n) HWY_ATTR {
+      Vec sum = splat(tap->base);
+      for (int64_t k = 0; k < tap->count; ++k)
+        sum = hn::MulAdd(splat(tap->weights[k]), load(x + tap->offsets[k] + i, n), sum);
+      store(sum, y + i, n);
+    });
+  }
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

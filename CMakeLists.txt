@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.22)
+project(Redpoll VERSION 0.1.0 LANGUAGES C CXX)
+
+option(REDPOLL_CLI "Build the redpoll command" ${PROJECT_IS_TOP_LEVEL})
+option(REDPOLL_PYTHON "Build the Python extension" OFF)
+option(REDPOLL_TESTS "Build the tests, examples and benchmarks" OFF)
+option(REDPOLL_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  find_program(CCACHE ccache)
+  if(CCACHE)
+    # The settings let ccache work with precompiled headers, and share its results among checkouts.
+    set(CMAKE_CXX_COMPILER_LAUNCHER
+        env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  endif()
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+                    $<$<BOOL:${REDPOLL_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # These fire inside the standard library and the intrinsics headers of g++ 12.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds -Wno-psabi)
+endif()
+add_link_options(-Wl,--gc-sections)
+
+include(cmake/Dependencies.cmake)
+add_subdirectory(src)
+
+if(REDPOLL_CLI)
+  add_subdirectory(cli)
+endif()
+if(REDPOLL_PYTHON)
+  add_subdirectory(python)
+endif()
+if(REDPOLL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(bench)
+  endif()
+endif()

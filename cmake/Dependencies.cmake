@@ -1,0 +1,40 @@
+# Every library that the engine uses is used header-only, so nothing is needed at run time and cross-compiling needs
+# no second set of packages.
+include(FetchContent)
+if(POLICY CMP0135)
+  cmake_policy(SET CMP0135 NEW)
+endif()
+
+# Defines the target deps::<name> for the headers in `folder`: the system's, or else those of a pinned archive.
+function(redpoll_headers name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER;HEADER;URL;SHA256;SUBDIR" "")
+  find_path(REDPOLL_${name}_INCLUDE ${arg_FOLDER}/${arg_HEADER} NO_CMAKE_FIND_ROOT_PATH)
+  set(root ${REDPOLL_${name}_INCLUDE})
+  if(NOT root)
+    FetchContent_Declare(${name} URL ${arg_URL} URL_HASH SHA256=${arg_SHA256} SOURCE_SUBDIR headers-only)
+    FetchContent_MakeAvailable(${name})
+    set(root ${${name}_SOURCE_DIR}/${arg_SUBDIR})
+  endif()
+  # A link to the one folder, because a cross compiler must not see the rest of the host's headers.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/deps/${name})
+  file(CREATE_LINK ${root}/${arg_FOLDER} ${PROJECT_BINARY_DIR}/deps/${name}/${arg_FOLDER} SYMBOLIC)
+  add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(deps::${name} INTERFACE ${PROJECT_BINARY_DIR}/deps/${name})
+endfunction()
+
+find_package(Threads REQUIRED)
+
+redpoll_headers(highway FOLDER hwy HEADER aligned_allocator.h SUBDIR .
+  URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+  SHA256 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
+redpoll_headers(fmt FOLDER fmt HEADER core.h SUBDIR include
+  URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz
+  SHA256 5dea48d1fcddc3ec571ce2058e13910a0d4a6bab4cc09a809d8b1dd1c88ae6f2)
+redpoll_headers(protozero FOLDER protozero HEADER pbf_reader.hpp SUBDIR include
+  URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz
+  SHA256 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
+if(REDPOLL_CLI)
+  redpoll_headers(cli11 FOLDER CLI HEADER CLI.hpp SUBDIR include
+    URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz
+    SHA256 aac0ab42108131ac5d3344a9db0fdf25c4db652296641955720a4fbe52334e22)
+endif()

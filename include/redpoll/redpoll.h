@@ -1,0 +1,111 @@
+/* Redpoll's C API. Every structure is opaque, so that programs keep working as the library grows.
+ *
+ * A function that can fail returns a status, and leaves its results null or untouched unless that is REDPOLL_OK.
+ * Each `_free` function accepts null. A model may be run from many threads at once. */
+#ifndef REDPOLL_REDPOLL_H
+#define REDPOLL_REDPOLL_H
+
+#include <redpoll/export.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum redpoll_status {
+  REDPOLL_OK = 0,
+  REDPOLL_MODEL_ERROR = 1,       /* The file is not a valid model. */
+  REDPOLL_UNSUPPORTED_ERROR = 2, /* The model needs something that Redpoll lacks. */
+  REDPOLL_INPUT_ERROR = 3,       /* These inputs or arguments cannot be used. */
+  REDPOLL_LIMIT_ERROR = 4,       /* A memory or other limit was reached. */
+  REDPOLL_FILE_ERROR = 5,        /* The file cannot be read. */
+  REDPOLL_INTERNAL_ERROR = 6     /* A fault in Redpoll. */
+} redpoll_status;
+
+/* Types narrower than a byte take a whole byte each, in its low bits. */
+typedef enum redpoll_dtype {
+  REDPOLL_UNKNOWN_DTYPE = -1,
+  REDPOLL_FLOAT32,
+  REDPOLL_FLOAT64,
+  REDPOLL_FLOAT16,
+  REDPOLL_BFLOAT16,
+  REDPOLL_INT8,
+  REDPOLL_INT16,
+  REDPOLL_INT32,
+  REDPOLL_INT64,
+  REDPOLL_UINT8,
+  REDPOLL_UINT16,
+  REDPOLL_UINT32,
+  REDPOLL_UINT64,
+  REDPOLL_BOOL,
+  REDPOLL_INT4,
+  REDPOLL_UINT4,
+  REDPOLL_INT2,
+  REDPOLL_UINT2,
+  REDPOLL_FLOAT8_E4M3FN,
+  REDPOLL_FLOAT8_E4M3FNUZ,
+  REDPOLL_FLOAT8_E5M2,
+  REDPOLL_FLOAT8_E5M2FNUZ,
+  REDPOLL_FLOAT8_E8M0,
+  REDPOLL_FLOAT4_E2M1
+} redpoll_dtype;
+
+typedef struct redpoll_options redpoll_options;
+typedef struct redpoll_model redpoll_model;
+typedef struct redpoll_info redpoll_info;       /* An input or output. It lives as long as its model. */
+typedef struct redpoll_tensors redpoll_tensors; /* A list of named, dense, row-major tensors. */
+
+REDPOLL_API const char* redpoll_version(void);
+
+/* The cause of this thread's last failure. It is valid until the next one. */
+REDPOLL_API const char* redpoll_last_error(void);
+
+/* Options, as in the C++ API. Zero asks for the default. */
+REDPOLL_API redpoll_status redpoll_options_create(redpoll_options** options);
+REDPOLL_API redpoll_status redpoll_options_set_threads(redpoll_options* options, int threads);
+REDPOLL_API redpoll_status redpoll_options_set_memory_limit(redpoll_options* options, size_t bytes);
+REDPOLL_API redpoll_status redpoll_options_add_output(redpoll_options* options, const char* name);
+REDPOLL_API void redpoll_options_free(redpoll_options* options);
+
+/* `options` may be null. Neither the file nor the bytes are needed afterwards. */
+REDPOLL_API redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model);
+REDPOLL_API redpoll_status redpoll_model_load_bytes(const void* bytes, size_t size, const redpoll_options* options,
+                                                    redpoll_model** model);
+REDPOLL_API void redpoll_model_free(redpoll_model* model);
+
+/* Null beyond the last. */
+REDPOLL_API const redpoll_info* redpoll_model_input(const redpoll_model* model, size_t index);
+REDPOLL_API const redpoll_info* redpoll_model_output(const redpoll_model* model, size_t index);
+
+/* A rank or an extent that can vary is -1. */
+REDPOLL_API const char* redpoll_info_name(const redpoll_info* info);
+REDPOLL_API redpoll_dtype redpoll_info_dtype(const redpoll_info* info);
+REDPOLL_API int redpoll_info_rank(const redpoll_info* info);
+REDPOLL_API int64_t redpoll_info_extent(const redpoll_info* info, int axis);
+
+/* Gives every output, in the model's order, as a new list. Outputs that `buffers` names are written into those
+ * tensors; it may be null.
+ *
+ * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out. */
+REDPOLL_API redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
+                                             const redpoll_tensors* buffers, redpoll_tensors** results);
+
+REDPOLL_API redpoll_status redpoll_tensors_create(redpoll_tensors** tensors);
+
+/* `data` is used in place, and must outlast the list. */
+REDPOLL_API redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
+                                               const int64_t* shape, size_t rank, const void* data);
+REDPOLL_API size_t redpoll_tensors_count(const redpoll_tensors* tensors);
+
+/* Any of the results may be null. They live as long as the list. */
+REDPOLL_API redpoll_status redpoll_tensors_get(const redpoll_tensors* tensors, size_t index, const char** name,
+                                               redpoll_dtype* dtype, const int64_t** shape, size_t* rank,
+                                               const void** data);
+REDPOLL_API void redpoll_tensors_free(redpoll_tensors* tensors);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

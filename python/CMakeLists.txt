@@ -1,0 +1,11 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS native.cpp)
+target_link_libraries(_native PRIVATE redpoll_engine Python::NumPy)
+target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
+
+install(TARGETS _native LIBRARY DESTINATION redpoll COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY redpoll DESTINATION . COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)

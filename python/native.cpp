@@ -1,0 +1,187 @@
+// redpoll._native: sessions and numpy arrays. What needs no speed is in the Python package around it.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+#include "api/session.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+
+namespace redpoll {
+namespace {
+
+namespace nb = nanobind;
+
+// numpy's descriptor of a type. They are looked up on first use, so most programs never import ml_dtypes.
+PyArray_Descr* descriptor_of(DType dtype) {
+  static std::array<PyArray_Descr*, kDTypeCount> descriptors{};
+  PyArray_Descr*& descriptor = descriptors.at(static_cast<size_t>(dtype));
+  if (descriptor == nullptr) {
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    const std::string name(name_of(dtype));
+    const bool is_builtin = dtype <= DType::kBool && dtype != DType::kBFloat16;
+    nb::object type =
+        numpy.attr("dtype")(is_builtin ? nb::cast(name) : nb::getattr(nb::module_::import_("ml_dtypes"), name.c_str()));
+    descriptor = reinterpret_cast<PyArray_Descr*>(type.release().ptr());
+  }
+  return descriptor;
+}
+
+DType dtype_of_array(PyArrayObject* array, const TensorInfo& input) {
+  if (input.dtype && PyArray_EquivTypes(PyArray_DESCR(array), descriptor_of(*input.dtype)) != 0) return *input.dtype;
+  fail<InputError>("input '{}' must be {}, but is {}{}", input.name, describe_type(input),
+                   nb::str(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(array)))).c_str(),
+                   to_string(std::vector<int64_t>(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array))));
+}
+
+// Borrows the elements, of the object itself or of a dense copy. Either is kept alive in `held`.
+Tensor tensor_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held) {
+  // Python's own numbers and lists have no element type, so they take the input's if that keeps their values.
+  const bool is_untyped = PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()) ||
+                          PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr());
+  const nb::object source =
+      is_untyped
+          ? nb::module_::import_("redpoll._model")
+                .attr("typed_array")(
+                    object, input.name,
+                    nb::handle(reinterpret_cast<PyObject*>(descriptor_of(input.dtype.value_or(DType::kFloat32)))))
+          : nb::borrow(object);
+  PyObject* dense =
+      PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr);
+  if (dense == nullptr)
+    fail<InputError>("input '{}' is no array: {}", input.name, nb::str(nb::python_error().value()).c_str());
+  auto* array = reinterpret_cast<PyArrayObject*>(held.emplace_back(nb::steal(dense)).ptr());
+  return {dtype_of_array(array, input),
+          {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)},
+          PyArray_DATA(array)};
+}
+
+Data data_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held) {
+  if (object.is_none()) return {};
+  if (!input.is_sequence || !(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())))
+    return tensor_from(object, input, held);
+  std::vector<Tensor> items;
+  for (const nb::handle item : object) items.push_back(tensor_from(item, input, held));
+  return items;
+}
+
+// The array shares the tensor's elements, and keeps them alive.
+nb::object array_from(const Tensor& tensor) {
+  static_assert(sizeof(npy_intp) == sizeof(int64_t));
+  PyArray_Descr* descriptor = descriptor_of(tensor.dtype());
+  nb::capsule owner(new std::shared_ptr<void>(tensor.owner()),
+                    [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+  Py_INCREF(descriptor);
+  nb::object array = nb::steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(tensor.shape().size()),
+                                                    reinterpret_cast<const npy_intp*>(tensor.shape().data()), nullptr,
+                                                    const_cast<void*>(tensor.data()), NPY_ARRAY_CARRAY, nullptr));
+  if (!array || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
+nb::object object_from(const Data& data) {
+  if (data.is_none()) return nb::none();
+  if (data.is_tensor()) return array_from(data.tensor());
+  nb::list items;
+  for (const Tensor& item : data.sequence()) items.append(array_from(item));
+  return {items};
+}
+
+nb::dict run(const Session& session, nb::handle given) {
+  std::vector<nb::object> held;
+  std::vector<Data> feeds(session.inputs().size());
+  if (PyDict_Check(given.ptr())) {
+    for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
+      std::string_view name;
+      if (!nb::try_cast(key, name)) fail<InputError>("an input's name must be text, but is {}", nb::repr(key).c_str());
+      if (const int index = session.input_index(name); index >= 0)
+        feeds[index] = data_from(value, session.inputs()[index], held);
+    }
+  } else {
+    session.expect_one_input();
+    feeds[0] = data_from(given, session.inputs()[0], held);
+  }
+  std::vector<Data> results;
+  {
+    const nb::gil_scoped_release unlocked;
+    results = session.run(feeds);
+  }
+  nb::dict named;
+  for (size_t i = 0; i < results.size(); ++i) named[session.outputs()[i].name.c_str()] = object_from(results[i]);
+  return named;
+}
+
+// The fields of TensorInfo, in order.
+nb::list describe(const std::vector<TensorInfo>& infos) {
+  nb::list rows;
+  for (const TensorInfo& info : infos) {
+    nb::list shape;
+    for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>()))
+      std::visit([&](const auto& extent) { shape.append(extent); }, dimension);
+    const auto& q = info.quantization;
+    rows.append(nb::make_tuple(
+        info.name, info.dtype ? nb::borrow(reinterpret_cast<PyObject*>(descriptor_of(*info.dtype))) : nb::none(),
+        info.shape ? nb::object(nb::tuple(shape)) : nb::none(),
+        q ? nb::object(nb::make_tuple(q->scales, q->zero_points, q->axis, q->block_size)) : nb::none(),
+        info.is_sequence, info.is_optional));
+  }
+  return rows;
+}
+
+template <class Source>
+void open(Session* session, const Source& source, int threads, size_t memory_limit,
+          const std::vector<std::string>& outputs, bool plain) {
+  const nb::gil_scoped_release unlocked;
+  new (session) Session(source, {threads, memory_limit, outputs}, plain ? Session::Mode::kPlain : Session::Mode::kFast);
+}
+
+void translate(const std::exception_ptr& pointer, void* /*unused*/) {
+  const auto raise = [](const char* type, const std::exception& error) {
+    PyErr_SetString(nb::module_::import_("redpoll._errors").attr(type).ptr(), printable(error.what()).c_str());
+  };
+  try {
+    std::rethrow_exception(pointer);
+  } catch (const ModelError& error) {
+    raise("ModelError", error);
+  } catch (const UnsupportedError& error) {
+    raise("UnsupportedError", error);
+  } catch (const InputError& error) {
+    raise("InputError", error);
+  } catch (const LimitError& error) {
+    raise("LimitError", error);
+  } catch (const std::filesystem::filesystem_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
+  }
+}
+
+void define(nb::module_& module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  nb::set_leak_warnings(false);  // A model that lives until exit is no leak.
+  nb::register_exception_translator(translate);
+  module.attr("version") = version();
+  nb::class_<Session>(module, "Session")
+      .def("__init__",
+           [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
+              const std::vector<std::string>& outputs, bool plain) {
+             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain);
+           })
+      .def("__init__", open<std::filesystem::path>)
+      .def("inputs", [](const Session& session) { return describe(session.inputs()); })
+      .def("outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("steps", [](const Session& session) { return step_names(session.program()); })
+      .def("run", run, nb::arg("feeds").none());
+}
+
+}  // namespace
+}  // namespace redpoll
+
+NB_MODULE(_native, module) { redpoll::define(module); }

@@ -1,0 +1,119 @@
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpoll._errors import InputError
+from redpoll._native import Session
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """How stored integers map to real numbers: real = (stored - zero_point) * scale."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int
+    block_size: int
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A size that varies is a name; a type or a rank that only a run tells is None."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+    quantization: Quantization | None = None
+    is_sequence: bool = False
+    is_optional: bool = False
+
+
+class Model:
+    """A loaded model, which `load` makes. Any number of threads may run it at once."""
+
+    def __init__(self, session: Session, source: str | bytes, options: dict[str, Any]) -> None:
+        self._session = session
+        self._source = source
+        self._options = options
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return [_info(*row) for row in self._session.inputs()]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        return [_info(*row) for row in self._session.outputs()]
+
+    def run(self, feeds: Any) -> dict[str, Any]:
+        """Run on arrays by name, or on one array if there is one input. Returns every output, in the model's order."""
+        if type(feeds) is not dict and isinstance(feeds, Mapping):
+            feeds = dict(feeds)
+        return self._session.run(feeds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"source": self._source, **self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(load(**state)))
+
+    def __repr__(self) -> str:
+        return f"<redpoll.Model {[info.name for info in self.inputs]} -> {[info.name for info in self.outputs]}>"
+
+
+def load(
+    source: Source,
+    threads: int | None = None,
+    *,
+    memory_limit: int | None = None,
+    outputs: Iterable[str] | None = None,
+) -> Model:
+    """Open a model from a path or from bytes. Its format is told from its content.
+
+    `threads` is the most that one run uses, by default every available core. `memory_limit` is in bytes.
+    `outputs` names any tensors of the file, to return in place of its own outputs.
+    """
+    kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
+    names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
+    if names == []:
+        raise InputError("outputs names no tensor")
+    session = Session(kept, _count("threads", threads, 31), _count("memory_limit", memory_limit, 63), names or [], False)
+    return Model(session, kept, {"threads": threads, "memory_limit": memory_limit, "outputs": names})
+
+
+def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Python numbers as an array of the input's type. Floats may round, and nothing else may change."""
+    try:
+        natural = np.asarray(numbers)
+        if natural.dtype.kind not in "biuf":
+            return natural
+        typed = natural.astype(dtype)
+    except ValueError as error:
+        raise InputError(f"input '{name}' is no array: {error}") from None
+    if "float" not in dtype.name and not np.array_equal(natural, typed):
+        raise InputError(f"input '{name}' holds numbers that {dtype} cannot")
+    return typed
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    # Not normalised: dropping a ".." after a link would name another file.
+    return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _count(name: str, value: int | None, bits: int) -> int:
+    if value is not None and operator.index(value) < 1:
+        raise InputError(f"{name} must be at least 1, or None, but is {value}")
+    return min(int(value or 0), 2**bits - 1)
+
+
+def _info(name: str, dtype: Any, shape: Any, quantization: Any, *flags: bool) -> TensorInfo:
+    if quantization is not None:
+        scales, zero_points, axis, block_size = quantization
+        quantization = Quantization(tuple(scales), tuple(zero_points), axis, block_size)
+    return TensorInfo(name, dtype, shape, quantization, *flags)

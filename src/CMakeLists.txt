@@ -1,0 +1,47 @@
+# What code inside the project compiles against.
+add_library(redpoll_internal INTERFACE)
+target_include_directories(redpoll_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(redpoll_internal INTERFACE deps::fmt Threads::Threads)
+
+# The kernels, once for each instruction set. See backends/cpu/kernels/simd.hpp.
+file(GLOB kernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
+function(redpoll_kernels isa)
+  add_library(redpoll_kernels_${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${isa} ${ARGN})
+  target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno)
+  target_link_libraries(redpoll_kernels_${isa} PRIVATE redpoll_internal deps::highway)
+  set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:redpoll_kernels_${isa}> PARENT_SCOPE)
+endfunction()
+
+redpoll_kernels(portable HWY_COMPILE_ONLY_SCALAR)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  redpoll_kernels(avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2)
+  redpoll_kernels(avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  redpoll_kernels(neon HWY_COMPILE_ONLY_STATIC)
+endif()
+
+# The whole engine, with its internals in reach of the command, the Python extension and the tests.
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
+  base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/kernels/")
+add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/kernels/dispatch.cpp ${kernel_objects})
+target_link_libraries(redpoll_engine PUBLIC redpoll_internal PRIVATE deps::protozero)
+set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
+
+# libredpoll.so exports the public API alone.
+add_library(redpoll SHARED)
+add_library(Redpoll::redpoll ALIAS redpoll)
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp CONTENT "")
+target_sources(redpoll PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_include_directories(redpoll PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(redpoll PUBLIC cxx_std_20)
+target_link_libraries(redpoll PRIVATE -Wl,--whole-archive redpoll_engine -Wl,--no-whole-archive)
+target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# Parsing these headers is half of the time that a file takes to compile.
+target_precompile_headers(redpoll_engine PRIVATE
+  <algorithm> <array> <atomic> <bitset> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map> <memory>
+  <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)

@@ -1,0 +1,214 @@
+#include <redpoll/redpoll.h>
+#include <redpoll/redpoll.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
+struct redpoll_options : redpoll::Options {};
+struct redpoll_model : redpoll::Model {};
+struct redpoll_tensors {
+  std::deque<std::pair<std::string, redpoll::Tensor>> entries;  // Adding one moves none of the others.
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+using namespace redpoll;
+
+static_assert(REDPOLL_BOOL == static_cast<int>(DType::kBool) && REDPOLL_FLOAT4_E2M1 == kDTypeCount - 1);
+
+thread_local std::string last_error;
+
+template <class Action>
+redpoll_status guarded(const Action& action) {
+  const auto failed = [](redpoll_status status, const std::exception& error) {
+    last_error = error.what();
+    return status;
+  };
+  try {
+    action();
+    return REDPOLL_OK;
+  } catch (const ModelError& error) {
+    return failed(REDPOLL_MODEL_ERROR, error);
+  } catch (const UnsupportedError& error) {
+    return failed(REDPOLL_UNSUPPORTED_ERROR, error);
+  } catch (const InputError& error) {
+    return failed(REDPOLL_INPUT_ERROR, error);
+  } catch (const LimitError& error) {
+    return failed(REDPOLL_LIMIT_ERROR, error);
+  } catch (const std::bad_alloc& error) {
+    return failed(REDPOLL_LIMIT_ERROR, error);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return failed(REDPOLL_FILE_ERROR, error);
+  } catch (const std::exception& error) {
+    return failed(REDPOLL_INTERNAL_ERROR, error);
+  }
+}
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail<InputError>("the argument '{}' is null", name);
+  return pointer;
+}
+
+template <class T, class Make>
+redpoll_status create(T** result, const Make& make) {
+  return guarded([&] {
+    *required(result, "result") = nullptr;
+    *result = new T{make()};
+  });
+}
+
+template <class T>
+void give(T* result, T value) {
+  if (result != nullptr) *result = value;
+}
+
+Options options_or_default(const redpoll_options* options) {
+  return options != nullptr ? Options(*options) : Options();
+}
+
+const redpoll_info* info_at(const std::vector<TensorInfo>& infos, size_t index) {
+  return index < infos.size() ? reinterpret_cast<const redpoll_info*>(&infos[index]) : nullptr;
+}
+
+const TensorInfo& unwrap(const redpoll_info* info) {
+  static const TensorInfo nothing;
+  return info != nullptr ? *reinterpret_cast<const TensorInfo*>(info) : nothing;
+}
+
+NamedData gather_sequences(const redpoll_tensors* list, const std::vector<TensorInfo>& infos) {
+  std::map<std::string, std::vector<Tensor>> sequences;
+  for (const TensorInfo& info : infos) {
+    if (info.is_sequence && !info.is_optional) sequences[info.name];
+  }
+  NamedData named;
+  for (size_t i = 0; i < redpoll_tensors_count(list); ++i) {
+    const auto& [name, tensor] = list->entries[i];
+    const auto info = std::ranges::find(infos, name, &TensorInfo::name);
+    if (info != infos.end() && info->is_sequence) {
+      sequences[name].push_back(tensor);
+    } else {
+      named.add(name, tensor);
+    }
+  }
+  for (auto& [name, items] : sequences) named.add(name, std::move(items));
+  return named;
+}
+
+}  // namespace
+
+const char* redpoll_version(void) { return version().data(); }
+const char* redpoll_last_error(void) { return last_error.c_str(); }
+
+redpoll_status redpoll_options_create(redpoll_options** options) {
+  return create(options, [] { return Options(); });
+}
+
+redpoll_status redpoll_options_set_threads(redpoll_options* options, int threads) {
+  return guarded([&] { required(options, "options")->threads = threads; });
+}
+
+redpoll_status redpoll_options_set_memory_limit(redpoll_options* options, size_t bytes) {
+  return guarded([&] { required(options, "options")->memory_limit = bytes; });
+}
+
+redpoll_status redpoll_options_add_output(redpoll_options* options, const char* name) {
+  return guarded([&] { required(options, "options")->outputs.emplace_back(required(name, "name")); });
+}
+
+void redpoll_options_free(redpoll_options* options) { delete options; }
+
+redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model) {
+  return create(model, [&] { return Model::load(required(path, "path"), options_or_default(options)); });
+}
+
+redpoll_status redpoll_model_load_bytes(const void* bytes, size_t size, const redpoll_options* options,
+                                        redpoll_model** model) {
+  return create(model, [&] {
+    return Model::load(std::span(static_cast<const std::byte*>(size > 0 ? required(bytes, "bytes") : bytes), size),
+                       options_or_default(options));
+  });
+}
+
+void redpoll_model_free(redpoll_model* model) { delete model; }
+
+const redpoll_info* redpoll_model_input(const redpoll_model* model, size_t index) {
+  return model != nullptr ? info_at(model->inputs(), index) : nullptr;
+}
+
+const redpoll_info* redpoll_model_output(const redpoll_model* model, size_t index) {
+  return model != nullptr ? info_at(model->outputs(), index) : nullptr;
+}
+
+const char* redpoll_info_name(const redpoll_info* info) { return unwrap(info).name.c_str(); }
+
+redpoll_dtype redpoll_info_dtype(const redpoll_info* info) {
+  const std::optional<DType>& dtype = unwrap(info).dtype;
+  return dtype ? static_cast<redpoll_dtype>(*dtype) : REDPOLL_UNKNOWN_DTYPE;
+}
+
+int redpoll_info_rank(const redpoll_info* info) {
+  const auto& shape = unwrap(info).shape;
+  return shape ? static_cast<int>(shape->size()) : -1;
+}
+
+int64_t redpoll_info_extent(const redpoll_info* info, int axis) {
+  const auto& shape = unwrap(info).shape;
+  const auto* extent =
+      shape && axis >= 0 && axis < std::ssize(*shape) ? std::get_if<int64_t>(&(*shape)[axis]) : nullptr;
+  return extent != nullptr ? *extent : -1;
+}
+
+redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
+                                 const redpoll_tensors* buffers, redpoll_tensors** results) {
+  return create(results, [&] {
+    const NamedData inputs = gather_sequences(feeds, required(model, "model")->inputs());
+    decltype(redpoll_tensors::entries) entries;
+    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}))) {
+      if (data.is_tensor()) entries.emplace_back(name, data.tensor());
+      for (size_t i = 0; data.is_sequence() && i < data.sequence().size(); ++i)
+        entries.emplace_back(name, data.sequence()[i]);
+    }
+    return entries;
+  });
+}
+
+redpoll_status redpoll_tensors_create(redpoll_tensors** tensors) {
+  return create(tensors, [] { return decltype(redpoll_tensors::entries)(); });
+}
+
+redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
+                                   const int64_t* shape, size_t rank, const void* data) {
+  return guarded([&] {
+    if (dtype < 0 || dtype >= kDTypeCount) fail<InputError>("{} is no element type", static_cast<int>(dtype));
+    if (rank > 0) required(shape, "shape");
+    required(tensors, "tensors")
+        ->entries.emplace_back(required(name, "name"), Tensor(static_cast<DType>(dtype), {shape, shape + rank}, data));
+  });
+}
+
+size_t redpoll_tensors_count(const redpoll_tensors* tensors) {
+  return tensors != nullptr ? tensors->entries.size() : 0;
+}
+
+redpoll_status redpoll_tensors_get(const redpoll_tensors* tensors, size_t index, const char** name,
+                                   redpoll_dtype* dtype, const int64_t** shape, size_t* rank, const void** data) {
+  return guarded([&] {
+    if (index >= redpoll_tensors_count(tensors))
+      fail<InputError>("there is no tensor {} among {}", index, redpoll_tensors_count(tensors));
+    const auto& [own_name, tensor] = tensors->entries[index];
+    give(name, own_name.c_str());
+    give(dtype, static_cast<redpoll_dtype>(tensor.dtype()));
+    give(shape, tensor.shape().data());
+    give(rank, tensor.shape().size());
+    give(data, tensor.data());
+  });
+}
+
+void redpoll_tensors_free(redpoll_tensors* tensors) { delete tensors; }

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <redpoll/redpoll.hpp>
+
+#include "base/machine.hpp"
+#include "import/import.hpp"
+#include "runtime/plan.hpp"
+
+namespace redpoll {
+
+/// A loaded model: what stands behind Model, the command and the Python package.
+class Session {
+ public:
+  /// kPlain optimises nothing and uses no kernel. It is the oracle for kFast.
+  enum class Mode { kFast, kPlain };
+
+  Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast);
+  Session(std::string_view bytes, const Options& options, Mode mode = Mode::kFast);
+
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+
+  /// The position of an input, or -1 for one that is accepted but not needed. Throws InputError for any other name.
+  int input_index(std::string_view name) const;
+
+  /// Throws InputError unless the model has exactly one input.
+  void expect_one_input() const;
+
+  /// One feed for each input, and one result for each output. `buffers` is empty, or has a tensor or null for each.
+  std::vector<Data> run(std::span<const Data> feeds, std::span<const Tensor* const> buffers = {}) const;
+
+  const std::string& format() const { return format_; }
+  const std::map<std::string, int64_t>& operator_counts() const { return operator_counts_; }
+  const Program& program() const { return plan_->program(); }
+  Isa isa() const { return isa_; }
+  int threads() const { return threads_; }
+
+ private:
+  explicit Session(const Options& options);
+
+  void plan(ImportedModel model, Mode mode);
+  void check_buffers(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
+  Tensor detach(const Tensor& result) const;
+
+  MemoryBudget memory_;
+  Isa isa_;
+  int threads_;
+  std::string format_;
+  std::map<std::string, int64_t> operator_counts_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::set<std::string> unused_inputs_;
+  std::unique_ptr<Plan> plan_;
+};
+
+/// Such as "float32[batch, 3, 224, 224]".
+std::string describe_type(const TensorInfo& info);
+
+}  // namespace redpoll

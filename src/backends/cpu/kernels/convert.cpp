@@ -1,0 +1,87 @@
+// Between float32 and the other element types. The integer loops are simple enough for the compiler to vectorise.
+#include <limits>
+
+#include "backends/cpu/kernels/simd.hpp"
+#include "base/small_float.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+template <class T>
+void widen(const void* x, float* HWY_RESTRICT y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(static_cast<const T*>(x)[i]);
+}
+
+template <class T>
+void saturate(const float* HWY_RESTRICT x, void* y, int64_t count) {
+  constexpr auto kLowest = static_cast<float>(std::numeric_limits<T>::min());
+  constexpr auto kHighest = static_cast<float>(std::numeric_limits<T>::max());
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    const Vec v = load(x + i);
+    const Vec bounded = hn::IfThenElse(hn::Gt(v, splat(kLowest)), at_most(v, splat(kHighest)), splat(kLowest));
+    hn::StoreU(hn::DemoteTo(Narrow<T>(), hn::NearestInt(bounded)), Narrow<T>(), static_cast<T*>(y) + i);
+  }
+#endif
+  for (; i < count; ++i) static_cast<T*>(y)[i] = static_cast<T>(x[i] > kLowest ? std::min(x[i], kHighest) : kLowest);
+}
+
+// Only the hardware's conversions are right for infinities and NaN.
+void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    store(hn::PromoteTo(kFloats, hn::BitCast(Narrow<hwy::float16_t>(), hn::LoadU(Narrow<std::uint16_t>(), x + i))),
+          y + i);
+  }
+#endif
+  for (; i < count; ++i) y[i] = static_cast<float>(decode_small_float(DType::kFloat16, x[i]));
+}
+
+void narrow_halves(const float* x, std::uint16_t* y, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(hn::BitCast(Narrow<std::uint16_t>(), hn::DemoteTo(Narrow<hwy::float16_t>(), load(x + i))),
+               Narrow<std::uint16_t>(), y + i);
+  }
+#endif
+  for (; i < count; ++i) y[i] = static_cast<std::uint16_t>(encode_small_float(DType::kFloat16, x[i], false));
+}
+
+}  // namespace
+
+void to_floats(DType dtype, const void* x, float* y, int64_t count) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kFloat32: return widen<float>(x, y, count);
+    case DType::kFloat16: return widen_halves(static_cast<const std::uint16_t*>(x), y, count);
+    case DType::kInt8:    return widen<std::int8_t>(x, y, count);
+    case DType::kUInt8:   return widen<std::uint8_t>(x, y, count);
+    case DType::kInt16:   return widen<std::int16_t>(x, y, count);
+    case DType::kUInt16:  return widen<std::uint16_t>(x, y, count);
+    case DType::kInt32:   return widen<std::int32_t>(x, y, count);
+    case DType::kInt64:   return widen<int64_t>(x, y, count);
+    default:              break;
+  }
+  // clang-format on
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = static_cast<float>(std::min<std::uint8_t>(static_cast<const std::uint8_t*>(x)[i], 1));
+}
+
+void from_floats(DType dtype, const float* x, void* y, int64_t count) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kFloat16: return narrow_halves(x, static_cast<std::uint16_t*>(y), count);
+    case DType::kInt8:    return saturate<std::int8_t>(x, y, count);
+    case DType::kInt16:   return saturate<std::int16_t>(x, y, count);
+    case DType::kUInt16:  return saturate<std::uint16_t>(x, y, count);
+    default:              return saturate<std::uint8_t>(x, y, count);
+  }
+  // clang-format on
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,101 @@
+#include "import/import.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cctype>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "import/onnx/import.hpp"
+
+namespace redpoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A large tensor is copied in pieces of this size, so that it is never in memory twice.
+constexpr size_t kCopyBytes = size_t{1} << 20;
+
+// What people find in place of a model when a download went wrong, or when the file is for another program.
+void refuse_lookalikes(std::string_view bytes) {
+  validate(!bytes.empty(), "the model is empty: it has 0 bytes");
+  validate(!bytes.starts_with("version https://git-lfs"),
+           "this is a Git LFS pointer, not the model itself; fetch it with 'git lfs pull'");
+  std::string start(bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), bytes.size()), 16));
+  for (char& c : start) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  validate(!start.starts_with("<!doctype") && !start.starts_with("<html") && !start.starts_with("<head"),
+           "this is an HTML page, not a model; the download link probably leads to a page about the file");
+  validate(!bytes.starts_with("PK\x03\x04"), "this is a zip archive, such as a PyTorch checkpoint, not a model");
+  validate(!bytes.starts_with("\x1F\x8B\x08") && !bytes.starts_with("\xFD\x37zXZ"),
+           "the file is compressed; unpack it first");
+}
+
+bool is_within(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+// The length of the printable character that `text` starts with, or 0.
+size_t character_length(std::string_view text) {
+  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
+  const size_t length = std::countl_one(byte(0));
+  if (length == 0) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  char32_t code = byte(0) & (0x7F >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if (byte(i) >> 6 != 2) return 0;
+    code = code << 6 | (byte(i) & 0x3F);
+  }
+  constexpr std::array<char32_t, 5> kLowest{0, 0, 0xA0, 0x800, 0x10000};
+  return code >= kLowest[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+}
+
+}  // namespace
+
+void ModelSource::take(std::string_view part, void* target) const {
+  for (size_t done = 0; done < part.size(); done += kCopyBytes) {
+    const std::string_view piece = part.substr(done, kCopyBytes);
+    std::memcpy(static_cast<char*>(target) + done, piece.data(), piece.size());
+    if (file != nullptr) file->release(piece);
+  }
+}
+
+std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) const {
+  validate(!path.empty(), "the weights are in the file '{}', so the model must be loaded by its path", name);
+  const fs::path relative(name);
+  validate(relative.is_relative() && std::ranges::count(relative, "..") == 0,
+           "the weights file '{}' is outside the model's folder", name);
+  try {
+    // A download cache links both the model and its weights into one store, so the model's real folder counts too.
+    const fs::path folder = fs::canonical(fs::absolute(path).parent_path());
+    const fs::path real = fs::canonical(folder / relative);
+    validate(is_within(real, folder) || real.parent_path() == fs::canonical(path).parent_path(),
+             "the weights file '{}' is a link that leads out of the model's folder", name);
+    validate(fs::is_regular_file(real), "the weights file '{}' is not a regular file", name);
+    return std::make_unique<MappedFile>(real);
+  } catch (const fs::filesystem_error& error) {
+    fail<ModelError>("the weights file '{}' cannot be read: {}", name, error.code().message());
+  }
+}
+
+ImportedModel import_model(const ModelSource& source) {
+  refuse_lookalikes(source.bytes);
+  return onnx::import_model(source);
+}
+
+void refuse_missing(const std::set<std::string>& missing) {
+  if (missing.empty()) return;
+  fail<UnsupportedError>("the model needs what Redpoll lacks: {}",
+                         join(std::vector(missing.begin(), missing.end()), "; "));
+}
+
+std::string printable(std::string_view raw) {
+  std::string result;
+  while (!raw.empty()) {
+    const size_t length = character_length(raw);
+    result += length > 0 ? raw.substr(0, length) : text("\\x{:02x}", static_cast<unsigned char>(raw[0]));
+    raw.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+}  // namespace redpoll

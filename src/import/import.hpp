@@ -1,0 +1,48 @@
+// From the bytes of a model file, in any format, to a graph.
+#pragma once
+
+#include <redpoll/redpoll.hpp>
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "base/mapped_file.hpp"
+#include "base/memory.hpp"
+#include "ir/graph.hpp"
+
+namespace redpoll {
+
+struct ModelSource {
+  /// Copies `part` of the bytes, and lets go of the pages behind it.
+  void take(std::string_view part, void* target) const;
+
+  /// Opens a file that the model refers to. Throws ModelError unless it lies in the model's folder.
+  std::unique_ptr<MappedFile> open_beside(const std::string& name) const;
+
+  std::string_view bytes;
+  const MappedFile* file = nullptr;  ///< Null, and `path` empty, for a model given as bytes.
+  std::filesystem::path path;
+  std::vector<std::string> outputs;  ///< See Options.
+  MemoryBudget memory;
+};
+
+/// It owns all that it needs, so the source can be closed.
+struct ImportedModel {
+  std::string format;
+  std::unique_ptr<Graph> graph = std::make_unique<Graph>();
+  std::vector<std::string> input_names;  ///< One for each of the graph's inputs.
+  std::vector<TensorInfo> output_hints;  ///< The names of its outputs, and what the file says of them.
+  std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
+  std::map<std::string, int64_t> operator_counts;
+};
+
+ImportedModel import_model(const ModelSource& source);
+
+/// Throws UnsupportedError, listing all that is `missing`, unless nothing is.
+void refuse_missing(const std::set<std::string>& missing);
+
+/// Text from a file, made fit for a message or a name: valid UTF-8 with no control characters.
+std::string printable(std::string_view raw);
+
+}  // namespace redpoll

@@ -1,0 +1,92 @@
+#include "base/error.hpp"
+#include "import/onnx/proto.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+// Functions that each call the next twice double the graph at every level.
+constexpr int64_t kMaxNodes = 2'000'000;
+
+// The model itself, or one call of a function.
+struct Frame {
+  std::string rename(const std::string& name) const {
+    const auto found = arguments.find(name);
+    if (found != arguments.end()) return found->second;
+    return name.empty() ? name : prefix + name;
+  }
+
+  const Opsets& opsets;
+  std::string prefix;  // Keeps the names inside a call apart from all others.
+  std::string caller;
+  std::map<std::string, std::string> arguments;
+  Attributes attributes;
+};
+
+class Inliner {
+ public:
+  explicit Inliner(const ModelProto& model) : model_(model) {}
+
+  GraphProto expand(const GraphProto& graph, const Frame& frame, int depth) {
+    GraphProto result{.inputs = graph.inputs, .outputs = graph.outputs};
+    for (DeclaredType& input : result.inputs) input.info.name = frame.rename(input.info.name);
+    for (DeclaredType& output : result.outputs) output.info.name = frame.rename(output.info.name);
+    for (const auto& [name, tensor] : graph.initializers) result.initializers[frame.rename(name)] = tensor;
+    for (const auto& node : graph.nodes) add(*node, frame, depth, result);
+    return result;
+  }
+
+ private:
+  void add(const NodeProto& original, const Frame& frame, int depth, GraphProto& graph) {
+    if (depth > kMaxNesting) fail<LimitError>("functions and subgraphs nest more than {} deep", kMaxNesting);
+    if (++nodes_ > kMaxNodes) fail<LimitError>("the model has more than {} nodes", kMaxNodes);
+    auto node = std::make_shared<NodeProto>(original);
+    node->name = frame.caller + node->name;
+    for (std::string& name : node->inputs) name = frame.rename(name);
+    for (std::string& name : node->outputs) name = frame.rename(name);
+    for (const auto& [name, attribute] : original.attributes) {
+      if (attribute.graph)
+        node->attributes[name].graph = std::make_shared<GraphProto>(expand(*attribute.graph, frame, depth + 1));
+      if (attribute.reference.empty()) continue;
+      node->attributes.erase(name);
+      if (const auto given = frame.attributes.find(attribute.reference); given != frame.attributes.end()) {
+        node->attributes[name] = given->second;
+      }
+    }
+    for (const Opsets* opsets : {&model_.opsets, &frame.opsets}) {
+      if (opsets->contains(node->domain)) node->version = opsets->at(node->domain);
+    }
+    const auto function = model_.functions.find({node->op, node->overload});
+    if (function == model_.functions.end()) return graph.nodes.push_back(std::move(node));
+    call(function->second, *node, depth + 1, graph);
+  }
+
+  void call(const FunctionProto& function, const NodeProto& site, int depth, GraphProto& graph) {
+    const GraphProto& body = function.body;
+    validate(site.inputs.size() <= body.inputs.size() && site.outputs.size() <= body.outputs.size(),
+             "{} node '{}' has more inputs or outputs than its function", site.op, site.name);
+    Frame frame{function.opsets, text("call{}/", nodes_), site.name + "/", {}, site.attributes};
+    frame.attributes.insert(function.defaults.begin(), function.defaults.end());
+    for (size_t i = 0; i < body.inputs.size(); ++i)
+      frame.arguments[body.inputs[i].info.name] = i < site.inputs.size() ? site.inputs[i] : "";
+    for (const auto& node : body.nodes) add(*node, frame, depth, graph);
+    for (size_t i = 0; i < site.outputs.size(); ++i) {
+      graph.nodes.push_back(std::make_shared<NodeProto>(NodeProto{.name = site.name,
+                                                                  .op = "Identity",
+                                                                  .version = kInt64Max,
+                                                                  .inputs = {frame.rename(body.outputs[i].info.name)},
+                                                                  .outputs = {site.outputs[i]}}));
+    }
+  }
+
+  const ModelProto& model_;
+  int64_t nodes_ = 0;
+};
+
+}  // namespace
+
+void inline_functions(ModelProto& model) {
+  model.graph = Inliner(model).expand(model.graph, {model.opsets}, 0);
+  model.functions.clear();
+}
+
+}  // namespace redpoll::onnx

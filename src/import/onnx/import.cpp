@@ -1,0 +1,87 @@
+#include "import/onnx/import.hpp"
+
+#include "import/onnx/operation.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+void choose_outputs(GraphProto& graph, const std::vector<std::string>& names) {
+  std::map<std::string, DeclaredType> known;
+  for (const DeclaredType& declared : graph.outputs) known.emplace(declared.info.name, declared);
+  for (const DeclaredType& declared : graph.inputs) known.emplace(declared.info.name, declared);
+  for (const auto& [name, tensor] : graph.initializers) known.emplace(name, DeclaredType{{name}});
+  for (const auto& node : graph.nodes) {
+    for (const std::string& name : node->outputs) known.emplace(name, DeclaredType{{name}});
+  }
+  graph.outputs.clear();
+  for (const std::string& name : names) {
+    if (name.empty() || !known.contains(name)) fail<InputError>("the model has no tensor named '{}'", printable(name));
+    graph.outputs.push_back(known.at(name));
+  }
+}
+
+// Each extent that varies gets a symbol of its own: files use one name for sizes that need not agree.
+Type input_type(const DeclaredType& declared, DimTable& dims) {
+  const TensorInfo& info = declared.info;
+  if (!declared.missing.empty()) return {};
+  if (!info.dtype) fail<ModelError>("the input '{}' has no type", info.name);
+  Type type = info.is_sequence ? Type::sequence(*info.dtype) : Type::tensor(*info.dtype, std::nullopt);
+  type.optional = info.is_optional;
+  if (!info.shape || info.is_sequence || info.is_optional) return type;
+  check_rank(info.shape->size());
+  type.shape.emplace();
+  for (const Dimension& dimension : *info.shape) {
+    const auto* name = std::get_if<std::string>(&dimension);
+    type.shape->push_back(name != nullptr ? dims.symbol(*name) : std::get<int64_t>(dimension));
+  }
+  return type;
+}
+
+void count_operators(const GraphProto& graph, std::map<std::string, int64_t>& counts) {
+  for (const auto& node : graph.nodes) {
+    ++counts[node->op];
+    for (const auto& [name, attribute] : node->attributes) {
+      if (attribute.graph) count_operators(*attribute.graph, counts);
+    }
+  }
+}
+
+}  // namespace
+
+ImportedModel import_model(const ModelSource& source) {
+  ModelProto model = parse_model(source);
+  inline_functions(model);
+  GraphProto& graph = model.graph;
+  ImportedModel result{.format = text("ONNX, operator set {}", model.opsets[""])};
+  if (!source.outputs.empty()) choose_outputs(graph, source.outputs);
+  validate(!graph.outputs.empty(), "the graph has no outputs");
+  const std::set<std::string> used = order_nodes(graph);
+  std::erase_if(graph.inputs, [&](const DeclaredType& input) {
+    return !source.outputs.empty() && !used.contains(input.info.name) &&
+           result.unused_inputs.insert(input.info.name).second;
+  });
+  count_operators(graph, result.operator_counts);
+
+  Scope scope;
+  for (const DeclaredType& input : graph.inputs) {
+    validate(!scope.contains(input.info.name), "two inputs have the name '{}'", input.info.name);
+    scope[input.info.name] = result.graph->add_input(input_type(input, *result.graph->dims()));
+    result.input_names.push_back(input.info.name);
+  }
+  for (const DeclaredType& output : graph.outputs) result.output_hints.push_back(output.info);
+
+  std::set<std::string> missing;
+  find_missing(graph, missing);
+  try {
+    Builder builder(*result.graph, source.memory);
+    for (Value* output : lower_graph(builder, graph, std::move(scope))) result.graph->add_output(output);
+  } catch (const UnsupportedError& error) {
+    missing.insert(error.what());
+  } catch (const Error&) {
+    if (missing.empty()) throw;  // Otherwise this may only be a consequence.
+  }
+  refuse_missing(missing);
+  return result;
+}
+
+}  // namespace redpoll::onnx

@@ -1,0 +1,105 @@
+#include "import/onnx/operation.hpp"
+#include "import/onnx/operators/tables.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 6;
+
+bool knows_attribute(const OperatorEntry& entry, const std::string& name) {
+  // Tools leave notes of their own under names that start with an underscore.
+  return name.starts_with('_') || text(" {} ", entry.attributes).find(text(" {} ", name)) != std::string::npos;
+}
+
+Value* look_up(const Scope& scope, const std::string& name) {
+  const auto found = scope.find(name);
+  validate(found != scope.end(), "nothing defines the value '{}'", name);
+  return found->second;
+}
+
+Recipe recipe_of(std::shared_ptr<const NodeProto> node, Lowering lowering) {
+  return [node = std::move(node), lowering](Builder& b, const Values& operands) {
+    const Operation operation(node, operands);
+    Values results = lowering(b, operation);
+    results.resize(node->outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!operation.wants(i)) results[i] = b.from_dim(0);
+      validate(results[i] != nullptr, "the operator has no output {}", i);
+    }
+    return results;
+  };
+}
+
+Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scope& scope) {
+  const auto entry = operator_table().find(node->op);
+  if (entry == operator_table().end()) return {};
+  Values operands;
+  for (const std::string& name : node->inputs) {
+    if (!name.empty()) operands.push_back(look_up(scope, name));
+  }
+  for (const std::string& name : node->captures) operands.push_back(look_up(scope, name));
+  return lower(b, operands, node->outputs.size(), recipe_of(node, entry->second->lower));
+}
+
+}  // namespace
+
+const std::map<std::string_view, const OperatorEntry*>& operator_table() {
+  static const auto table = [] {
+    std::map<std::string_view, const OperatorEntry*> entries;
+    for (const auto family : kFamilies) {
+      for (const OperatorEntry& entry : family()) entries[entry.name] = &entry;
+    }
+    return entries;
+  }();
+  return table;
+}
+
+Values lower_graph(Builder& b, const GraphProto& graph, Scope scope) {
+  for (const auto& [name, stored] : graph.initializers) scope[name] = b.constant(stored.tensor);
+  std::set<std::string> missing;
+  for (const auto& node : graph.nodes) {
+    const auto origin = std::make_shared<Origin>(Origin{node->op, node->name});
+    b.set_origin(origin);
+    Values results;
+    try {
+      results = lower_node(b, node, scope);
+    } catch (const UnsupportedError& error) {
+      missing.insert(text("{} in {}", error.what(), node->op));
+    } catch (const InputError& error) {
+      fail<ModelError>("{}: {}", to_string(*origin), error.what());  // Only the file's own constants were at hand.
+    } catch (const Error&) {
+      if (missing.empty()) rethrow_with_context(to_string(*origin));
+    }
+    // What is missing gives values of unknown type, so that the rest of the graph is still looked through.
+    while (results.size() < node->outputs.size()) results.push_back(b.graph().add_value({}));
+    for (size_t i = 0; i < results.size(); ++i) scope[node->outputs[i]] = results[i];
+  }
+  if (!missing.empty()) throw UnsupportedError(join(std::vector(missing.begin(), missing.end()), "; "));
+  Values outputs;
+  for (const DeclaredType& output : graph.outputs) outputs.push_back(look_up(scope, output.info.name));
+  return outputs;
+}
+
+void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
+  const auto note = [&](const std::string& what) { return !what.empty() && missing.insert(what).second; };
+  for (const DeclaredType& input : graph.inputs) note(input.missing);
+  for (const auto& [name, stored] : graph.initializers) note(stored.missing);
+  for (const auto& node : graph.nodes) {
+    const auto entry = operator_table().find(node->op);
+    const bool is_known = entry != operator_table().end();
+    if (!is_known) note("operator " + node->op);
+    if (node->domain.empty()) {
+      validate(node->version > 0, "the model does not say which operator set it uses; the file may be cut short");
+      if (node->version < kOldestOpset)
+        note(text("operator set {}, which is older than {}", node->version, kOldestOpset));
+    }
+    for (const auto& [name, attribute] : node->attributes) {
+      if (is_known && !knows_attribute(*entry->second, name)) note(text("attribute {} of {}", name, node->op));
+      if (attribute.tensor) note(attribute.tensor->missing);
+      if (attribute.type) note(attribute.type->missing);
+      if (attribute.graph) find_missing(*attribute.graph, missing);
+    }
+  }
+}
+
+}  // namespace redpoll::onnx

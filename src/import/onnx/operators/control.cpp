@@ -1,0 +1,171 @@
+// Branches, loops, sequences and optionals.
+#include "ops/control.hpp"
+#include "import/onnx/operators/tables.hpp"
+#include "ops/composites.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/gather.hpp"
+#include "ops/movement.hpp"
+#include "ops/reshape.hpp"
+#include "ops/sequence.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+Values joined(Values first, std::span<Value* const> second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Values lower_if(Builder& b, const Operation& n) {
+  return if_then_else(b, n[0], n.captures(), n.body("then_branch"), n.body("else_branch"));
+}
+
+Values lower_loop(Builder& b, const Operation& n) {
+  // A loop with no condition of its own still ends when its body says so, as in the engines that models come from.
+  return loop(
+      b, {n.optional(0), n.optional(1) != nullptr ? n[1] : b.scalar(DType::kBool, 1), n.inputs_from(2), n.captures()},
+      n.body("body"));
+}
+
+// `scanned` are walked along their first axes.
+Values scan(Builder& b, const Values& states, const Values& scanned, const Values& captured, const Recipe& body) {
+  validate(!scanned.empty(), "there is nothing to scan");
+  for (const Value* x : scanned)
+    b.require_equal(x->dim(0), scanned[0]->dim(0), "the scanned inputs have the lengths {} and {}",
+                    {scanned[0]->dim(0), x->dim(0)});
+  const auto step = [body, first = states.size(), count = scanned.size()](Builder& builder, const Values& inputs) {
+    Values operands(inputs.begin() + 2, inputs.end());
+    for (Value*& x : std::span(operands).subspan(first, count)) x = gather(builder, x, inputs[0], 0);
+    return joined({inputs[1]}, body(builder, operands));
+  };
+  return loop(b, {b.from_dim(scanned[0]->dim(0)), nullptr, states, joined(scanned, captured)}, step);
+}
+
+int64_t entry_of(const Operation& n, std::string_view list, size_t index) {
+  return index < n.integers(list).size() ? n.integers(list)[index] : 0;
+}
+
+Values lower_scan(Builder& b, const Operation& n) {
+  const bool has_batch = n.version() < 9;
+  if (has_batch && n.optional(0) != nullptr) fail<UnsupportedError>("sequence_lens");
+  const Values inputs = n.inputs_from(has_batch ? 1 : 0);
+  const int64_t count = n.integer("num_scan_inputs");
+  validate(count >= 1 && count <= std::ssize(inputs), "{} of {} inputs cannot be scanned", count, inputs.size());
+  const Values states(inputs.begin(), inputs.end() - count);
+  Values scanned(inputs.end() - count, inputs.end());
+  for (size_t i = 0; i < scanned.size(); ++i) {
+    scanned[i] = move_axis(b, scanned[i], entry_of(n, "scan_input_axes", i), 0);
+    if (entry_of(n, has_batch ? "directions" : "scan_input_directions", i) != 0)
+      scanned[i] = flip(b, scanned[i], has_batch ? 1 : 0);
+  }
+  if (has_batch) {
+    const auto row = [body = n.body("body"), first = std::ssize(states), last = std::ssize(inputs)](Builder& builder,
+                                                                                                    const Values& all) {
+      return scan(builder, {all.begin(), all.begin() + first}, {all.begin() + first, all.begin() + last},
+                  {all.begin() + last, all.end()}, body);
+    };
+    return scan(b, {}, joined(states, scanned), n.captures(), row);
+  }
+  Values results = scan(b, states, scanned, n.captures(), n.body("body"));
+  for (size_t i = 0; states.size() + i < results.size(); ++i) {
+    const auto arrange = [axis = entry_of(n, "scan_output_axes", i),
+                          reverse = entry_of(n, "scan_output_directions", i) != 0](Builder& builder, const Values& x) {
+      return Values{move_axis(builder, reverse ? flip(builder, x[0], 0) : x[0], 0, axis)};
+    };
+    results[states.size() + i] = lower(b, {results[states.size() + i]}, 1, arrange)[0];
+  }
+  return results;
+}
+
+Values lower_sequence_map(Builder& b, const Operation& n) {
+  Values collected;
+  const auto& graph = n.attribute("body").graph;
+  for (size_t i = 0; graph && i < graph->outputs.size(); ++i) {
+    collected.push_back(make_sequence(b, graph->outputs[i].info.dtype.value_or(DType::kFloat32), {}));
+  }
+  const Values own = n.inputs_from(0);
+  const auto step = [body = n.body("body"), outputs = std::ssize(collected), count = own.size()](Builder& builder,
+                                                                                                 const Values& inputs) {
+    Values operands(inputs.begin() + 2 + outputs, inputs.end());
+    for (Value*& x : std::span(operands).first(count))
+      x = x->type.kind == Type::Kind::kSequence ? sequence_at(builder, x, inputs[0]) : x;
+    Values results{inputs[1]};
+    for (Value* item : body(builder, operands)) {
+      results.push_back(lower(builder, {inputs[1 + results.size()], item}, 1, [](Builder& inner, const Values& pair) {
+        return Values{sequence_insert(inner, pair[0], pair[1], nullptr)};
+      })[0]);
+    }
+    return results;
+  };
+  return loop(b, {sequence_length(b, n[0]), nullptr, collected, joined(own, n.captures())}, step);
+}
+
+Values lower_sequence_empty(Builder& b, const Operation& n) {
+  return {make_sequence(b, n.dtype("dtype", DType::kFloat32), {})};
+}
+Values lower_sequence_construct(Builder& b, const Operation& n) {
+  return {make_sequence(b, n[0]->dtype(), n.inputs_from(0))};
+}
+Values lower_sequence_length(Builder& b, const Operation& n) { return {sequence_length(b, n[0])}; }
+Values lower_sequence_at(Builder& b, const Operation& n) { return {sequence_at(b, n[0], n[1])}; }
+Values lower_sequence_insert(Builder& b, const Operation& n) { return {sequence_insert(b, n[0], n[1], n.optional(2))}; }
+Values lower_sequence_erase(Builder& b, const Operation& n) { return {sequence_erase(b, n[0], n.optional(1))}; }
+Values lower_sequence_join(Builder& b, const Operation& n) {
+  return {join_sequence(b, n[0], n.integer("axis"), n.flag("new_axis"))};
+}
+
+Values lower_split_to_sequence(Builder& b, const Operation& n) {
+  constexpr int64_t kMaxPieces = 1 << 16;
+  Value* x = n[0];
+  const int64_t axis = n.integer("axis", 0);
+  if (n.optional(1) != nullptr && n[1]->rank() > 0)
+    return {make_sequence(b, x->dtype(), split(b, x, axis, to_shape(demand_integers(n[1]))))};
+  const int64_t size = n.optional(1) != nullptr ? demand_integers(n[1])[0] : 1;
+  validate(size > 0, "pieces cannot have the size {}", size);
+  const int64_t length = x->dim(axis).is_constant() ? x->dim(axis).constant() : demand_extents(x)[x->axis(axis)];
+  if (length / size > kMaxPieces) fail<LimitError>("a tensor is split into more than {} pieces", kMaxPieces);
+  Shape sizes(length / size, size);
+  if (length % size > 0) sizes.emplace_back(length % size);
+  Values pieces = split(b, x, axis, sizes);
+  for (Value*& piece : pieces)
+    piece = n.optional(1) != nullptr || n.flag("keepdims", true) ? piece : squeeze(b, piece, {axis});
+  return {make_sequence(b, x->dtype(), pieces)};
+}
+
+Values lower_optional(Builder& b, const Operation& n) {
+  if (n.optional(0) != nullptr) return {make_optional(b, n[0], n[0]->type)};
+  const TensorInfo info = n.attribute("type").type.value_or(DeclaredType()).info;
+  const DType dtype = info.dtype.value_or(DType::kFloat32);
+  return {make_optional(b, nullptr, info.is_sequence ? Type::sequence(dtype) : Type::tensor(dtype, std::nullopt))};
+}
+
+Values lower_has_element(Builder& b, const Operation& n) {
+  return {n.optional(0) != nullptr ? has_content(b, n[0]) : b.scalar(DType::kBool, 0)};
+}
+
+Values lower_get_element(Builder& b, const Operation& n) { return {content_of(b, n[0])}; }
+
+constexpr OperatorEntry kTable[] = {
+    {"ConcatFromSequence", lower_sequence_join, "axis new_axis"},
+    {"If", lower_if, "else_branch then_branch"},
+    {"Loop", lower_loop, "body"},
+    {"Optional", lower_optional, "type"},
+    {"OptionalGetElement", lower_get_element},
+    {"OptionalHasElement", lower_has_element},
+    {"Scan", lower_scan,
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"},
+    {"SequenceAt", lower_sequence_at},
+    {"SequenceConstruct", lower_sequence_construct},
+    {"SequenceEmpty", lower_sequence_empty, "dtype"},
+    {"SequenceErase", lower_sequence_erase},
+    {"SequenceInsert", lower_sequence_insert},
+    {"SequenceLength", lower_sequence_length},
+    {"SequenceMap", lower_sequence_map, "body"},
+    {"SplitToSequence", lower_split_to_sequence, "axis keepdims"},
+};
+
+}  // namespace
+
+OperatorTable control_operators() { return kTable; }
+
+}  // namespace redpoll::onnx

@@ -1,0 +1,223 @@
+#include "ops/elementwise.hpp"
+#include "import/onnx/operators/tables.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+using enum BinaryKind;
+using enum UnaryKind;
+
+template <UnaryKind kKind>
+Values lower_unary(Builder& b, const Operation& n) {
+  return {unary(b, kKind, n[0])};
+}
+
+// Before version 7 the second operand could be aligned with any axis of the first.
+Value* second_operand(Builder& b, const Operation& n) {
+  if (!n.flag("broadcast") || !n.has("axis")) return n[1];
+  Shape shape = n[1]->shape();
+  shape.resize(std::max(n[0]->rank() - n[0]->axis(n.integer("axis")), n[1]->rank()), 1);
+  return reshape(b, n[1], shape);
+}
+
+template <BinaryKind kKind>
+Values lower_binary(Builder& b, const Operation& n) {
+  return {binary(b, kKind, n[0], second_operand(b, n))};
+}
+
+template <BinaryKind kKind>
+Values lower_swapped(Builder& b, const Operation& n) {
+  return {binary(b, kKind, second_operand(b, n), n[0])};
+}
+
+template <BinaryKind kKind>
+Values lower_variadic(Builder& b, const Operation& n) {
+  Value* total = n[0];
+  for (Value* x : n.inputs_from(1)) total = binary(b, kKind, total, x);
+  return {total};
+}
+
+Values lower_mean(Builder& b, const Operation& n) {
+  return {div(b, lower_variadic<kAdd>(b, n)[0], static_cast<double>(n.inputs_from(0).size()))};
+}
+
+Values lower_pow(Builder& b, const Operation& n) {
+  const DType dtype = n[0]->dtype();
+  Value* exponent = second_operand(b, n);
+  const bool is_exact = exponent->dtype() == dtype || (is_integer(dtype) && is_integer(exponent->dtype()));
+  const bool fits_float32 = dtype == DType::kFloat32 && exponent->constant &&
+                            std::abs(known_scalar(exponent).value_or(NAN)) <= 64 && is_integer(exponent->dtype());
+  const DType common = is_exact || fits_float32 ? dtype : DType::kFloat64;
+  return {cast(b, binary(b, kPow, cast(b, n[0], common), cast(b, exponent, common)), dtype)};
+}
+
+Values lower_mod(Builder& b, const Operation& n) {
+  return {binary(b, n.flag("fmod") ? kTruncMod : kFloorMod, n[0], n[1])};
+}
+
+Values lower_shift(Builder& b, const Operation& n) {
+  return {binary(b, n.choice<BinaryKind>("direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}}), n[0], n[1])};
+}
+
+Values lower_prelu(Builder& b, const Operation& n) {
+  const bool is_per_channel = n.version() < 7 && n[1]->rank() == 1 && n[0]->rank() > 1;
+  return {binary(b, kPRelu, n[0], is_per_channel ? along_axis(b, n[1], 1, n[0]->rank()) : n[1])};
+}
+
+Values lower_clip(Builder& b, const Operation& n) {
+  const auto bound = [&](std::string_view name, size_t input) -> Value* {
+    if (n.has(name)) return b.scalar(n[0]->dtype(), n.real(name, 0));
+    return n.optional(input) != nullptr ? reshape(b, n[input], {}) : nullptr;
+  };
+  return {clamp(b, n[0], bound("min", 1), bound("max", 2))};
+}
+
+Values lower_relu(Builder& b, const Operation& n) { return {relu(b, n[0])}; }
+Values lower_leaky_relu(Builder& b, const Operation& n) {
+  return {unary(b, {kLeakyRelu, n.real("alpha", 0.01F)}, n[0])};
+}
+Values lower_threshold(Builder& b, const Operation& n) { return {unary(b, {kThreshold, n.real("alpha", 1)}, n[0])}; }
+Values lower_elu(Builder& b, const Operation& n) { return {unary(b, {kElu, n.real("alpha", 1)}, n[0])}; }
+Values lower_hard_swish(Builder& b, const Operation& n) { return {unary(b, {kHardSwish, 1.0F / 6, 0.5F}, n[0])}; }
+
+Values lower_hard_sigmoid(Builder& b, const Operation& n) {
+  return {unary(b, {kHardSigmoid, n.real("alpha", 0.2F), n.real("beta", 0.5F)}, n[0])};
+}
+
+Values lower_gelu(Builder& b, const Operation& n) {
+  return {unary(b, n.choice<UnaryKind>("approximate", {{"none", kGelu}, {"tanh", kGeluTanh}}), n[0])};
+}
+
+// A function of several steps, of which only the last rounds to a narrow type.
+template <Value* (*kSteps)(Builder&, const Operation&, Value*)>
+Values lower_steps(Builder& b, const Operation& n) {
+  return {cast(b, kSteps(b, n, at_least_float32(b, n[0])), n[0]->dtype())};
+}
+
+Value* selu(Builder& b, const Operation& n, Value* x) {
+  return mul(b, unary(b, {kElu, n.real("alpha", 1.67326319F)}, x), n.real("gamma", 1.05070102F));
+}
+
+Value* celu(Builder& b, const Operation& n, Value* x) {
+  Value* curve = mul(b, sub(b, unary(b, kExp, div(b, x, n.real("alpha", 1))), 1.0), n.real("alpha", 1));
+  return add(b, relu(b, x), binary(b, kMin, curve, 0.0));
+}
+
+Value* mish(Builder& b, const Operation& /*n*/, Value* x) { return mul(b, x, unary(b, kTanh, unary(b, kSoftplus, x))); }
+Value* swish(Builder& b, const Operation& n, Value* x) {
+  return mul(b, x, unary(b, kSigmoid, mul(b, x, n.real("alpha", 1))));
+}
+
+Value* shrink(Builder& b, const Operation& n, Value* x) {
+  if (!is_float(x->dtype())) x = cast(b, x, DType::kFloat64);
+  const float limit = n.real("lambd", 0.5F);
+  Value* above = select(b, binary(b, kLess, b.scalar(x->dtype(), limit), x), sub(b, x, n.real("bias", 0)),
+                        b.scalar(x->dtype(), 0));
+  return select(b, binary(b, kLess, x, -limit), add(b, x, n.real("bias", 0)), above);
+}
+
+Values lower_is_nan(Builder& b, const Operation& n) { return {unary(b, kNot, binary(b, kEqual, n[0], n[0]))}; }
+
+Values lower_is_inf(Builder& b, const Operation& n) {
+  const auto is = [&](std::string_view wanted, double infinity) {
+    return binary(b, kEqual, at_least_float32(b, n[0]), n.flag(wanted, true) ? infinity : NAN);
+  };
+  return {binary(b, kOr, is("detect_positive", INFINITY), is("detect_negative", -INFINITY))};
+}
+
+Values lower_where(Builder& b, const Operation& n) { return {select(b, n[0], n[1], n[2])}; }
+
+Value* convert(Builder& b, const Operation& n, DType to) {
+  Value* x = n[0];
+  if (to == DType::kFloat8E8M0) {
+    // This type holds only powers of two, and Cast takes the nearest. Scaling by just under the distance to the
+    // halfway point makes that the next one up, or down.
+    const auto nudge = n.choice<double>("round_mode", {{"up", 1.5 - 0x1p-50}, {"down", 0.75}, {"nearest", 1}});
+    x = mul(b, cast(b, x, DType::kFloat64), nudge);
+  }
+  return cast(b, x, to, n.flag("saturate", true));
+}
+
+Values lower_cast(Builder& b, const Operation& n) { return {convert(b, n, dtype_from(n.integer("to")))}; }
+Values lower_cast_like(Builder& b, const Operation& n) { return {convert(b, n, n[1]->dtype())}; }
+Values lower_bit_cast(Builder& b, const Operation& n) { return {bit_cast(b, n[0], dtype_from(n.integer("to")))}; }
+
+constexpr OperatorEntry kTable[] = {
+    {"Abs", lower_unary<kAbs>},
+    {"Acos", lower_unary<kAcos>},
+    {"Acosh", lower_unary<kAcosh>},
+    {"Add", lower_binary<kAdd>, "axis broadcast"},
+    {"And", lower_binary<kAnd>, "axis broadcast"},
+    {"Asin", lower_unary<kAsin>},
+    {"Asinh", lower_unary<kAsinh>},
+    {"Atan", lower_unary<kAtan>},
+    {"Atanh", lower_unary<kAtanh>},
+    {"BitCast", lower_bit_cast, "to"},
+    {"BitShift", lower_shift, "direction"},
+    {"BitwiseAnd", lower_binary<kAnd>},
+    {"BitwiseNot", lower_unary<kNot>},
+    {"BitwiseOr", lower_binary<kOr>},
+    {"BitwiseXor", lower_binary<kXor>},
+    {"Cast", lower_cast, "round_mode saturate to"},
+    {"CastLike", lower_cast_like, "round_mode saturate"},
+    {"Ceil", lower_unary<kCeil>},
+    {"Celu", lower_steps<celu>, "alpha"},
+    {"Clip", lower_clip, "max min"},
+    {"Cos", lower_unary<kCos>},
+    {"Cosh", lower_unary<kCosh>},
+    {"Div", lower_binary<kDiv>, "axis broadcast"},
+    {"Elu", lower_elu, "alpha"},
+    {"Equal", lower_binary<kEqual>, "axis broadcast"},
+    {"Erf", lower_unary<kErf>},
+    {"Exp", lower_unary<kExp>},
+    {"Floor", lower_unary<kFloor>},
+    {"Gelu", lower_gelu, "approximate"},
+    {"Greater", lower_swapped<kLess>, "axis broadcast"},
+    {"GreaterOrEqual", lower_swapped<kLessEqual>},
+    {"HardSigmoid", lower_hard_sigmoid, "alpha beta"},
+    {"HardSwish", lower_hard_swish},
+    {"IsInf", lower_is_inf, "detect_negative detect_positive"},
+    {"IsNaN", lower_is_nan},
+    {"LeakyRelu", lower_leaky_relu, "alpha"},
+    {"Less", lower_binary<kLess>, "axis broadcast"},
+    {"LessOrEqual", lower_binary<kLessEqual>},
+    {"Log", lower_unary<kLog>},
+    {"Max", lower_variadic<kMax>},
+    {"Mean", lower_mean},
+    {"Min", lower_variadic<kMin>},
+    {"Mish", lower_steps<mish>},
+    {"Mod", lower_mod, "fmod"},
+    {"Mul", lower_binary<kMul>, "axis broadcast"},
+    {"Neg", lower_unary<kNeg>},
+    {"Not", lower_unary<kNot>},
+    {"Or", lower_binary<kOr>, "axis broadcast"},
+    {"PRelu", lower_prelu},
+    {"Pow", lower_pow, "axis broadcast"},
+    {"Reciprocal", lower_unary<kReciprocal>},
+    {"Relu", lower_relu},
+    {"Round", lower_unary<kRound>},
+    {"Selu", lower_steps<selu>, "alpha gamma"},
+    {"Shrink", lower_steps<shrink>, "bias lambd"},
+    {"Sigmoid", lower_unary<kSigmoid>},
+    {"Sign", lower_unary<kSign>},
+    {"Sin", lower_unary<kSin>},
+    {"Sinh", lower_unary<kSinh>},
+    {"Softplus", lower_unary<kSoftplus>},
+    {"Softsign", lower_unary<kSoftsign>},
+    {"Sqrt", lower_unary<kSqrt>},
+    {"Sub", lower_binary<kSub>, "axis broadcast"},
+    {"Sum", lower_variadic<kAdd>},
+    {"Swish", lower_steps<swish>, "alpha"},
+    {"Tan", lower_unary<kTan>},
+    {"Tanh", lower_unary<kTanh>},
+    {"ThresholdedRelu", lower_threshold, "alpha"},
+    {"Where", lower_where},
+    {"Xor", lower_binary<kXor>, "axis broadcast"},
+};
+
+}  // namespace
+
+OperatorTable elementwise_operators() { return kTable; }
+
+}  // namespace redpoll::onnx

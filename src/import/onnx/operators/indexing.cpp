@@ -1,0 +1,143 @@
+// Operators that take or give indices.
+#include "import/onnx/operators/tables.hpp"
+#include "ops/composites.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/gather.hpp"
+#include "ops/movement.hpp"
+#include "ops/range.hpp"
+#include "ops/reduce.hpp"
+#include "ops/reshape.hpp"
+#include "ops/search.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+using enum BinaryKind;
+
+Values lower_gather(Builder& b, const Operation& n) { return {gather(b, n[0], n[1], n.integer("axis", 0))}; }
+Values lower_gather_elements(Builder& b, const Operation& n) {
+  return {gather_elements(b, n[0], n[1], n.integer("axis", 0))};
+}
+Values lower_gather_nd(Builder& b, const Operation& n) {
+  return {gather_tuples(b, n[0], n[1], n.integer("batch_dims", 0))};
+}
+
+std::optional<BinaryKind> reduction_of(const Operation& n) {
+  return n.choice<std::optional<BinaryKind>>(
+      "reduction", {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"min", kMin}, {"max", kMax}});
+}
+
+Values lower_scatter_elements(Builder& b, const Operation& n) {
+  return {scatter_elements(b, n[0], n[1], n[2], n.integer("axis", 0), reduction_of(n))};
+}
+
+Values lower_scatter_nd(Builder& b, const Operation& n) {
+  return {scatter_tuples(b, n[0], n[1], n[2], reduction_of(n))};
+}
+
+Values lower_tensor_scatter(Builder& b, const Operation& n) {
+  Value* update = n[1];
+  const int axis = update->axis(n.integer("axis", -2));
+  Value* positions = along_axis(b, iota(b, update->dim(axis)), axis, update->rank());
+  if (n.optional(2) != nullptr) positions = add(b, positions, along_axis(b, n[2], 0, update->rank()));
+  if (n.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
+    positions = binary(b, kFloorMod, positions, b.from_dim(n[0]->dim(axis)));
+  }
+  return {scatter_elements(b, n[0], broadcast_to(b, positions, update->shape()), update, axis)};
+}
+
+// Where the axis is optional, its absence means all elements in a row.
+Value* flat_unless_axis(Builder& b, const Operation& n) {
+  return n.has("axis") ? n[0] : reshape(b, n[0], {product(n[0]->shape())});
+}
+
+Values lower_compress(Builder& b, const Operation& n) {
+  return {gather(b, flat_unless_axis(b, n), squeeze(b, nonzero(b, n[1]), {1}), n.integer("axis", 0))};
+}
+
+Values lower_nonzero(Builder& b, const Operation& n) { return {transpose(b, nonzero(b, n[0]), {1, 0})}; }
+
+Values lower_unique(Builder& b, const Operation& n) {
+  Value* x = flat_unless_axis(b, n);
+  const int64_t axis = n.integer("axis", 0);
+  Values results = unique(b, move_axis(b, x, axis, 0), n.flag("sorted", true));
+  results.insert(results.begin(), gather(b, x, results[0], axis));
+  return results;
+}
+
+Values lower_top_k(Builder& b, const Operation& n) {
+  return top_k(b, n[0], n.integer("axis", -1), n.has("k") ? n.integer("k") : b.dim(n[1]), n.flag("largest", true));
+}
+
+Values lower_one_hot(Builder& b, const Operation& n) {
+  const Dim depth = b.dim(cast(b, n[1], DType::kInt64));
+  Value* indices = cast(b, n[0], DType::kInt64);
+  if (n.version() >= 11)
+    indices = select(b, binary(b, kLess, indices, 0.0), add(b, indices, b.from_dim(depth)), indices);
+  return {one_hot(b, indices, depth, n.integer("axis", -1), pick(b, n[2], 0, 1), pick(b, n[2], 0, 0))};
+}
+
+// How often each row of `grams` occurs in each row of `tokens`, with `step` between its tokens.
+Value* count_grams(Builder& b, Value* tokens, Value* grams, int64_t length, int64_t step) {
+  const Dim places = max(tokens->dim(1) - checked_mul(length - 1, step), 0);
+  Value* positions = add(b, unsqueeze(b, iota(b, places), {1, 2}), mul(b, iota(b, length), b.from_dim(step)));
+  Value* matches = reduce(b, ReduceKind::kMin, binary(b, kEqual, gather(b, tokens, positions, 1), grams), {3}, false);
+  return reduce(b, ReduceKind::kSum, cast(b, matches, DType::kFloat32), {1}, false);
+}
+
+Values lower_tf_idf(Builder& b, const Operation& n) {
+  constexpr int64_t kMaxSkips = 64;
+  if (n.has("pool_strings")) fail<UnsupportedError>("string tensors");
+  if (n.integer("max_skip_count") > kMaxSkips) fail<UnsupportedError>("max_skip_count above {}", kMaxSkips);
+  Value* tokens = flatten(b, cast(b, n[0], DType::kInt64), n[0]->axis(-1));
+  Value* pool = b.integers(n.integers("pool_int64s"));
+  Shape starts = to_shape(n.integers("ngram_counts"));
+  starts.push_back(pool->dim(0));
+  Values counts;
+  for (int64_t length = 1; length < std::ssize(starts); ++length) {
+    Value* grams =
+        reshape_inferring(b, strided_slice(b, pool, {{0, starts[length - 1], starts[length]}}), {-1, length});
+    counts.push_back(filled(b, DType::kFloat32, {tokens->dim(0), grams->dim(0)}, 0));
+    if (length < n.integer("min_gram_length") || length > n.integer("max_gram_length")) continue;
+    for (int64_t skip = 0; skip <= (length == 1 ? 0 : n.integer("max_skip_count")); ++skip) {
+      counts.back() = add(b, counts.back(), count_grams(b, tokens, grams, length, skip + 1));
+    }
+  }
+  const std::vector<int64_t> columns = n.integers("ngram_indexes");
+  validate(!columns.empty(), "there are no n-grams");
+  Shape shape = n[0]->shape();
+  shape.back() = Dim(std::ranges::max(columns)) + 1;
+  Value* found = concat(b, counts, 1);
+  Value* result = scatter_elements(b, filled(b, DType::kFloat32, {tokens->dim(0), shape.back()}, 0),
+                                   broadcast_to(b, b.integers(columns), found->shape()), found, 1, kAdd);
+  if (n.attribute("mode").text == "IDF") result = binary(b, kMin, result, 1.0);
+  if (n.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", true}}) && n.has("weights")) {
+    const std::vector<float>& weights = n.attribute("weights").reals;
+    result = mul(b, result, b.constant(b.memory().copy(Tensor::view(weights, {std::ssize(weights)}))));
+  }
+  return {reshape(b, result, shape)};
+}
+
+constexpr OperatorEntry kTable[] = {
+    {"Compress", lower_compress, "axis"},
+    {"Gather", lower_gather, "axis"},
+    {"GatherElements", lower_gather_elements, "axis"},
+    {"GatherND", lower_gather_nd, "batch_dims"},
+    {"NonZero", lower_nonzero},
+    {"OneHot", lower_one_hot, "axis"},
+    {"Scatter", lower_scatter_elements, "axis"},
+    {"ScatterElements", lower_scatter_elements, "axis reduction"},
+    {"ScatterND", lower_scatter_nd, "reduction"},
+    {"TensorScatter", lower_tensor_scatter, "axis mode"},
+    {"TfIdfVectorizer", lower_tf_idf,
+     "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s pool_strings "
+     "weights"},
+    {"TopK", lower_top_k, "axis k largest sorted"},
+    {"Unique", lower_unique, "axis sorted"},
+};
+
+}  // namespace
+
+OperatorTable indexing_operators() { return kTable; }
+
+}  // namespace redpoll::onnx

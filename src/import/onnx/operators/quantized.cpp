@@ -1,0 +1,235 @@
+// The quantized operators of the default domain and of com.microsoft.
+#include "import/onnx/operators/shared.hpp"
+#include "import/onnx/operators/tables.hpp"
+#include "ops/conv.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/gather.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/quantize.hpp"
+#include "ops/reduce.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::onnx {
+namespace {
+
+// The scale at this input and the zero point at the next, one for the whole tensor.
+Scaling scaling_at(Builder& b, const Operation& n, size_t scale, DType stored) {
+  return {reshape(b, n[scale], {}),
+          n.optional(scale + 1) != nullptr ? reshape(b, n[scale + 1], {}) : b.scalar(stored, 0)};
+}
+
+// The real values of the tensor at this input, whose scale and zero point follow it.
+Value* real_at(Builder& b, const Operation& n, size_t input) {
+  return dequantize(b, n[input], scaling_at(b, n, input + 1, n[input]->dtype()));
+}
+
+// Inputs 1 and 2, spread as the attributes say.
+Scaling declared_scaling(Builder& b, const Operation& n, DType stored) {
+  const auto spread = [&](Value* x) {
+    return spread_parameter(b, x, n[0]->shape(), n.integer("axis", 1), n.integer("block_size", 0));
+  };
+  return {spread(n[1]), n.optional(2) != nullptr ? spread(n[2]) : b.scalar(stored, 0)};
+}
+
+Values lower_quantize(Builder& b, const Operation& n) {
+  const Scaling scaling = declared_scaling(b, n, n.dtype("output_dtype", DType::kUInt8));
+  const DType stored = scaling.zero->dtype();
+  const DType precision = n.dtype("precision", size_of(n[1]->dtype()) == 2 ? n[1]->dtype() : DType::kFloat32);
+  if (precision == DType::kFloat32 && is_integer(stored)) return {quantize(b, n[0], scaling)};
+  Value* steps = cast(b, div(b, cast(b, n[0], precision), cast(b, scaling.scale, precision)), DType::kFloat32);
+  if (is_integer(stored)) return {quantize(b, steps, {b.scalar(DType::kFloat32, 1), scaling.zero})};
+  if (n.optional(2) != nullptr) steps = add(b, steps, cast(b, scaling.zero, DType::kFloat32));
+  return {cast(b, steps, stored, n.flag("saturate", true))};
+}
+
+Values lower_dequantize(Builder& b, const Operation& n) {
+  const Scaling scaling = declared_scaling(b, n, n[0]->dtype());
+  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
+  Value* y = is_integer(n[0]->dtype()) ? dequantize(b, n[0], scaling)
+                                       : mul(b, sub(b, wide(n[0]), wide(scaling.zero)), wide(scaling.scale));
+  return {cast(b, y, n.dtype("output_dtype", n[1]->dtype()))};
+}
+
+Values lower_dynamic_quantize(Builder& b, const Operation& n) {
+  const Scaling scaling = fit_scaling(b, n[0]);
+  return {quantize(b, n[0], scaling), scaling.scale, scaling.zero};
+}
+
+// A vector of parameters runs along `axis` of `x`. Any other shape broadcasts as it is.
+Value* along(Builder& b, Value* parameter, const Value* x, int64_t axis) {
+  return parameter == nullptr || parameter->rank() > 1 ? parameter : spread_parameter(b, parameter, x->shape(), axis);
+}
+
+Value* centered_along(Builder& b, Value* x, Value* zero, int64_t axis) {
+  return centered(b, x, along(b, zero, x, axis));
+}
+
+Values lower_conv_integer(Builder& b, const Operation& n) {
+  return {
+      convolve(b, n, centered_along(b, n[0], n.optional(2), 1), centered_along(b, n[1], n.optional(3), 0), nullptr)};
+}
+
+Value* multiplier_of(Builder& b, Value* x_scale, Value* weight_scale, Value* result_scale) {
+  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
+  return div(b, mul(b, wide(x_scale), wide(weight_scale)), wide(result_scale));
+}
+
+Values lower_qlinear_conv(Builder& b, const Operation& n) {
+  Value* sums = convolve(b, n, centered_along(b, n[0], n[2], 1), centered_along(b, n[3], n[5], 0), n.optional(8));
+  const Scaling result = scaling_at(b, n, 6, n[0]->dtype());
+  return {
+      requantize(b, sums, multiplier_of(b, reshape(b, n[1], {}), along(b, n[4], sums, 1), result.scale), result.zero)};
+}
+
+Value* integer_product(Builder& b, Value* x, Value* x_zero, Value* y, Value* y_zero) {
+  return matmul(b, centered_along(b, x, x_zero, -2), centered_along(b, y, y_zero, -1));
+}
+
+Values lower_matmul_integer(Builder& b, const Operation& n) {
+  return {integer_product(b, n[0], n.optional(2), n[1], n.optional(3))};
+}
+
+Values lower_qlinear_matmul(Builder& b, const Operation& n) {
+  Value* sums = integer_product(b, n[0], n[2], n[3], n[5]);
+  return {requantize(b, sums,
+                     multiplier_of(b, along(b, n[1], sums, -2), along(b, n[4], sums, -1), along(b, n[6], sums, -2)),
+                     along(b, n[7], sums, -2))};
+}
+
+Value* to_float(Builder& b, Value* sums, Value* x_scale, Value* y_scale, Value* bias) {
+  Value* y = mul(b, cast(b, sums, y_scale->dtype()), mul(b, along(b, x_scale, sums, -2), along(b, y_scale, sums, -1)));
+  return bias != nullptr ? add(b, y, bias) : y;
+}
+
+Values lower_matmul_to_float(Builder& b, const Operation& n) {
+  return {to_float(b, integer_product(b, n[0], n.optional(4), n[1], n.optional(5)), n[2], n[3], n.optional(6))};
+}
+
+Values lower_dynamic_matmul(Builder& b, const Operation& n) {
+  const Scaling scaling = fit_scaling(b, n[0]);
+  return {to_float(b, integer_product(b, quantize(b, n[0], scaling), scaling.zero, n[1], n.optional(3)), scaling.scale,
+                   n[2], n.optional(4))};
+}
+
+Values lower_qgemm(Builder& b, const Operation& n) {
+  const auto oriented = [&](size_t input, std::string_view flag) {
+    return n.flag(flag) ? transpose_matrices(b, n[input]) : n[input];
+  };
+  Value* sums = integer_product(b, oriented(0, "transA"), n.optional(2), oriented(3, "transB"), n.optional(5));
+  if (n.optional(6) != nullptr) sums = add(b, sums, n[6]);
+  Value* x_scale = mul(b, reshape(b, n[1], {}), n.real("alpha", 1));
+  if (n.optional(7) == nullptr) return {to_float(b, sums, x_scale, n[4], nullptr)};
+  const Scaling result = scaling_at(b, n, 7, n[0]->dtype());
+  return {requantize(b, sums, multiplier_of(b, x_scale, along(b, n[4], sums, -1), result.scale), result.zero)};
+}
+
+// Splits each byte of the last axis into numbers of `bits`, the lowest first, and keeps the first `count`.
+Value* unpack_bits(Builder& b, Value* bytes, int64_t bits, const Dim& count) {
+  validate(bits == 2 || bits == 4 || bits == 8, "weights cannot have {} bits", bits);
+  std::vector<int64_t> shifts;
+  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
+  Value* shifted =
+      binary(b, BinaryKind::kShiftRight, unsqueeze(b, bytes, {-1}), cast(b, b.integers(shifts), DType::kUInt8));
+  Shape shape = bytes->shape();
+  shape.back() = shape.back() * std::ssize(shifts);
+  return slice_axis(b, reshape(b, binary(b, BinaryKind::kAnd, shifted, (1 << bits) - 1), shape), -1, 0, count);
+}
+
+Values lower_matmul_nbits(Builder& b, const Operation& n) {
+  const int64_t depth = n.integer("K");
+  const int64_t columns = n.integer("N");
+  const int64_t bits = n.integer("bits", 4);
+  const int64_t block = n.integer("block_size");
+  if (n.optional(4) != nullptr) fail<UnsupportedError>("g_idx");
+  const Dim blocks = ceil_div(depth, block);
+  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
+  Value* stored = unpack_bits(b, reshape_inferring(b, n[1], {columns, blocks, -1}), bits, block);
+  Value* zero = b.scalar(DType::kUInt8, 1 << (bits - 1));
+  if (n.optional(3) != nullptr) {
+    zero = reshape_inferring(b, n[3], {columns, -1});
+    zero = unsqueeze(b, is_float(zero->dtype()) ? zero : unpack_bits(b, zero, bits, blocks), {2});
+  }
+  Value* weights = mul(b, sub(b, wide(stored), wide(zero)), wide(reshape(b, n[2], {columns, blocks, 1})));
+  Value* y = matmul(b, wide(n[0]), transpose_matrices(b, slice_axis(b, flatten(b, weights, 1), 1, 0, depth)));
+  return {cast(b, n.optional(5) != nullptr ? add(b, y, wide(n[5])) : y, n[0]->dtype())};
+}
+
+// The rest of the QLinear family is a float operator between two conversions.
+
+Value* stored_at(Builder& b, const Operation& n, size_t scale, Value* y) {
+  return quantize(b, y, scaling_at(b, n, scale, n[0]->dtype()));
+}
+
+template <BinaryKind kKind>
+Values lower_qlinear_binary(Builder& b, const Operation& n) {
+  return {stored_at(b, n, 6, binary(b, kKind, real_at(b, n, 0), real_at(b, n, 3)))};
+}
+
+template <UnaryKind kKind>
+Values lower_qlinear_unary(Builder& b, const Operation& n) {
+  return {stored_at(b, n, 3, unary(b, {kKind, n.real("alpha", 0.01F)}, real_at(b, n, 0)))};
+}
+
+Values lower_qlinear_softmax(Builder& b, const Operation& n) {
+  Value* x = real_at(b, n, 0);
+  const int axis = x->axis(n.integer("axis", -1));
+  return {stored_at(
+      b, n, 3,
+      n.integer("opset") >= 13 ? softmax(b, x, axis) : reshape(b, softmax(b, flatten(b, x, axis), 1), x->shape()))};
+}
+
+Values lower_qlinear_pool(Builder& b, const Operation& n) {
+  Value* x = n.flag("channels_last") ? to_channels_first(b, real_at(b, n, 0)) : real_at(b, n, 0);
+  Value* y = n.has("kernel_shape") ? average_pool(b, n, x) : reduce(b, ReduceKind::kMean, x, axes_from(x, 2));
+  return {stored_at(b, n, 3, n.flag("channels_last") ? to_channels_last(b, y) : y)};
+}
+
+Values lower_qlinear_mean(Builder& b, const Operation& n) {
+  return {stored_at(b, n, 3, reduce(b, ReduceKind::kMean, real_at(b, n, 0), n.integers("axes"), n.flag("keepdims")))};
+}
+
+Values lower_qlinear_concat(Builder& b, const Operation& n) {
+  Values parts;
+  for (size_t i = 2; n.optional(i) != nullptr; i += 3)
+    parts.push_back(quantize(b, real_at(b, n, i), scaling_at(b, n, 0, n[i]->dtype())));
+  return {concat(b, parts, n.integer("axis"))};
+}
+
+Values lower_qlinear_where(Builder& b, const Operation& n) {
+  return {quantize(b, select(b, n[0], real_at(b, n, 1), real_at(b, n, 4)), scaling_at(b, n, 7, n[1]->dtype()))};
+}
+
+constexpr OperatorEntry kTable[] = {
+    {"ConvInteger", lower_conv_integer, "auto_pad dilations group kernel_shape pads strides"},
+    {"DequantizeLinear", lower_dequantize, "axis block_size output_dtype"},
+    {"DynamicQuantizeLinear", lower_dynamic_quantize},
+    {"MatMulInteger", lower_matmul_integer},
+    {"QLinearConv", lower_qlinear_conv, "auto_pad dilations group kernel_shape pads strides"},
+    {"QLinearMatMul", lower_qlinear_matmul},
+    {"QuantizeLinear", lower_quantize, "axis block_size output_dtype precision saturate"},
+    {"com.microsoft.DequantizeLinear", lower_dequantize, "axis"},
+    {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", lower_matmul_to_float},
+    {"com.microsoft.MatMulNBits", lower_matmul_nbits, "K N accuracy_level bits block_size"},
+    {"com.microsoft.QGemm", lower_qgemm, "alpha transA transB"},
+    {"com.microsoft.QLinearAdd", lower_qlinear_binary<BinaryKind::kAdd>},
+    {"com.microsoft.QLinearAveragePool", lower_qlinear_pool,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
+    {"com.microsoft.QLinearConcat", lower_qlinear_concat, "axis"},
+    {"com.microsoft.QLinearGlobalAveragePool", lower_qlinear_pool, "channels_last"},
+    {"com.microsoft.QLinearLeakyRelu", lower_qlinear_unary<UnaryKind::kLeakyRelu>, "alpha"},
+    {"com.microsoft.QLinearMul", lower_qlinear_binary<BinaryKind::kMul>},
+    {"com.microsoft.QLinearReduceMean", lower_qlinear_mean, "axes keepdims"},
+    {"com.microsoft.QLinearSigmoid", lower_qlinear_unary<UnaryKind::kSigmoid>},
+    {"com.microsoft.QLinearSoftmax", lower_qlinear_softmax, "axis opset"},
+    {"com.microsoft.QLinearWhere", lower_qlinear_where},
+    {"com.microsoft.QuantizeLinear", lower_quantize, "axis"},
+};
+
+}  // namespace
+
+OperatorTable quantized_operators() { return kTable; }
+
+}  // namespace redpoll::onnx

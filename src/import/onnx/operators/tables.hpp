@@ -1,0 +1,33 @@
+// Each file in this folder holds one family of operators, and ends in their table.
+#pragma once
+
+#include <array>
+
+#include "import/onnx/operation.hpp"
+
+namespace redpoll::onnx {
+
+OperatorTable attention_operators();
+OperatorTable control_operators();
+OperatorTable convolution_operators();
+OperatorTable elementwise_operators();
+OperatorTable generator_operators();
+OperatorTable image_operators();
+OperatorTable indexing_operators();
+OperatorTable microsoft_operators();
+OperatorTable microsoft_attention_operators();
+OperatorTable normalization_operators();
+OperatorTable product_operators();
+OperatorTable quantized_operators();
+OperatorTable recurrent_operators();
+OperatorTable reduction_operators();
+OperatorTable shape_operators();
+OperatorTable signal_operators();
+
+inline constexpr std::array kFamilies{
+    attention_operators,           control_operators,       convolution_operators, elementwise_operators,
+    generator_operators,           image_operators,         indexing_operators,    microsoft_operators,
+    microsoft_attention_operators, normalization_operators, product_operators,     quantized_operators,
+    recurrent_operators,           reduction_operators,     shape_operators,       signal_operators};
+
+}  // namespace redpoll::onnx

@@ -1,0 +1,23 @@
+# GoogleTest is built from its sources, which also serves a cross compiler.
+find_path(REDPOLL_GOOGLETEST_SOURCE googletest/src/gtest-all.cc PATHS /usr/src/googletest NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+set(gtest_root ${REDPOLL_GOOGLETEST_SOURCE}/googletest)
+add_library(redpoll_gtest STATIC ${gtest_root}/src/gtest-all.cc ${gtest_root}/src/gtest_main.cc)
+target_include_directories(redpoll_gtest SYSTEM PUBLIC ${gtest_root}/include PRIVATE ${gtest_root})
+target_compile_options(redpoll_gtest PUBLIC -O0)  # The time of a test goes into the engine, not into itself.
+
+file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_executable(redpoll_tests ${test_sources})
+target_link_libraries(redpoll_tests PRIVATE redpoll_engine redpoll_gtest deps::protozero)
+target_compile_definitions(redpoll_tests PRIVATE REDPOLL_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+target_precompile_headers(redpoll_tests PRIVATE <gtest/gtest.h> <filesystem> <functional> <random>)
+
+# Two halves, for two cores.
+foreach(shard 0 1)
+  add_test(NAME engine_${shard} COMMAND redpoll_tests --gtest_brief=1)
+  set_tests_properties(engine_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+endforeach()
+
+add_executable(redpoll_c_test c/api_test.c)
+target_link_libraries(redpoll_c_test PRIVATE redpoll)
+set_target_properties(redpoll_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+add_test(NAME c_api COMMAND redpoll_c_test ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)

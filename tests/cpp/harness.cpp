@@ -1,0 +1,110 @@
+#include "harness.hpp"
+
+#include <cmath>
+#include <random>
+
+#include "backends/cpu/cpu_backend.hpp"
+
+namespace redpoll::test {
+
+std::vector<Isa> runnable_isas() {
+  std::vector<Isa> isas(kIsas.begin(), kIsas.end());
+  std::erase_if(isas, [](Isa isa) { return !can_run(isa); });
+  return isas;
+}
+
+Tensor random_tensor(const Sizes& shape, unsigned seed, DType dtype, double low, double high) {
+  if (low == high) {
+    low = is_float(dtype) ? -1 : static_cast<double>(lowest_integer(dtype));
+    high = is_float(dtype) ? 1 : static_cast<double>(highest_integer(dtype));
+  }
+  std::mt19937 engine(seed);
+  std::vector<double> values(checked_count(shape));
+  for (double& value : values) {
+    const double fraction = std::ldexp(static_cast<double>(engine()), -32);
+    value = is_float(dtype) ? low + fraction * (high - low) : std::floor(low + fraction * (high + 1 - low));
+  }
+  return tensor_of(dtype, shape, values);
+}
+
+Tensor tensor_of(DType dtype, const Sizes& shape, const std::vector<double>& values) {
+  Tensor tensor(dtype, shape);
+  if (tensor.size() != values.size()) throw std::logic_error("the test gives the wrong number of values");
+  narrow(values.data(), std::ssize(values), dtype, tensor.data(), 0);
+  return tensor;
+}
+
+std::vector<double> values_of(const Tensor& tensor) { return TensorRef(tensor).to_vector<double>(); }
+
+Compiled::Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
+                   const std::vector<int>& symbolic_axes, int threads) {
+  static ThreadPool pool(3);  // More than the machine may have cores.
+  Graph graph;
+  Target target{MemoryBudget(0)};
+  if (isa) target.backend = std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory);
+  Builder builder(graph, target.memory);
+  builder.set_origin(std::make_shared<Origin>(Origin{"Test", "subject"}));
+  for (const Tensor& example : examples) {
+    Shape shape = to_shape(example.shape());
+    for (const int axis : symbolic_axes) {
+      if (axis < std::ssize(shape)) shape[axis] = builder.new_extent();
+    }
+    graph.add_input(Type::tensor(example.dtype(), shape));
+  }
+  graph.add_output(
+      lower(builder, graph.inputs(), 1, [function](Builder& b, const Values& x) { return Values{function(b, x)}; })[0]);
+  plan = std::make_unique<Plan>(graph, target);
+}
+
+Tensor Compiled::operator()(const Tensors& inputs) const {
+  const FlushDenormals flush;
+  return plan->run(std::vector<Data>(inputs.begin(), inputs.end()))[0].tensor();
+}
+
+Tensor evaluate(const Function& function, const Tensors& inputs) {
+  return Compiled(function, inputs, std::nullopt, {0, 1, 2, 3, 4})(inputs);
+}
+
+testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double tolerance) {
+  if (got.dtype() != want.dtype() || got.shape() != want.shape()) {
+    return testing::AssertionFailure() << text("got {}{}, want {}{}", name_of(got.dtype()), to_string(got.shape()),
+                                               name_of(want.dtype()), to_string(want.shape()));
+  }
+  const std::vector<double> actual = values_of(got);
+  const std::vector<double> expected = values_of(want);
+  std::vector<double> sizes{0};
+  for (const double value : expected) sizes.push_back(std::isfinite(value) ? std::abs(value) : 0);
+  const auto typical = sizes.begin() + std::ssize(sizes) * 3 / 4;
+  std::ranges::nth_element(sizes, typical);
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
+    if (std::isfinite(expected[i]) &&
+        std::abs(actual[i] - expected[i]) <= tolerance * std::max(*typical, std::abs(expected[i])))
+      continue;
+    return testing::AssertionFailure() << text("element {} of {} is {}, want {}", i, to_string(got.shape()), actual[i],
+                                               expected[i]);
+  }
+  return testing::AssertionSuccess();
+}
+
+void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance,
+                          const std::vector<std::string>& steps) {
+  const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
+  for (const Isa isa : runnable_isas()) {
+    for (const int threads : {1, 3}) {
+      const Compiled fast(function, inputs, isa, {}, threads);
+      EXPECT_TRUE(is_close(fast(inputs), want, tolerance)) << name_of(isa) << ", threads: " << threads;
+      EXPECT_TRUE(steps.empty() || fast.steps() == steps) << "the steps are " << join(fast.steps());
+    }
+  }
+}
+
+testing::AssertionResult mentions(const std::string& message, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (message.find(word) == std::string::npos)
+      return testing::AssertionFailure() << "'" << word << "' is not in: " << message;
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace redpoll::test

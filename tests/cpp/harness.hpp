@@ -1,0 +1,68 @@
+// Builds small graphs, and holds the optimised plan on every instruction set against the plain evaluation.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "base/machine.hpp"
+#include "ops/deferred.hpp"
+#include "runtime/plan.hpp"
+
+namespace redpoll::test {
+
+using Tensors = std::vector<Tensor>;
+using Sizes = std::vector<int64_t>;
+
+/// Builds one result from the graph's inputs.
+using Function = std::function<Value*(Builder&, const Values&)>;
+
+/// The instruction sets that this processor can run.
+std::vector<Isa> runnable_isas();
+
+/// The same for the same arguments. Integers take every value of their type unless the bounds say otherwise.
+Tensor random_tensor(const Sizes& shape, unsigned seed = 0, DType dtype = DType::kFloat32, double low = 0,
+                     double high = 0);
+
+Tensor tensor_of(DType dtype, const Sizes& shape, const std::vector<double>& values);
+std::vector<double> values_of(const Tensor& tensor);
+inline Tensor floats(const Sizes& shape, const std::vector<double>& values) {
+  return tensor_of(DType::kFloat32, shape, values);
+}
+inline Tensor integers(const Sizes& shape, const std::vector<double>& values) {
+  return tensor_of(DType::kInt64, shape, values);
+}
+
+/// Plans for inputs like `examples`. Those of `symbolic_axes` that an input has can take any size.
+struct Compiled {
+  Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
+           const std::vector<int>& symbolic_axes = {}, int threads = 1);
+
+  Tensor operator()(const Tensors& inputs) const;
+  std::vector<std::string> steps() const { return step_names(plan->program()); }
+
+  std::unique_ptr<Plan> plan;
+};
+
+/// The plain evaluation, with every extent symbolic.
+Tensor evaluate(const Function& function, const Tensors& inputs);
+
+/// Each element within `tolerance` times the size of a typical one, or of itself if that is larger. NaN matches NaN.
+testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double tolerance);
+
+/// On every instruction set, with one thread and with three. `steps`, if given, is what the plan must consist of.
+void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance = 1e-5,
+                          const std::vector<std::string>& steps = {});
+
+/// The message of the error of type E that `action` throws, or a note that there was none.
+template <class E>
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const E& error) {
+    return error.what();
+  }
+  return "(no error)";
+}
+
+testing::AssertionResult mentions(const std::string& message, const std::vector<std::string>& words);
+
+}  // namespace redpoll::test

@@ -1,0 +1,42 @@
+"""The rules of the repository itself."""
+
+import re
+import subprocess
+
+import operator_docs
+import pytest
+from onnx_helpers import COMMAND, ROOT
+
+# What each folder of src/ may include, besides itself.
+MAY_INCLUDE = {
+    "base": [],
+    "ir": ["base"],
+    "ops": ["base", "ir"],
+    "import": ["base", "ir", "ops"],
+    "passes": ["base", "ir", "ops"],
+    "runtime": ["base", "ir", "ops", "passes"],
+    "backends": ["base", "ir", "ops", "passes", "runtime"],
+    "api": ["base", "ir", "ops", "import", "passes", "runtime", "backends"],
+}
+
+
+@pytest.mark.parametrize("layer", sorted(path.name for path in (ROOT / "src").iterdir() if path.is_dir()))
+def test_a_layer_includes_only_from_those_before_it(layer):
+    for path in (ROOT / "src" / layer).rglob("*.?pp"):
+        for included in re.findall(r'#include "([^"]+)"', path.read_text()):
+            assert included.split("/")[0] in [layer, *MAY_INCLUDE[layer]], f"{path} includes {included}"
+
+
+def test_public_headers_include_nothing_private():
+    for path in (ROOT / "include/redpoll").iterdir():
+        assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path
+
+
+def test_the_library_needs_only_the_c_and_cpp_runtimes():
+    library = COMMAND.parent.parent / "lib/libredpoll.so"
+    needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))
+    assert needed and all(re.fullmatch(r"lib(c|m|stdc\+\+|gcc_s|pthread)|ld-linux.*", name) for name in needed)
+
+
+def test_the_list_of_operators_is_current():
+    assert operator_docs.PATH.read_text() == operator_docs.render(), "run: python tools/operator_docs.py"
