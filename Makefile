@@ -4,7 +4,8 @@ PYTHON := $(CURDIR)/.venv/bin/python
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
-BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev
+BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
+                  libflatbuffers-dev flatbuffers-compiler
 TEST_PACKAGES := googletest libbenchmark-dev
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 

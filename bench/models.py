@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import onnxruntime
-
 import redpoll
 
 sys.path.append(str(Path(__file__).parent.parent / "tools"))
@@ -46,7 +45,10 @@ def main() -> None:
         theirs = partial(onnxruntime.InferenceSession(path, options).run, None, feeds)
         rounds = [(milliseconds(ours), milliseconds(theirs)) for _ in range(ROUNDS)]
         share = statistics.median(a / b for a, b in rounds)
-        print(f"{name:<16} {statistics.median(a for a, _ in rounds):8.2f} ms, {share:.2f} of ONNX Runtime's time", flush=True)
+        print(
+            f"{name:<16} {statistics.median(a for a, _ in rounds):8.2f} ms, {share:.2f} of ONNX Runtime's time",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

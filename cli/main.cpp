@@ -20,6 +20,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* help, Argumen
                    "A tensor to give in place of the model's outputs; may repeat")
       ->type_name("NAME")
       ->allow_extra_args(false);
+  command->add_option("--signature", arguments.options.signature, "One of a TFLite file's signatures")
+      ->type_name("NAME");
   command->add_option("--memory-limit", arguments.options.memory_limit, "Such as 512MiB")
       ->transform(CLI::AsSizeValue(true))
       ->option_text("SIZE");

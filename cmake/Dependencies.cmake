@@ -33,6 +33,20 @@ redpoll_headers(fmt FOLDER fmt HEADER core.h SUBDIR include
 redpoll_headers(protozero FOLDER protozero HEADER pbf_reader.hpp SUBDIR include
   URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz
   SHA256 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
+set(flatbuffers_archive URL https://github.com/google/flatbuffers/archive/refs/tags/v23.5.26.tar.gz)
+set(flatbuffers_hash 1cce06b17cddd896b6d73cc047e36a254fb8df4d7ea18a46acf16c4c0cd3f3f3)
+redpoll_headers(flatbuffers FOLDER flatbuffers HEADER flatbuffers.h SUBDIR include
+  ${flatbuffers_archive} SHA256 ${flatbuffers_hash})
+if(REDPOLL_flatbuffers_INCLUDE)
+  find_program(REDPOLL_FLATC flatc REQUIRED)
+else()
+  # The schema compiler must be of the headers' own version.
+  set(FLATBUFFERS_BUILD_TESTS OFF)
+  set(FLATBUFFERS_INSTALL OFF)
+  FetchContent_Declare(flatc ${flatbuffers_archive} URL_HASH SHA256=${flatbuffers_hash})
+  FetchContent_MakeAvailable(flatc)
+  set(REDPOLL_FLATC flatc)
+endif()
 if(REDPOLL_CLI)
   redpoll_headers(cli11 FOLDER CLI HEADER CLI.hpp SUBDIR include
     URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz

@@ -1,18 +1,17 @@
 """Rank sentences by how close they are in meaning to the first, with all-MiniLM-L6-v2 from Hugging Face.
 
-    pip install huggingface_hub tokenizers
-    python examples/similarity.py "A bird sings." "A finch is chirping." "Prices rose in May."
+pip install huggingface_hub tokenizers
+python examples/similarity.py "A bird sings." "A finch is chirping." "Prices rose in May."
 """
 
 import sys
 from collections.abc import Sequence
 
 import numpy as np
+import redpoll
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
-
-import redpoll
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = ["A small bird sits on a birch.", "A finch is perched in a tree.", "The tree fell.", "Prices rose in May."]

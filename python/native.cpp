@@ -1,6 +1,7 @@
 // redpoll._native: sessions and numpy arrays. What needs no speed is in the Python package around it.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -138,9 +139,10 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
 
 template <class Source>
 void open(Session* session, const Source& source, int threads, size_t memory_limit,
-          const std::vector<std::string>& outputs, bool plain) {
+          const std::vector<std::string>& outputs, bool plain, const std::string& signature) {
   const nb::gil_scoped_release unlocked;
-  new (session) Session(source, {threads, memory_limit, outputs}, plain ? Session::Mode::kPlain : Session::Mode::kFast);
+  new (session) Session(source, {threads, memory_limit, outputs, signature},
+                        plain ? Session::Mode::kPlain : Session::Mode::kFast);
 }
 
 void translate(const std::exception_ptr& pointer, void* /*unused*/) {
@@ -168,16 +170,18 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // A model that lives until exit is no leak.
   nb::register_exception_translator(translate);
   module.attr("version") = version();
+  module.def("operators", known_operators);
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
-              const std::vector<std::string>& outputs, bool plain) {
-             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain);
+              const std::vector<std::string>& outputs, bool plain, const std::string& signature) {
+             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain, signature);
            })
       .def("__init__", open<std::filesystem::path>)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("steps", [](const Session& session) { return step_names(session.program()); })
+      .def("reset_state", &Session::reset_state, nb::call_guard<nb::gil_scoped_release>())
       .def("run", run, nb::arg("feeds").none());
 }
 

@@ -22,12 +22,25 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   redpoll_kernels(neon HWY_COMPILE_ONLY_STATIC)
 endif()
 
+# Readers for the FlatBuffers formats: import/x/schema.fbs becomes "import/x/schema_generated.h".
+file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} import/*/*.fbs)
+foreach(schema ${schemas})
+  string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
+  cmake_path(GET reader PARENT_PATH folder)
+  add_custom_command(OUTPUT ${reader} DEPENDS ${schema}
+    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums --no-warnings -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+  list(APPEND readers ${reader})
+endforeach()
+add_custom_target(redpoll_readers DEPENDS ${readers})
+
 # The whole engine, with its internals in reach of the command, the Python extension and the tests.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/kernels/")
 add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/kernels/dispatch.cpp ${kernel_objects})
-target_link_libraries(redpoll_engine PUBLIC redpoll_internal PRIVATE deps::protozero)
+target_link_libraries(redpoll_engine PUBLIC redpoll_internal PRIVATE deps::protozero deps::flatbuffers)
+target_include_directories(redpoll_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+add_dependencies(redpoll_engine redpoll_readers)
 set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
 
 # libredpoll.so exports the public API alone.

@@ -23,7 +23,9 @@ class Entry:
     feeds: Callable[[], list[Feeds]]  # Several shapes where the model takes them. The first is the one to time.
 
 
-def exported(name: str, make: Callable[[], tuple[Any, Callable[..., Any]]], feeds: Feeds, axes: dict[str, dict[int, str]]) -> Path:
+def exported(
+    name: str, make: Callable[[], tuple[Any, Callable[..., Any]]], feeds: Feeds, axes: dict[str, dict[int, str]]
+) -> Path:
     """`make` gives a module, and a function that takes it with the inputs and gives the outputs by name."""
     path = CACHE / f"{name}.onnx"
     if path.exists():
@@ -38,7 +40,16 @@ def exported(name: str, make: Callable[[], tuple[Any, Callable[..., Any]]], feed
     with torch.no_grad():
         names = list(call(module, *inputs))
         partial = path.with_suffix(".partial")
-        torch.onnx.export(wrapper, inputs, partial, input_names=list(feeds), output_names=names, dynamic_axes=axes, opset_version=17, dynamo=False)
+        torch.onnx.export(
+            wrapper,
+            inputs,
+            partial,
+            input_names=list(feeds),
+            output_names=names,
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
     return partial.rename(path)
 
 
@@ -67,7 +78,9 @@ def resnet18() -> Path:
 
 def vit() -> Path:
     def make() -> tuple[Any, Callable[..., Any]]:
-        return pretrained("ViTForImageClassification", "google/vit-base-patch16-224"), lambda m, x: {"logits": m(x).logits}
+        return pretrained("ViTForImageClassification", "google/vit-base-patch16-224"), lambda m, x: {
+            "logits": m(x).logits
+        }
 
     return exported("vit", make, images((2, 224, 224))[0], {"image": {0: "batch"}})
 
@@ -91,7 +104,10 @@ def whisper_encoder() -> Path:
 
 
 def whisper_tokens(count: int) -> Feeds:
-    return {"tokens": np.array([[50258, 50259, 50359, 50363, *range(400, 400 + count)][:count]]), "audio": noise(1, 1500, 384)}
+    return {
+        "tokens": np.array([[50258, 50259, 50359, 50363, *range(400, 400 + count)][:count]]),
+        "audio": noise(1, 1500, 384),
+    }
 
 
 def whisper_decoder() -> Path:

@@ -29,7 +29,9 @@ def main() -> None:
     torch.manual_seed(0)
     digits = load_digits()
     images = (digits.images[:, None] / 16).astype(np.float32)
-    train_images, test_images, train_labels, test_labels = train_test_split(images, digits.target, test_size=0.2, random_state=0)
+    train_images, test_images, train_labels, test_labels = train_test_split(
+        images, digits.target, test_size=0.2, random_state=0
+    )
 
     model = network()
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)

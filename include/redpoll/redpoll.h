@@ -66,6 +66,7 @@ REDPOLL_API redpoll_status redpoll_options_create(redpoll_options** options);
 REDPOLL_API redpoll_status redpoll_options_set_threads(redpoll_options* options, int threads);
 REDPOLL_API redpoll_status redpoll_options_set_memory_limit(redpoll_options* options, size_t bytes);
 REDPOLL_API redpoll_status redpoll_options_add_output(redpoll_options* options, const char* name);
+REDPOLL_API redpoll_status redpoll_options_set_signature(redpoll_options* options, const char* name);
 REDPOLL_API void redpoll_options_free(redpoll_options* options);
 
 /* `options` may be null. Neither the file nor the bytes are needed afterwards. */
@@ -90,6 +91,9 @@ REDPOLL_API int64_t redpoll_info_extent(const redpoll_info* info, int axis);
  * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out. */
 REDPOLL_API redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
                                              const redpoll_tensors* buffers, redpoll_tensors** results);
+
+/* Puts a model that keeps state between runs back as it was loaded. */
+REDPOLL_API redpoll_status redpoll_model_reset_state(const redpoll_model* model);
 
 REDPOLL_API redpoll_status redpoll_tensors_create(redpoll_tensors** tensors);
 

@@ -39,6 +39,7 @@ struct Options {
   int threads = 0;                   ///< The most threads that one run uses; 0 for every available core.
   std::size_t memory_limit = 0;      ///< Bytes of weights and working memory; 0 for the machine's memory.
   std::vector<std::string> outputs;  ///< Any tensors of the file, to return in place of its own outputs.
+  std::string signature;             ///< One of a TFLite file's signatures, whose names then apply.
 };
 
 /// Inputs or outputs by name, in order.
@@ -87,6 +88,9 @@ class REDPOLL_API Model {
   /// Writes the outputs that `buffers` names into those tensors, and allocates the others. Each buffer must have
   /// its output's type and shape, and may not overlap an input or another buffer.
   NamedData run(const NamedData& feeds, const NamedData& buffers) const;
+
+  /// Puts a model that keeps state between runs back as it was loaded. The runs of such a model take turns.
+  void reset_state() const;
 
  private:
   explicit Model(std::shared_ptr<const Session> session) : session_(std::move(session)) {}

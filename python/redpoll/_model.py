@@ -57,6 +57,10 @@ class Model:
             feeds = dict(feeds)
         return self._session.run(feeds)
 
+    def reset_state(self) -> None:
+        """Put a model that keeps state between runs back as it was loaded. The runs of such a model take turns."""
+        self._session.reset_state()
+
     def __getstate__(self) -> dict[str, Any]:
         return {"source": self._source, **self._options}
 
@@ -73,18 +77,29 @@ def load(
     *,
     memory_limit: int | None = None,
     outputs: Iterable[str] | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Open a model from a path or from bytes. Its format is told from its content.
 
     `threads` is the most that one run uses, by default every available core. `memory_limit` is in bytes.
     `outputs` names any tensors of the file, to return in place of its own outputs.
+    `signature` picks one of a TFLite file's signatures, whose input and output names then apply.
     """
     kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
         raise InputError("outputs names no tensor")
-    session = Session(kept, _count("threads", threads, 31), _count("memory_limit", memory_limit, 63), names or [], False)
-    return Model(session, kept, {"threads": threads, "memory_limit": memory_limit, "outputs": names})
+    session = Session(
+        kept,
+        _count("threads", threads, 31),
+        _count("memory_limit", memory_limit, 63),
+        names or [],
+        False,
+        signature or "",
+    )
+    return Model(
+        session, kept, {"threads": threads, "memory_limit": memory_limit, "outputs": names, "signature": signature}
+    )
 
 
 def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:

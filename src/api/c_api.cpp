@@ -122,6 +122,10 @@ redpoll_status redpoll_options_add_output(redpoll_options* options, const char* 
   return guarded([&] { required(options, "options")->outputs.emplace_back(required(name, "name")); });
 }
 
+redpoll_status redpoll_options_set_signature(redpoll_options* options, const char* name) {
+  return guarded([&] { required(options, "options")->signature = required(name, "name"); });
+}
+
 void redpoll_options_free(redpoll_options* options) { delete options; }
 
 redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model) {
@@ -177,6 +181,10 @@ redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tenso
     }
     return entries;
   });
+}
+
+redpoll_status redpoll_model_reset_state(const redpoll_model* model) {
+  return guarded([&] { required(model, "model")->reset_state(); });
 }
 
 redpoll_status redpoll_tensors_create(redpoll_tensors** tensors) {

@@ -33,6 +33,8 @@ Model Model::load(std::span<const std::byte> bytes, const Options& options) {
 const std::vector<TensorInfo>& Model::inputs() const { return session_->inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return session_->outputs(); }
 
+void Model::reset_state() const { session_->reset_state(); }
+
 NamedData Model::run(const NamedData& feeds) const { return run(feeds, {}); }
 
 NamedData Model::run(const Tensor& input) const {

@@ -87,21 +87,22 @@ Session::Session(const Options& options)
 Session::Session(const std::filesystem::path& path, const Options& options, Mode mode) : Session(options) {
   const auto read = [&] {
     const MappedFile file(path);
-    return import_model({file.bytes(), &file, path, options.outputs, memory_});
+    return import_model({file.bytes(), &file, path, options.outputs, memory_, options.signature});
   };
   within_memory([&] { plan(read(), mode); });
 }
 
 Session::Session(std::string_view bytes, const Options& options, Mode mode) : Session(options) {
-  within_memory([&] { plan(import_model({bytes, nullptr, {}, options.outputs, memory_}), mode); });
+  within_memory([&] { plan(import_model({bytes, nullptr, {}, options.outputs, memory_, options.signature}), mode); });
 }
 
 void Session::plan(ImportedModel model, Mode mode) {
   Graph& graph = *model.graph;
-  for (size_t i = 0; i < graph.inputs().size(); ++i)
+  for (size_t i = 0; i < model.input_names.size(); ++i)
     inputs_.push_back(info_of(graph.inputs()[i]->type, {model.input_names[i]}));
-  for (size_t i = 0; i < graph.outputs().size(); ++i)
+  for (size_t i = 0; i < model.output_hints.size(); ++i)
     outputs_.push_back(info_of(graph.outputs()[i]->type, model.output_hints[i]));
+  state_.start_from(std::move(model.initial_state));
   format_ = std::move(model.format);
   operator_counts_ = std::move(model.operator_counts);
   unused_inputs_ = std::move(model.unused_inputs);
@@ -132,7 +133,7 @@ std::vector<Data> Session::run(std::span<const Data> feeds, std::span<const Tens
   check_buffers(feeds, buffers);
   return within_memory([&] {
     const FlushDenormals flush;
-    std::vector<Data> results = plan_->run(feeds, buffers);
+    std::vector<Data> results = state_.run(*plan_, feeds, buffers);
     for (size_t i = 0; i < results.size(); ++i) {
       if (Tensor buffer; i < buffers.size() && buffers[i] != nullptr) {
         buffer = *buffers[i];

@@ -2,6 +2,7 @@
 
 #include <redpoll/redpoll.hpp>
 
+#include "api/state.hpp"
 #include "base/machine.hpp"
 #include "import/import.hpp"
 #include "runtime/plan.hpp"
@@ -29,6 +30,8 @@ class Session {
   /// One feed for each input, and one result for each output. `buffers` is empty, or has a tensor or null for each.
   std::vector<Data> run(std::span<const Data> feeds, std::span<const Tensor* const> buffers = {}) const;
 
+  void reset_state() const { state_.reset(); }
+
   const std::string& format() const { return format_; }
   const std::map<std::string, int64_t>& operator_counts() const { return operator_counts_; }
   const Program& program() const { return plan_->program(); }
@@ -51,6 +54,7 @@ class Session {
   std::vector<TensorInfo> outputs_;
   std::set<std::string> unused_inputs_;
   std::unique_ptr<Plan> plan_;
+  mutable State state_;
 };
 
 /// Such as "float32[batch, 3, 224, 224]".

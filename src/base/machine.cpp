@@ -133,6 +133,8 @@ int64_t peak_resident_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
+int process_id() { return getpid(); }
+
 std::mutex& fork_safe_mutex() {
   static std::mutex mutex;
   [[maybe_unused]] static const int registered =

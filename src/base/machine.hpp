@@ -32,6 +32,8 @@ int64_t l2_cache_bytes();
 /// The most memory that the process has held, in bytes.
 int64_t peak_resident_bytes();
 
+int process_id();
+
 /// A process-wide lock for short sections, which a fork never catches held.
 std::mutex& fork_safe_mutex();
 

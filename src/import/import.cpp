@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "import/mnn/import.hpp"
 #include "import/onnx/import.hpp"
+#include "import/tflite/import.hpp"
 
 namespace redpoll {
 namespace {
@@ -79,7 +81,13 @@ std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) co
 
 ImportedModel import_model(const ModelSource& source) {
   refuse_lookalikes(source.bytes);
-  return onnx::import_model(source);
+  if (tflite::recognises(source.bytes)) return tflite::import_model(source);
+  if (!source.signature.empty()) fail<InputError>("only TFLite files have signatures");
+  return mnn::recognises(source.bytes) ? mnn::import_model(source) : onnx::import_model(source);
+}
+
+std::map<std::string, std::vector<std::string>> known_operators() {
+  return {{"mnn", mnn::known_operators()}, {"onnx", onnx::known_operators()}, {"tflite", tflite::known_operators()}};
 }
 
 void refuse_missing(const std::set<std::string>& missing) {

@@ -25,6 +25,7 @@ struct ModelSource {
   std::filesystem::path path;
   std::vector<std::string> outputs;  ///< See Options.
   MemoryBudget memory;
+  std::string signature;
 };
 
 /// It owns all that it needs, so the source can be closed.
@@ -35,9 +36,16 @@ struct ImportedModel {
   std::vector<TensorInfo> output_hints;  ///< The names of its outputs, and what the file says of them.
   std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
   std::map<std::string, int64_t> operator_counts;
+
+  /// What the model keeps between runs. For each entry the graph has one more input and one more output, after the
+  /// named ones: what a run gives there, the next run is given.
+  std::vector<Data> initial_state;
 };
 
 ImportedModel import_model(const ModelSource& source);
+
+/// The operators that each format's importer knows, for the manual.
+std::map<std::string, std::vector<std::string>> known_operators();
 
 /// Throws UnsupportedError, listing all that is `missing`, unless nothing is.
 void refuse_missing(const std::set<std::string>& missing);

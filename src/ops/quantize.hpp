@@ -2,6 +2,9 @@
 //
 // Scales and zero points are operands that broadcast, so these operators are elementwise like any other. A quantized
 // convolution or matrix product is the ordinary one on `centered` operands, which is exact, and then `requantize`.
+//
+// A front end may simply say what a quantized operator means: dequantize, compute in float32, activate, quantize.
+// The fold_quantized pass turns that into the integer form.
 #pragma once
 
 #include "ops/elementwise.hpp"

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+import redpoll
 import similarity
 import zoo
 from onnx_helpers import onnx_runtime, relative_error
-
-import redpoll
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
-
 import redpoll
+from onnx import helper, numpy_helper
 from redpoll import _native
 
 ROOT = Path(__file__).parent.parent.parent
@@ -29,16 +28,24 @@ def load(graph, opset=21, **initializers):
 
 
 def declared(name, array):
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim)
+    shape = array.shape if array.ndim < 2 and array.dtype == np.int64 else [None] * array.ndim
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
 
 
-def one_node(op, inputs, outputs=1, opset=21, constants=(), **attributes):
+def one_node(op, inputs, outputs=1, opset=21, constants=(), attributes=None, **more):
     """A model of one node, and its feeds. An input of None is left out; those at `constants` become initializers."""
     domain, _, name = op.rpartition(".")
     arrays = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
     fixed = [numpy_helper.from_array(arrays.pop(f"x{i}"), f"x{i}") for i in constants if f"x{i}" in arrays]
     names = [f"y{i}" for i in range(outputs)] if isinstance(outputs, int) else outputs
-    node = helper.make_node(name, ["" if x is None else f"x{i}" for i, x in enumerate(inputs)], names, domain=domain, **attributes)
+    node = helper.make_node(
+        name,
+        ["" if x is None else f"x{i}" for i, x in enumerate(inputs)],
+        names,
+        domain=domain,
+        **(attributes or {}),
+        **more,
+    )
     results = [helper.make_empty_tensor_value_info(name) for name in names if name]
     graph = helper.make_graph([node], "g", [declared(*item) for item in arrays.items()], results, fixed)
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
@@ -47,7 +54,7 @@ def one_node(op, inputs, outputs=1, opset=21, constants=(), **attributes):
 
 def plain(data):
     """A session with no rewrites and no kernels."""
-    return _native.Session(data, 1, 0, [], True)
+    return _native.Session(data, 1, 0, [], True, "")
 
 
 def onnx_runtime(source):

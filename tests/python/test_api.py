@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx_helpers import DIGITS, assert_close, load, noise, parse
-
 import redpoll
+from onnx_helpers import DIGITS, assert_close, load, noise, parse
 
 NEGATE = "g (float[a, b] x) => (float[a, b] y) { y = Neg(x) }"
 
@@ -21,7 +20,9 @@ def test_the_digits_model_is_accurate():
 
 
 def test_inputs_and_outputs_are_described():
-    model = load("g (float[n, 3] x, int64[] k, seq(bool) s) => (float[9] y, float[] z) { y = Concat<axis=0>(x, x) z = Gather(x, k) }")
+    model = load(
+        "g (float[n, 3] x, int64[] k, seq(bool) s) => (float[9] y, float[] z) { y = Concat<axis=0>(x, x) z = Gather(x, k) }"
+    )
     assert model.inputs == [
         redpoll.TensorInfo("x", np.dtype("float32"), ("n", 3)),
         redpoll.TensorInfo("k", np.dtype("int64"), None),
@@ -44,7 +45,10 @@ def test_types_that_numpy_lacks_use_ml_dtypes():
 
 
 def test_results_belong_to_the_caller():
-    model = load("g (float[2] x) => (float[2] a, float[2] b, float[2] c, float[2] w) { a = Identity(x) b = Neg(x) c = Identity(b) }", w=np.ones(2, np.float32))
+    model = load(
+        "g (float[2] x) => (float[2] a, float[2] b, float[2] c, float[2] w) { a = Identity(x) b = Neg(x) c = Identity(b) }",
+        w=np.ones(2, np.float32),
+    )
     x = np.ones(2, np.float32)
     for _ in range(2):
         results = model.run(x)
@@ -55,7 +59,9 @@ def test_results_belong_to_the_caller():
 
 
 def test_outputs_may_name_any_tensor_and_then_need_less():
-    data = parse("g (float[2] x, float[2] other) => (float[2] z) { y = Neg(x) z = acme.Frob(y, other) }").SerializeToString()
+    data = parse(
+        "g (float[2] x, float[2] other) => (float[2] z) { y = Neg(x) z = acme.Frob(y, other) }"
+    ).SerializeToString()
     model, x = redpoll.load(data, outputs=["y", "x"]), noise(2)
     assert [info.name for info in model.inputs] == ["x"]
     assert list(model.run({"x": x, "other": x})) == ["y", "x"]

@@ -4,9 +4,8 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from onnx_helpers import COMMAND, DIGITS, assert_close, noise, parse
-
 import redpoll
+from onnx_helpers import COMMAND, DIGITS, assert_close, noise, parse
 
 
 def command(*arguments, status=0):
@@ -30,17 +29,28 @@ def test_run_reads_and_writes_npy(tmp_path, store):
 
 
 def test_output_names_become_safe_and_distinct_files(tmp_path):
-    model = parse('g (int64 a, int64 b) => (int64 "../y", bfloat16 "..:y") { "../y" = Sub(a, b) "..:y" = Cast<to = 16>(a) }')
+    model = parse(
+        'g (int64 a, int64 b) => (int64 "../y", bfloat16 "..:y") { "../y" = Sub(a, b) "..:y" = Cast<to = 16>(a) }'
+    )
     onnx.save(model, tmp_path / "model.onnx")
     for name, value in (("a", 5), ("b", 2)):
         np.save(tmp_path / name, value)
     command("run", tmp_path / "model.onnx", f"b={tmp_path}/b.npy", f"a={tmp_path}/a.npy", "-o", tmp_path / "out")
-    assert {path.name: np.load(path).item() for path in (tmp_path / "out").iterdir()} == {".._y.npy": 3, ".._y_2.npy": 5.0}
+    assert {path.name: np.load(path).item() for path in (tmp_path / "out").iterdir()} == {
+        ".._y.npy": 3,
+        ".._y_2.npy": 5.0,
+    }
 
 
 def test_bench_reports_each_figure():
     shown = command("bench", DIGITS, "--size", "batch=4", "--threads", "1", "--seconds", "0")
-    for words in (r"\[4, 1, 8, 8\]", "(portable|neon|avx).*1 thread", r"load +[\d.]+ ms", "p50.*p99", r"peak memory +[\d.]+ MiB"):
+    for words in (
+        r"\[4, 1, 8, 8\]",
+        "(portable|neon|avx).*1 thread",
+        r"load +[\d.]+ ms",
+        "p50.*p99",
+        r"peak memory +[\d.]+ MiB",
+    ):
         assert re.search(words, shown)
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
-
 import redpoll
+from onnx import numpy_helper
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 ABSENT = r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder"
@@ -41,7 +40,11 @@ def assert_same(got, want):
         np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), **tolerances)
 
 
-@pytest.mark.parametrize("path", [p for p in sorted(DATA.glob("*/*/model.onnx")) if not re.match(RANDOM, p.parent.name)], ids=lambda p: p.parent.name)
+@pytest.mark.parametrize(
+    "path",
+    [p for p in sorted(DATA.glob("*/*/model.onnx")) if not re.match(RANDOM, p.parent.name)],
+    ids=lambda p: p.parent.name,
+)
 def test_backend_case(path):
     try:
         model = redpoll.load(path)

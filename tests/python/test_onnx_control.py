@@ -2,33 +2,44 @@
 
 import numpy as np
 import pytest
-from onnx_helpers import assert_matches_onnx_runtime, load, noise, parse
-
 import redpoll
+from onnx_helpers import assert_matches_onnx_runtime, load, noise, parse
 
 
 def test_branches_of_different_ranks_see_outer_values():
-    model = parse("""g (float[n, m] x, bool c, bool d) => (float[] y) {
+    model = parse(
+        """g (float[n, m] x, bool c, bool d) => (float[] y) {
         outer = Neg(x)
         r = If<then_branch = t () => (float[] a) {
                    a = If<then_branch = tt () => (float[] b) { b = Mul(outer, w) },
                           else_branch = te () => (float[] b) { b = Transpose(x) }>(d) },
                else_branch = e () => (float[] a) { a = ReduceSum<keepdims = 0>(outer) }>(c)
-        y = Relu(r) }""", w=np.float32(3))
-    runs = [{"x": noise(n, 3), "c": np.array(c), "d": np.array(d)} for n in (2, 4) for c in (True, False) for d in (True, False)]
+        y = Relu(r) }""",
+        w=np.float32(3),
+    )
+    runs = [
+        {"x": noise(n, 3), "c": np.array(c), "d": np.array(d)}
+        for n in (2, 4)
+        for c in (True, False)
+        for d in (True, False)
+    ]
     assert_matches_onnx_runtime(model, *runs)
 
 
 def test_a_branch_need_only_be_valid_when_it_is_taken():
-    model = load("""g (float[2] x, bool c) => (float[2] y) {
-        y = If<then_branch = t () => (float[2] a) { [bad] a = Add(x, w) }, else_branch = e () => (float[2] a) { a = Neg(x) }>(c) }""", w=noise(3))
+    model = load(
+        """g (float[2] x, bool c) => (float[2] y) {
+        y = If<then_branch = t () => (float[2] a) { [bad] a = Add(x, w) }, else_branch = e () => (float[2] a) { a = Neg(x) }>(c) }""",
+        w=noise(3),
+    )
     assert model.run({"x": [1, 2], "c": False})["y"].tolist() == [-1, -2]
     with pytest.raises(redpoll.InputError, match="'bad'"):
         model.run({"x": [1, 2], "c": True})
 
 
 def test_nested_loops_whose_state_grows():
-    model = parse("""g (float[1] x, int64 n) => (float[?] y, int64[?] sizes) {
+    model = parse(
+        """g (float[1] x, int64 n) => (float[?] y, int64[?] sizes) {
         y, sizes = Loop<body = outer (int64 i, bool c, float[?] v) => (bool c2, float[?] grown, int64 size) {
             c2 = Identity(c)
             grown = Loop<body = inner (int64 j, bool d, float[?] u) => (bool d2, float[?] next) {
@@ -36,13 +47,19 @@ def test_nested_loops_whose_state_grows():
                 number = Cast<to = 1>(i)
                 item = Add(x, number)
                 next = Concat<axis = 0>(u, item) }>(i, c, v)
-            size = Size(grown) }>(n, yes, x) }""", two=np.int64(2), yes=True)
+            size = Size(grown) }>(n, yes, x) }""",
+        two=np.int64(2),
+        yes=True,
+    )
     assert_matches_onnx_runtime(model, *[{"x": noise(1), "n": np.array(n)} for n in (6, 0, 1, 3)])
 
 
 def test_a_loops_state_may_change_rank():
-    model = load("""g (float[2] x, int64 n) => (float[] y) {
-        y = Loop<body = b (int64 i, bool c, float[] v) => (bool c2, float[] u) { c2 = Identity(c) u = Unsqueeze(v, zero) }>(n, "", x) }""", zero=[0])
+    model = load(
+        """g (float[2] x, int64 n) => (float[] y) {
+        y = Loop<body = b (int64 i, bool c, float[] v) => (bool c2, float[] u) { c2 = Identity(c) u = Unsqueeze(v, zero) }>(n, "", x) }""",
+        zero=[0],
+    )
     assert [model.run({"x": [1, 2], "n": n})["y"].shape for n in (0, 3)] == [(2,), (1, 1, 1, 2)]
 
 
@@ -55,16 +72,21 @@ def test_scan_along_any_axis_in_any_direction():
 
 
 def test_a_sequence_is_built_in_a_loop_and_joined():
-    model = parse("""g (int64[k] x, int64 n) => (int64[?, ?] y, seq(int64[?]) s) {
+    model = parse(
+        """g (int64[k] x, int64 n) => (int64[?, ?] y, seq(int64[?]) s) {
         empty = SequenceEmpty<dtype = 7>()
         s = Loop<body = b (int64 i, bool c, seq(int64[?]) v) => (bool c2, seq(int64[?]) u) {
             c2 = Identity(c) item = Mul(x, i) u = SequenceInsert(v, item) }>(n, yes, empty)
-        y = ConcatFromSequence<axis = 1, new_axis = 1>(s) }""", yes=True)
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(s) }""",
+        yes=True,
+    )
     assert_matches_onnx_runtime(model, *[{"x": np.arange(k), "n": np.array(n)} for k, n in ((3, 4), (1, 1))])
 
 
 def test_optionals():
-    model = load("g (optional(float[2]) o) => (bool has, optional(float[2]) same) { has = OptionalHasElement(o) same = Identity(o) }")
+    model = load(
+        "g (optional(float[2]) o) => (bool has, optional(float[2]) same) { has = OptionalHasElement(o) same = Identity(o) }"
+    )
     assert [model.run({})["same"], model.run({"o": None})["has"]] == [None, False]
     assert model.run({"o": [1, 2]})["same"].tolist() == [1, 2]
 

@@ -6,10 +6,9 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import redpoll
 from onnx import helper, numpy_helper
 from onnx_helpers import DIGITS, assert_close, load, noise, parse
-
-import redpoll
 
 ADD = "g (float[2, 3] x) => (float[2, 3] y) { y = Add(x, w) }"
 
@@ -92,8 +91,13 @@ def test_repeated_size_names_are_only_hints():
 def test_sparse_initializers(indices):
     model = parse(ADD)
     values = numpy_helper.from_array(np.array([4, 9], np.float32), "w")
-    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3]))
-    assert redpoll.load(model.SerializeToString()).run(np.zeros((2, 3), np.float32))["y"].tolist() == [[0, 4, 0], [0, 0, 9]]
+    model.graph.sparse_initializer.append(
+        helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
+    )
+    assert redpoll.load(model.SerializeToString()).run(np.zeros((2, 3), np.float32))["y"].tolist() == [
+        [0, 4, 0],
+        [0, 0, 9],
+    ]
 
 
 def test_functions_nest_and_pass_attributes():
@@ -106,7 +110,9 @@ def test_functions_nest_and_pass_attributes():
 
 def test_a_function_that_calls_itself_is_refused():
     with pytest.raises(redpoll.LimitError, match="nest"):
-        load('g (float x) => (float y) { y = acme.F(x) } <domain: "acme", opset_import: ["acme": 1]> F (v) => (r) { r = acme.F(v) }')
+        load(
+            'g (float x) => (float y) { y = acme.F(x) } <domain: "acme", opset_import: ["acme": 1]> F (v) => (r) { r = acme.F(v) }'
+        )
 
 
 def save_with_external_data(folder, **entries):

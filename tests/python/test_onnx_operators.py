@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx_helpers import assert_close, assert_matches_onnx_runtime, load, noise, one_node
-
 import redpoll
+from onnx_helpers import assert_close, assert_matches_onnx_runtime, load, noise, one_node
 
 f32 = np.float32
 
@@ -14,7 +13,9 @@ f32 = np.float32
 def check(op, inputs, tolerance=1e-5, steps=0, **options):
     """With the operands after the first as inputs, and as constants."""
     for constants in ((), range(1, len(inputs))):
-        assert_matches_onnx_runtime(*one_node(op, inputs, constants=constants, **options), tolerance=tolerance, steps=steps)
+        assert_matches_onnx_runtime(
+            *one_node(op, inputs, constants=constants, **options), tolerance=tolerance, steps=steps
+        )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -23,8 +24,13 @@ def test_transposed_convolution(seed):
     rank, groups = int(generator.integers(1, 4)), int(generator.integers(1, 3))
     taps, strides, dilations = (generator.integers(1, top, rank).tolist() for top in (5, 4, 3))
     options = {"strides": strides, "dilations": dilations, "group": groups}
-    options |= {"pads": generator.integers(0, 2, 2 * rank).tolist(), "output_padding": [int(generator.integers(s)) for s in strides]}
-    check("ConvTranspose", [noise(2, 2 * groups, *[3] * rank), noise(2 * groups, 3, *taps), noise(3 * groups)], **options)
+    options |= {
+        "pads": generator.integers(0, 2, 2 * rank).tolist(),
+        "output_padding": [int(generator.integers(s)) for s in strides],
+    }
+    check(
+        "ConvTranspose", [noise(2, 2 * groups, *[3] * rank), noise(2 * groups, 3, *taps), noise(3 * groups)], **options
+    )
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
@@ -60,7 +66,17 @@ def test_recurrent_layers_with_ragged_batches(op, gates, direction):
 
 @pytest.mark.parametrize(
     "equation",
-    ["ij,jk", "bhqd,bhkd->bhqk", "...ij,...jk->...ik", "ii->i", "iji->j", "i,j->ji", "ab,bc,cd->da", "ij,ij->", "a...,a->..."],
+    [
+        "ij,jk",
+        "bhqd,bhkd->bhqk",
+        "...ij,...jk->...ik",
+        "ii->i",
+        "iji->j",
+        "i,j->ji",
+        "ab,bc,cd->da",
+        "ij,ij->",
+        "a...,a->...",
+    ],
 )
 def test_einsum(equation):
     terms = equation.split("->")[0].replace("...", "XY").split(",")
@@ -73,7 +89,9 @@ def test_einsum(equation):
 def test_fourier_transforms_of_any_length(length):
     x = noise(2, length, 2, dtype=np.float64)
     want = np.fft.fft(x[..., 0] + 1j * x[..., 1])
-    got = load("g (double[a, b, 2] x) => (double[a, b, 2] y, double[a, b, 2] z) { y = DFT(x) z = DFT<inverse = 1>(y) }").run(x)
+    got = load(
+        "g (double[a, b, 2] x) => (double[a, b, 2] y, double[a, b, 2] z) { y = DFT(x) z = DFT<inverse = 1>(y) }"
+    ).run(x)
     assert_close(got["y"], np.stack([want.real, want.imag], -1), 1e-12)
     assert_close(got["z"], x, 1e-12)
 
@@ -81,7 +99,12 @@ def test_fourier_transforms_of_any_length(length):
 @pytest.mark.parametrize(("ceil", "padding"), list(itertools.product([0, 1], [0, 1])))
 def test_pooling(ceil, padding):
     for rank in (1, 2, 3):
-        options = {"kernel_shape": [3] * rank, "strides": [2] * rank, "pads": [1] * rank + [0] * rank, "ceil_mode": ceil}
+        options = {
+            "kernel_shape": [3] * rank,
+            "strides": [2] * rank,
+            "pads": [1] * rank + [0] * rank,
+            "ceil_mode": ceil,
+        }
         check("AveragePool", [noise(2, 3, *[7] * rank)], count_include_pad=padding, **options)
         check("MaxPool", [noise(2, 3, 5, *[7] * (rank - 1))], outputs=2, storage_order=padding, **options)
 
@@ -98,7 +121,9 @@ def test_operators_without_backend_tests():
 
 def test_large_integers_stay_exact():
     x = np.array([2**62 + 1, 2**62 - 1, -(2**53) - 1])
-    got = load("g (int64[3] x, int64 d) => (int64[3] q, int64 s, int64 m) { q = Div(x, d) s = ReduceMax<keepdims = 0>(x) m = ArgMax(x) }")
+    got = load(
+        "g (int64[3] x, int64 d) => (int64[3] q, int64 s, int64 m) { q = Div(x, d) s = ReduceMax<keepdims = 0>(x) m = ArgMax(x) }"
+    )
     assert [y.tolist() for y in got.run({"x": x, "d": -1}).values()] == [(-x).tolist(), 2**62 + 1, [0]]
     with pytest.raises(redpoll.InputError, match="divided by zero"):
         got.run({"x": x, "d": 0})

@@ -50,7 +50,15 @@ class Grower:
         groups = self.random.choice([1, 1, channels])
         filters = groups * self.random.choice([1, 2] if groups > 1 else [1, 4, 17])
         bias = [self.weights(filters)] * self.random.randint(0, 1)
-        y = self.node("Conv", x, self.weights(filters, channels // groups, taps, taps), *bias, group=groups, pads=[taps // 2] * 4, strides=[stride] * 2)
+        y = self.node(
+            "Conv",
+            x,
+            self.weights(filters, channels // groups, taps, taps),
+            *bias,
+            group=groups,
+            pads=[taps // 2] * 4,
+            strides=[stride] * 2,
+        )
         return y, filters, space + "/2" * (stride - 1)
 
     def add_pool(self, x, channels, space):
@@ -59,7 +67,11 @@ class Grower:
 
     def add_batch_norm(self, x, channels, space):
         variance = np.full(channels, 2, np.float32)
-        return self.node("BatchNormalization", x, *(self.weights(channels) for _ in range(3)), variance), channels, space
+        return (
+            self.node("BatchNormalization", x, *(self.weights(channels) for _ in range(3)), variance),
+            channels,
+            space,
+        )
 
     def add_activation(self, x, channels, space):
         y = self.node(self.random.choice(["Relu", "Sigmoid", "Tanh", "HardSigmoid", "Softplus", "Erf", "Neg"]), x)
@@ -71,7 +83,11 @@ class Grower:
         return self.node(self.random.choice(["Add", "Sub", "Mul", "Max"]), *operands), channels, space
 
     def add_residual(self, x, channels, space):
-        return self.node(self.random.choice(["Add", "Add", "Mul", "Min"]), x, self.partner(space, channels)[0]), channels, space
+        return (
+            self.node(self.random.choice(["Add", "Add", "Mul", "Min"]), x, self.partner(space, channels)[0]),
+            channels,
+            space,
+        )
 
     def add_concat(self, x, channels, space):
         other, more, _ = self.partner(space)

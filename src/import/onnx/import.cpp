@@ -48,6 +48,12 @@ void count_operators(const GraphProto& graph, std::map<std::string, int64_t>& co
 
 }  // namespace
 
+std::vector<std::string> known_operators() {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : operator_table()) names.emplace_back(name);
+  return names;
+}
+
 ImportedModel import_model(const ModelSource& source) {
   ModelProto model = parse_model(source);
   inline_functions(model);

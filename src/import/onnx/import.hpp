@@ -5,5 +5,6 @@
 namespace redpoll::onnx {
 
 ImportedModel import_model(const ModelSource& source);
+std::vector<std::string> known_operators();
 
 }  // namespace redpoll::onnx

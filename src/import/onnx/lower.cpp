@@ -4,7 +4,11 @@
 namespace redpoll::onnx {
 namespace {
 
-constexpr int64_t kOldestOpset = 6;
+// Before operator set 6, these meant something else under the same attributes.
+bool has_obsolete_meaning(const NodeProto& node) {
+  static const std::set<std::string_view> changed{"Cast", "Concat", "GlobalLpPool", "LpPool", "Selu", "Tile"};
+  return node.version < 6 && changed.contains(node.op);
+}
 
 bool knows_attribute(const OperatorEntry& entry, const std::string& name) {
   // Tools leave notes of their own under names that start with an underscore.
@@ -88,11 +92,9 @@ void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
     const auto entry = operator_table().find(node->op);
     const bool is_known = entry != operator_table().end();
     if (!is_known) note("operator " + node->op);
-    if (node->domain.empty()) {
-      validate(node->version > 0, "the model does not say which operator set it uses; the file may be cut short");
-      if (node->version < kOldestOpset)
-        note(text("operator set {}, which is older than {}", node->version, kOldestOpset));
-    }
+    validate(node->version > 0 || !node->domain.empty(),
+             "the model does not say which operator set it uses; the file may be cut short");
+    if (has_obsolete_meaning(*node)) note(text("{} of operator set {}", node->op, node->version));
     for (const auto& [name, attribute] : node->attributes) {
       if (is_known && !knows_attribute(*entry->second, name)) note(text("attribute {} of {}", name, node->op));
       if (attribute.tensor) note(attribute.tensor->missing);
