@@ -2,9 +2,11 @@
 
 #include <charconv>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 #include <random>
 
+#include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/error.hpp"
 #include "npy.hpp"
@@ -90,6 +92,18 @@ Tensor make_up(const TensorInfo& input, const Sizes& sizes) {
   return tensor;
 }
 
+std::vector<Data> complete_feeds(const Session& session, const Arguments& arguments) {
+  const Sizes sizes = parse_sizes(session, arguments.sizes);
+  std::vector<Data> feeds = read_feeds(session, arguments.inputs);
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const TensorInfo& input = session.inputs()[i];
+    if (feeds[i].is_none() && !input.is_optional && !input.is_sequence) feeds[i] = make_up(input, sizes);
+    if (feeds[i].is_tensor())
+      std::cout << text("input        {}  {}\n", input.name, to_string(feeds[i].tensor().shape()));
+  }
+  return feeds;
+}
+
 void print_tensors(std::string_view title, const std::vector<TensorInfo>& infos) {
   std::cout << title << "\n";
   for (const TensorInfo& info : infos) std::cout << text("  {}  {}\n", info.name, describe_type(info));
@@ -132,14 +146,7 @@ void bench(const Arguments& arguments) {
   const Session session(std::filesystem::path(arguments.model), arguments.options);
   const double load = milliseconds_since(start);
 
-  const Sizes sizes = parse_sizes(session, arguments.sizes);
-  std::vector<Data> feeds = read_feeds(session, arguments.inputs);
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    const TensorInfo& input = session.inputs()[i];
-    if (feeds[i].is_none() && !input.is_optional && !input.is_sequence) feeds[i] = make_up(input, sizes);
-    if (feeds[i].is_tensor())
-      std::cout << text("input        {}  {}\n", input.name, to_string(feeds[i].tensor().shape()));
-  }
+  const std::vector<Data> feeds = complete_feeds(session, arguments);
   const auto time_run = [&] {
     const Clock::time_point begin = Clock::now();
     session.run(feeds);
@@ -158,6 +165,25 @@ void bench(const Arguments& arguments) {
             << text("latency      min {:.3f}  p50 {:.3f}  p90 {:.3f}  p99 {:.3f} ms, over {} runs\n", times[0],
                     percentile(50), percentile(90), percentile(99), times.size())
             << text("peak memory  {:.1f} MiB\n", static_cast<double>(peak_resident_bytes()) / (1 << 20));
+}
+
+void profile(const Arguments& arguments) {
+  const Session session(std::filesystem::path(arguments.model), arguments.options);
+  const std::vector<Data> feeds = complete_feeds(session, arguments);
+  session.run(feeds);
+  // Whatever else the machine does only ever adds time, so each step's fastest is the truest.
+  std::vector<StepProfile> best = redpoll::profile(session, feeds);
+  for (const Clock::time_point start = Clock::now(); milliseconds_since(start) < arguments.seconds * 1e3;) {
+    const std::vector<StepProfile> steps = redpoll::profile(session, feeds);
+    for (size_t i = 0; i < steps.size() && steps.size() == best.size(); ++i) {
+      if (steps[i].seconds < best[i].seconds) best[i] = steps[i];
+    }
+  }
+  std::cout << profile_table(best);
+  if (arguments.trace.empty()) return;
+  std::ofstream file(arguments.trace);
+  file << chrome_trace(redpoll::profile(session, feeds)) << std::flush;
+  if (!file) throw std::filesystem::filesystem_error("cannot write", arguments.trace, {errno, std::generic_category()});
 }
 
 }  // namespace redpoll::cli

@@ -13,11 +13,13 @@ struct Arguments {
   std::vector<std::string> inputs;  ///< NAME=FILE, or a FILE for the only input.
   std::vector<std::string> sizes;   ///< NAME=NUMBER for a size that varies, or NAME=AxBxC for an input's shape.
   std::string folder = ".";
+  std::string trace;
   double seconds = 2;
 };
 
 void inspect(const Arguments& arguments);
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
 
 }  // namespace redpoll::cli

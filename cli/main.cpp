@@ -50,12 +50,17 @@ int run_program(int argc, char** argv) {
 
   CLI::App* bench = add_command(app, "bench", "Time a model, making up the inputs that are not given", arguments,
                                 redpoll::cli::bench);
-  add_run_options(bench, arguments);
-  bench
-      ->add_option("-s,--size", arguments.sizes,
-                   "A size that varies (batch=8; default 1), or an input's shape (image=1x3x224x224)")
-      ->allow_extra_args(false);
-  bench->add_option("--seconds", arguments.seconds, "How long to measure")->capture_default_str();
+  CLI::App* profile =
+      add_command(app, "profile", "Time each step of a model, in the same way", arguments, redpoll::cli::profile);
+  profile->add_option("--trace", arguments.trace, "Also write a Chrome trace of one run")->type_name("FILE");
+  for (CLI::App* command : {bench, profile}) {
+    add_run_options(command, arguments);
+    command
+        ->add_option("-s,--size", arguments.sizes,
+                     "A size that varies (batch=8; default 1), or an input's shape (image=1x3x224x224)")
+        ->allow_extra_args(false);
+    command->add_option("--seconds", arguments.seconds, "How long to measure")->capture_default_str();
+  }
 
   try {
     app.parse(argc, argv);

@@ -11,6 +11,7 @@
 
 #include <array>
 
+#include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
@@ -96,8 +97,7 @@ nb::object object_from(const Data& data) {
   return {items};
 }
 
-nb::dict run(const Session& session, nb::handle given) {
-  std::vector<nb::object> held;
+std::vector<Data> feeds_from(const Session& session, nb::handle given, std::vector<nb::object>& held) {
   std::vector<Data> feeds(session.inputs().size());
   if (PyDict_Check(given.ptr())) {
     for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
@@ -110,6 +110,29 @@ nb::dict run(const Session& session, nb::handle given) {
     session.expect_one_input();
     feeds[0] = data_from(given, session.inputs()[0], held);
   }
+  return feeds;
+}
+
+// The fields of each StepProfile in order, the table, and the trace.
+nb::tuple run_profiled(const Session& session, nb::handle given) {
+  std::vector<nb::object> held;
+  const std::vector<Data> feeds = feeds_from(session, given, held);
+  std::vector<StepProfile> steps;
+  {
+    const nb::gil_scoped_release unlocked;
+    steps = profile(session, feeds);
+  }
+  nb::list rows;
+  for (const StepProfile& s : steps) {
+    rows.append(nb::make_tuple(s.op, s.kernel, s.nodes, s.shapes, s.note, s.start, s.seconds, s.share_of_ceiling,
+                               s.is_memory_bound));
+  }
+  return nb::make_tuple(rows, profile_table(steps), chrome_trace(steps));
+}
+
+nb::dict run(const Session& session, nb::handle given) {
+  std::vector<nb::object> held;
+  const std::vector<Data> feeds = feeds_from(session, given, held);
   std::vector<Data> results;
   {
     const nb::gil_scoped_release unlocked;
@@ -182,6 +205,7 @@ void define(nb::module_& module) {
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("steps", [](const Session& session) { return step_names(session.program()); })
       .def("reset_state", &Session::reset_state, nb::call_guard<nb::gil_scoped_release>())
+      .def("profile", run_profiled, nb::arg("feeds").none())
       .def("run", run, nb::arg("feeds").none());
 }
 

@@ -112,7 +112,8 @@ def whisper_tokens(count: int) -> Feeds:
 
 def whisper_decoder() -> Path:
     def call(module: Any, tokens: Any, audio: Any) -> Feeds:
-        states = module.model.decoder(input_ids=tokens, encoder_hidden_states=audio, use_cache=False)
+        mask = tokens.new_ones(tokens.shape)
+        states = module.model.decoder(tokens, mask, encoder_hidden_states=audio, use_cache=False)
         return {"logits": module.proj_out(states.last_hidden_state)}
 
     def make() -> tuple[Any, Callable[..., Any]]:

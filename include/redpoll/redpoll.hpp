@@ -66,6 +66,19 @@ class REDPOLL_API NamedData {
   std::vector<Entry> entries_;
 };
 
+/// One step of a run, after all fusions.
+struct StepProfile {
+  std::string op;
+  std::string kernel;              ///< The method that ran it; "plain" where there is no fast one.
+  std::vector<std::string> nodes;  ///< Those of the file whose work it does.
+  std::string shapes;              ///< Such as "[1, 384], [384, 10] -> [1, 10]".
+  std::string note;                ///< Why it was not fused with the step before it, where it might have been.
+  double start = 0;                ///< Seconds into the run.
+  double seconds = 0;              ///< Without the steps that ran inside it.
+  double share_of_ceiling = 0;     ///< The time that this processor needs at best, over the time taken.
+  bool is_memory_bound = false;    ///< Whether that best time is set by the bytes, rather than by the arithmetic.
+};
+
 class Session;
 
 /// A loaded model. Copies share it, and any number of threads may run it at once.
@@ -88,6 +101,9 @@ class REDPOLL_API Model {
   /// Writes the outputs that `buffers` names into those tensors, and allocates the others. Each buffer must have
   /// its output's type and shape, and may not overlap an input or another buffer.
   NamedData run(const NamedData& feeds, const NamedData& buffers) const;
+
+  /// Runs the model once, and times each step. The first run at a size is slower than later ones.
+  std::vector<StepProfile> profile(const NamedData& feeds) const;
 
   /// Puts a model that keeps state between runs back as it was loaded. The runs of such a model take turns.
   void reset_state() const;

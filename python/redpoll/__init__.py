@@ -3,6 +3,7 @@
 from redpoll._errors import Error, InputError, LimitError, ModelError, UnsupportedError
 from redpoll._model import Model, Quantization, TensorInfo, load
 from redpoll._native import version as __version__
+from redpoll._profile import Profile, StepProfile
 
 __all__ = [
     "Error",
@@ -10,7 +11,9 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelError",
+    "Profile",
     "Quantization",
+    "StepProfile",
     "TensorInfo",
     "UnsupportedError",
     "__version__",
@@ -18,5 +21,5 @@ __all__ = [
 ]
 
 # Pickles and tracebacks then hold the public names, which stay when the private modules change.
-for _public in (Error, InputError, LimitError, Model, ModelError, Quantization, TensorInfo, UnsupportedError, load):
+for _public in (globals()[name] for name in __all__ if name != "__version__"):
     _public.__module__ = __name__

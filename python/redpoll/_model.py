@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from redpoll._errors import InputError
 from redpoll._native import Session
+from redpoll._profile import Profile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -56,6 +57,10 @@ class Model:
         if type(feeds) is not dict and isinstance(feeds, Mapping):
             feeds = dict(feeds)
         return self._session.run(feeds)
+
+    def profile(self, feeds: Any) -> Profile:
+        """Run once, and time each step. The first run at a size is slower than later ones."""
+        return Profile(*self._session.profile(dict(feeds) if isinstance(feeds, Mapping) else feeds))
 
     def reset_state(self) -> None:
         """Put a model that keeps state between runs back as it was loaded. The runs of such a model take turns."""

@@ -1,9 +1,23 @@
 #include <redpoll/redpoll.hpp>
 
+#include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/error.hpp"
 
 namespace redpoll {
+namespace {
+
+std::vector<Data> in_order(const Session& session, const NamedData& feeds) {
+  std::vector<Data> ordered(session.inputs().size());
+  for (const auto& [name, data] : feeds) {
+    const int index = session.input_index(name);
+    if (index >= 0 && !std::exchange(ordered[index], data).is_none())
+      fail<InputError>("input '{}' is given twice", name);
+  }
+  return ordered;
+}
+
+}  // namespace
 
 std::string_view version() { return REDPOLL_VERSION; }
 
@@ -33,6 +47,10 @@ Model Model::load(std::span<const std::byte> bytes, const Options& options) {
 const std::vector<TensorInfo>& Model::inputs() const { return session_->inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return session_->outputs(); }
 
+std::vector<StepProfile> Model::profile(const NamedData& feeds) const {
+  return redpoll::profile(*session_, in_order(*session_, feeds));
+}
+
 void Model::reset_state() const { session_->reset_state(); }
 
 NamedData Model::run(const NamedData& feeds) const { return run(feeds, {}); }
@@ -43,12 +61,6 @@ NamedData Model::run(const Tensor& input) const {
 }
 
 NamedData Model::run(const NamedData& feeds, const NamedData& buffers) const {
-  std::vector<Data> ordered(inputs().size());
-  for (const auto& [name, data] : feeds) {
-    const int index = session_->input_index(name);
-    if (index >= 0 && !std::exchange(ordered[index], data).is_none())
-      fail<InputError>("input '{}' is given twice", name);
-  }
   std::vector<const Tensor*> targets(buffers.size() > 0 ? outputs().size() : 0);
   for (const auto& [name, data] : buffers) {
     const auto output = std::ranges::find(outputs(), name, &TensorInfo::name);
@@ -57,7 +69,8 @@ NamedData Model::run(const NamedData& feeds, const NamedData& buffers) const {
       fail<InputError>("output '{}' has two buffers", name);
   }
   NamedData results;
-  for (Data& result : session_->run(ordered, targets)) results.add(outputs()[results.size()].name, std::move(result));
+  for (Data& result : session_->run(in_order(*session_, feeds), targets))
+    results.add(outputs()[results.size()].name, std::move(result));
   return results;
 }
 

@@ -106,9 +106,8 @@ void Session::plan(ImportedModel model, Mode mode) {
   format_ = std::move(model.format);
   operator_counts_ = std::move(model.operator_counts);
   unused_inputs_ = std::move(model.unused_inputs);
-  Target target{memory_};
-  if (mode == Mode::kFast) target.backend = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_);
-  plan_ = std::make_unique<Plan>(graph, target);
+  if (mode == Mode::kFast) backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_);
+  plan_ = std::make_unique<Plan>(graph, Target{memory_, backend_});
 }
 
 int Session::input_index(std::string_view name) const {

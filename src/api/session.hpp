@@ -12,7 +12,7 @@ namespace redpoll {
 /// A loaded model: what stands behind Model, the command and the Python package.
 class Session {
  public:
-  /// kPlain optimises nothing and uses no kernel. It is the oracle for kFast.
+  /// kPlain fuses nothing and uses no kernel. It is the oracle for kFast.
   enum class Mode { kFast, kPlain };
 
   Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast);
@@ -35,6 +35,7 @@ class Session {
   const std::string& format() const { return format_; }
   const std::map<std::string, int64_t>& operator_counts() const { return operator_counts_; }
   const Program& program() const { return plan_->program(); }
+  const Backend* backend() const { return backend_.get(); }
   Isa isa() const { return isa_; }
   int threads() const { return threads_; }
 
@@ -53,6 +54,7 @@ class Session {
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
   std::set<std::string> unused_inputs_;
+  std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;
   mutable State state_;
 };

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include <array>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -63,7 +66,8 @@ std::vector<std::string> cgroup_folders() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable", "neon", "avx2", "avx512"};
+  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable", "neon",   "neon_dot",
+                                                              "avx2",     "avx512", "avx512_vnni"};
   return kNames.at(static_cast<size_t>(isa));
 }
 
@@ -71,12 +75,14 @@ bool can_run(Isa isa) {
 #if defined(__x86_64__)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   if (isa == Isa::kAvx2) return avx2;
+  if (isa == Isa::kAvx512Vnni) return can_run(Isa::kAvx512) && __builtin_cpu_supports("avx512vnni");
   if (isa == Isa::kAvx512) {
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   }
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) return true;
+  if (isa == Isa::kNeonDot) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
   return isa == Isa::kPortable;
 }
@@ -89,7 +95,7 @@ Isa choose_isa() {
     if (can_run(isa)) best = isa;
     if (name_of(isa) == cap) return best;
   }
-  fail<InputError>("REDPOLL_ISA is '{}', but must be portable, avx2, avx512 or neon", cap);
+  fail<InputError>("REDPOLL_ISA is '{}', but must be portable, neon, neon_dot, avx2, avx512 or avx512_vnni", cap);
 }
 
 int usable_cores() {
@@ -131,6 +137,12 @@ int64_t peak_resident_bytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return usage.ru_maxrss * 1024;
+}
+
+void prefer_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
+    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 int process_id() { return getpid(); }

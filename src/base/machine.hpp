@@ -9,10 +9,11 @@
 
 namespace redpoll {
 
-enum class Isa { kPortable, kNeon, kAvx2, kAvx512 };
+enum class Isa { kPortable, kNeon, kNeonDot, kAvx2, kAvx512, kAvx512Vnni };
 
 /// From the least capable to the most.
-inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
+inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,
+                                  Isa::kAvx2,     Isa::kAvx512, Isa::kAvx512Vnni};
 
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);
@@ -31,6 +32,9 @@ int64_t l2_cache_bytes();
 
 /// The most memory that the process has held, in bytes.
 int64_t peak_resident_bytes();
+
+/// Asks for the whole huge pages within a block, which are quicker to fault in and to address.
+void prefer_huge_pages(void* block, size_t bytes);
 
 int process_id();
 

@@ -51,6 +51,7 @@ std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
     release.refund();
     fail<LimitError>("the system refused {} bytes of memory", bytes);
   }
+  prefer_huge_pages(block, bytes);
   const std::shared_ptr<void> owner(block, std::move(release));
   size_t space = bytes + kAlignment;
   return {owner, std::align(kAlignment, bytes, block, space)};

@@ -142,6 +142,7 @@ int Threads::worthwhile(double cycles) const {
 }
 
 void Threads::run(int64_t tasks, int threads, ThreadPool::Task task) const {
+  if (tasks == 1) return task(0, 0);
   (pool_ != nullptr ? *pool_ : ThreadPool::shared()).run(tasks, threads, task);
 }
 

@@ -72,8 +72,8 @@ void Graph::add_guard(Guard guard) {
   if (guarded_.insert(guard.condition).second) guards_.push_back(std::move(guard));
 }
 
-void Graph::replace(Value* old_value, Value* new_value) {
-  if (old_value == new_value) return;
+std::vector<const Node*> Graph::replace(Value* old_value, Value* new_value) {
+  if (old_value == new_value) return {};
   for (Node* user : std::exchange(old_value->users, {})) {
     *std::find(user->inputs.begin(), user->inputs.end(), old_value) = new_value;
     new_value->users.push_back(user);
@@ -82,21 +82,25 @@ void Graph::replace(Value* old_value, Value* new_value) {
     std::replace(outputs_.begin(), outputs_.end(), old_value, new_value);
     new_value->is_output = true;
   }
-  if (old_value->producer != nullptr && is_dead(*old_value->producer)) erase(*old_value->producer);
+  if (old_value->producer == nullptr || !is_dead(*old_value->producer)) return {};
+  return erase(*old_value->producer);
 }
 
-void Graph::erase(Node& node) {  // NOLINT(readability-convert-member-functions-to-static): it changes the graph.
+std::vector<const Node*> Graph::erase(Node& node) {
+  std::vector<const Node*> erased;
   std::vector<Node*> pending{&node};
   while (!pending.empty()) {
     Node& next = *pending.back();
     pending.pop_back();
     next.erased = true;
+    erased.push_back(&next);
     for (Value* input : std::exchange(next.inputs, {})) {
       input->users.erase(std::find(input->users.begin(), input->users.end(), &next));
       if (is_unused(input)) input->constant.reset();
       if (input->producer != nullptr && is_dead(*input->producer)) pending.push_back(input->producer);
     }
   }
+  return erased;
 }
 
 void Graph::sweep() {

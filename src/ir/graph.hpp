@@ -76,7 +76,9 @@ struct Node {
   Values inputs;
   Values outputs;
   OriginPtr origin;
-  bool binds_symbols = false;  ///< Shapes depend on this node, so it stays even when no node reads its outputs.
+  std::vector<OriginPtr> absorbed;  ///< Other nodes of the file whose work rewrites gave to this one.
+  std::string_view note;            ///< A literal that says why it was not fused with the node before it.
+  bool binds_symbols = false;       ///< Shapes depend on this node, so it stays even when no node reads its outputs.
   bool erased = false;
 };
 
@@ -134,11 +136,11 @@ class Graph {
   /// Keeps the first guard of each condition, which is the one nearest to the user's own terms.
   void add_guard(Guard guard);
 
-  /// Makes every use of `old_value` a use of `new_value`, and erases what is then unused.
-  void replace(Value* old_value, Value* new_value);
+  /// Makes every use of `old_value` a use of `new_value`, and erases what is then unused. Returns those nodes.
+  std::vector<const Node*> replace(Value* old_value, Value* new_value);
 
   /// Erases a node, frees the constants that only it read, and goes on with producers that are then unused.
-  void erase(Node& node);
+  std::vector<const Node*> erase(Node& node);
 
   /// Erases all that the outputs do not need, and removes erased nodes from the list.
   void sweep();

@@ -1,14 +1,235 @@
-#include "ops/quantize.hpp"
+// Each rule is local. Dequantize nodes move towards the outputs, through products and pools, until what is left of
+// them is a multiplication that the next Quantize node takes in.
+#include <cmath>
+
+#include "ops/conv.hpp"
+#include "ops/look_up.hpp"
+#include "ops/matmul.hpp"
+#include "ops/normalize.hpp"
+#include "ops/pool.hpp"
+#include "ops/reduce.hpp"
+#include "ops/reshape.hpp"
 #include "passes/passes.hpp"
+#include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll {
+namespace {
+
+using enum BinaryKind;
+
+bool is_byte(const Value* value) { return value->dtype() == DType::kInt8 || value->dtype() == DType::kUInt8; }
+
+Value* same_op(Builder& b, const Node& node, const Values& operands, DType dtype) {
+  return b.add(std::static_pointer_cast<const Operator>(node.op), operands, dtype, node.output()->shape());
+}
+
+// The parameter as a scalar, or as a vector if it varies along this axis alone. Otherwise null.
+Value* per_column(Builder& b, Value* parameter, const Value* weights, int64_t axis) {
+  parameter = shrink(b, parameter);
+  if (parameter->rank() == 0) return parameter;
+  parameter = raise_rank(b, parameter, weights->rank());
+  return product(parameter->shape()) == parameter->dim(axis) ? reshape(b, parameter, {parameter->dim(axis)}) : nullptr;
+}
+
+// A bias that is stored in units of the sums, as the integers that it is. Otherwise null.
+Value* integer_bias(Builder& b, const Value* bias, const Value* unit, const Value* sums) {
+  const auto stored = match_stored(bias);
+  if (!stored || !stored->integers->constant || !stored->scale->constant || !unit->constant) return nullptr;
+  if (bias->shape() != Shape{sums->dim(-1)} || known_scalar(shrink(b, stored->zero)) != 0) return nullptr;
+  const auto own = TensorRef(*stored->scale->constant).to_vector<double>();
+  const auto wanted = TensorRef(*unit->constant).to_vector<double>();
+  for (size_t i = 0; i < std::max(own.size(), wanted.size()); ++i) {
+    if (!(std::abs(own[i % own.size()] / wanted[i % wanted.size()] - 1) < 1e-6)) return nullptr;
+  }
+  return bits_of(stored->integers->dtype()) <= bits_of(sums->dtype()) ? cast(b, stored->integers, sums->dtype())
+                                                                      : nullptr;
+}
+
+// The sums and the factor of cast(sums) * factor.
+std::optional<std::pair<Value*, Value*>> match_scaled_sums(const Value* value) {
+  const auto factors = match_binary(value, kMul);
+  if (!factors || factors->first->made_by<Cast>() == nullptr || value->users.size() > 1 || value->is_output)
+    return std::nullopt;
+  Value* sums = factors->first->producer->inputs[0];
+  const bool is_product = sums->made_by<Conv>() != nullptr || sums->made_by<MatMul>() != nullptr;
+  return is_product && is_integer(sums->dtype()) ? std::optional(std::pair(sums, factors->second)) : std::nullopt;
+}
+
+Value* add_bias(Builder& b, Value* scaled, Value* bias) {
+  const auto parts = match_scaled_sums(scaled);
+  if (!parts || parts->first->producer->inputs.size() > 2) return nullptr;
+  const Node& product = *parts->first->producer;
+  Value* integers = integer_bias(b, bias, parts->second, parts->first);
+  if (integers == nullptr) return nullptr;
+  b.set_origin(product.origin);
+  Value* sums = same_op(b, product, {product.inputs[0], product.inputs[1], integers}, parts->first->dtype());
+  return mul(b, cast(b, sums, DType::kFloat32), parts->second);
+}
+
+Value* fold_product(Builder& b, const Node& node) {
+  const bool is_conv = node.as<Conv>() != nullptr;
+  const auto x = match_stored(node.inputs[0]);
+  const auto w = match_stored(node.inputs[1]);
+  if (!x || !w || x->scale == nullptr || product(x->scale->shape()) != 1 || product(x->zero->shape()) != 1)
+    return nullptr;
+  if (bits_of(x->integers->dtype()) > 16 || bits_of(w->integers->dtype()) > 16) return nullptr;
+  Value* weight_scale = per_column(b, w->scale, w->integers, is_conv ? 0 : -1);
+  if (weight_scale == nullptr) return nullptr;
+
+  // The sums must not wrap, whatever the inputs.
+  const Dim depth = is_conv ? product(std::span(w->integers->shape()).subspan(1)) : w->integers->dim(-2);
+  const int64_t safe_depth =
+      int64_t{1} << std::max(31 - bits_of(x->integers->dtype()) - bits_of(w->integers->dtype()), 0);
+  const DType dtype = depth.upper() <= safe_depth && is_byte(x->integers) ? DType::kInt32 : DType::kInt64;
+  Value* sums =
+      same_op(b, node, {centered(b, x->integers, x->zero, dtype), centered(b, w->integers, w->zero, dtype)}, dtype);
+  Value* scaled = mul(b, cast(b, sums, DType::kFloat32), mul(b, reshape(b, x->scale, {}), weight_scale));
+  if (node.inputs.size() == 2) return scaled;
+  Value* biased = add_bias(b, scaled, node.inputs[2]);
+  return biased != nullptr ? biased : add(b, scaled, node.inputs[2]);
+}
+
+// Whole numbers add up exactly in float32, in any order, so the scale is applied after the mean.
+Value* fold_mean(Builder& b, const Node& node) {
+  const auto x = match_stored(node.inputs[0]);
+  if (!x || !x->is_uniform() || known_scalar(x->scale) == 1) return nullptr;
+  return mul(b, same_op(b, node, {rebuild(b, {x->integers, x->zero, b.scalar(DType::kFloat32, 1)})}, DType::kFloat32),
+             x->scale);
+}
+
+Value* fold_softmax(Builder& b, const Node& node) {
+  const auto factors = match_binary(node.inputs[0], kMul);
+  const double factor = factors ? known_scalar(factors->second).value_or(0) : 1;
+  const auto x = match_stored(factors ? factors->first : node.inputs[0]);
+  const Softmax& op = *node.as<Softmax>();
+  if (!x || !x->is_uniform() || !is_byte(x->integers) || !(factor > 0) || op.logarithmic) return nullptr;
+  const double scale = known_scalar(x->scale).value_or(0) * factor;
+  const bool is_on_rows = x->integers->shape() == node.output()->shape() && op.axis == x->integers->rank() - 1;
+  return is_on_rows && std::isfinite(scale) ? softmax_of_bytes(b, x->integers, scale) : nullptr;
+}
+
+// Whether the value is whole numbers, or their mean.
+bool holds_integers(const Value* value) {
+  if (value->made_by<Cast>() != nullptr) return is_integer(value->producer->inputs[0]->dtype());
+  return (value->made_by<Pool>() != nullptr || value->made_by<Reduce>() != nullptr) &&
+         match_stored(value->producer->inputs[0]);
+}
+
+// value / scale, with the division done on constants. Null if the value is not made so that it can be.
+Value* divided(Builder& b, Value* value, Value* scale, int depth = 0) {
+  constexpr int kMaxDepth = 4;
+  if (value->constant) return div(b, value, scale);
+  if (const auto x = match_stored(value); x && x->scale->constant)
+    return rebuild(b, {x->integers, x->zero, div(b, x->scale, scale)});
+  if (depth == kMaxDepth || !value->has_one_use()) return nullptr;
+  if (const auto factors = match_binary(value, kMul)) {
+    // The rounding of float arithmetic stays as the model has it.
+    const bool is_quantized =
+        match_stored(factors->second) || (factors->second->constant && holds_integers(factors->first));
+    Value* factor = is_quantized ? divided(b, factors->second, scale) : nullptr;
+    return factor != nullptr ? mul(b, factors->first, factor) : nullptr;
+  }
+  for (const BinaryKind kind : {kAdd, kSub}) {
+    const auto terms = match_binary(value, kind);
+    Value* first = terms ? divided(b, terms->first, scale, depth + 1) : nullptr;
+    Value* second = first != nullptr ? divided(b, terms->second, scale, depth + 1) : nullptr;
+    if (second != nullptr) return binary(b, kind, first, second);
+  }
+  Value* unclamped = match_unary(value, UnaryKind::kClamp);
+  Value* inner = unclamped != nullptr ? divided(b, unclamped, scale, depth + 1) : nullptr;
+  if (inner == nullptr) return nullptr;
+  const UnaryFunction& bounds = value->made_by<Unary>()->function;
+  const auto divisor = static_cast<float>(known_scalar(scale).value_or(1));
+  return unary(b, {UnaryKind::kClamp, bounds.alpha / divisor, bounds.beta / divisor}, inner);
+}
+
+// Evaluates an elementwise function of one tensor of bytes for all 256 of them.
+struct Tabulation {
+  Value* of(Value* value, int depth = 0) {
+    constexpr int kMaxDepth = 8;
+    if (known_scalar(value)) return reshape(b, value, {});
+    if (is_byte(value) && depth > 0) {
+      if (source == nullptr) source = value;
+      return source == value ? all_bytes(b, value->dtype()) : nullptr;
+    }
+    const Node* node = value->producer;
+    if (node == nullptr || depth == kMaxDepth || dynamic_cast<const Elementwise*>(node->op.get()) == nullptr)
+      return nullptr;
+    is_curved = is_curved || (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
+    Values operands;
+    for (Value* input : node->inputs) {
+      if (operands.emplace_back(of(input, depth + 1)) == nullptr) return nullptr;
+    }
+    const Shape shape = std::ranges::max(operands, {}, &Value::rank)->shape();
+    if (node->as<Dequantize>() != nullptr)
+      return b.add(std::make_shared<Dequantize>(true), operands, value->dtype(), shape);
+    return b.add(std::static_pointer_cast<const Operator>(node->op), operands, value->dtype(), shape);
+  }
+
+  Builder& b;
+  Value* source = nullptr;
+  bool is_curved = false;  // Otherwise vectors are faster than a table, and just as exact.
+};
+
+Value* fold_quantize(Builder& b, const Node& node) {
+  const Value* out = node.output();
+  Value* scale = node.inputs[1];
+  Value* zero = node.inputs[2];
+  if (!(known_scalar(scale) > 0) || !known_scalar(zero)) return nullptr;
+  const auto x = match_stored(node.inputs[0]);
+  if (x && x->integers->dtype() == out->dtype() && bits_of(out->dtype()) <= 16 &&
+      known_scalar(x->scale) == known_scalar(scale) && known_scalar(x->zero) == known_scalar(zero)) {
+    return x->integers;
+  }
+  Tabulation tabulation{b};
+  const Value* table = is_byte(out) ? tabulation.of(node.output()) : nullptr;
+  if (table != nullptr && table->constant && tabulation.is_curved && tabulation.source != nullptr &&
+      tabulation.source->shape() == out->shape()) {
+    return look_up(b, tabulation.source, table->constant.value());
+  }
+  // A lone conversion keeps its own rounding, since nothing is gained by another.
+  Value* steps = x || known_scalar(scale) == 1 ? nullptr : divided(b, node.inputs[0], reshape(b, scale, {}));
+  return steps != nullptr ? quantize(b, steps, {b.scalar(DType::kFloat32, 1), zero}) : nullptr;
+}
+
+Value* fold(Builder& b, const Node& node) {
+  if (node.inputs.empty() || !node.output()->type.is_ranked_tensor()) return nullptr;
+  if (Value* moved = move_before_dequantize(b, node)) return moved;
+  if (node.as<Quantize>() != nullptr) return fold_quantize(b, node);
+  if (node.output()->dtype() != DType::kFloat32) return nullptr;
+  if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return fold_product(b, node);
+  if (node.as<Softmax>() != nullptr) return fold_softmax(b, node);
+  const auto* reduction = node.as<Reduce>();
+  if (node.as<Pool>() != nullptr || (reduction != nullptr && reduction->kind != ReduceKind::kProd))
+    return fold_mean(b, node);
+  if (const auto terms = match_binary(node.output(), kAdd)) {
+    Value* biased = add_bias(b, terms->first, terms->second);
+    return biased != nullptr ? biased : add_bias(b, terms->second, terms->first);
+  }
+  return nullptr;
+}
+
+bool has_quantized(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.as<Dequantize>() != nullptr; });
+}
+
+}  // namespace
 
 void fold_quantized(Graph& graph, const MemoryBudget& memory) {
+  if (!has_quantized(graph)) return;
+  rewrite(graph, memory, [](Builder& b, const Node& node) { return fold(b, node); });
+  // What remains of real weights becomes floats. Centered ones stay narrow, for the kernels to pack.
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    if (node.as<Dequantize>() == nullptr) return nullptr;
+    if (node.as<Dequantize>() == nullptr || node.inputs.size() < 3 || !node.inputs[0]->constant) return nullptr;
     return b.add(std::make_shared<Dequantize>(true), node.inputs, node.output()->dtype(), node.output()->shape());
   });
+  fold_constants(graph, memory);
+}
+
+void settle_quantized(Graph& graph, const MemoryBudget& memory) {
+  if (!has_quantized(graph)) return;
+  for (const auto pass : {fold_constants, sink_transposes, fold_quantized}) pass(graph, memory);
 }
 
 }  // namespace redpoll

@@ -6,17 +6,17 @@
 
 namespace redpoll {
 
-/// Runs the passes below, all but the first, in their order.
+/// Runs the passes from fold_constants on, in their order.
 void optimize(Graph& graph, const MemoryBudget& memory);
+
+/// Only what fold_quantized needs. That pass defines how quantized operators round, so the plain evaluation has it too.
+void settle_quantized(Graph& graph, const MemoryBudget& memory);
 
 /// Joins all Deferred nodes into one, so that the part of the graph behind an unknown rank is optimised as a whole.
 void merge_deferred(Graph& graph);
 
 /// Evaluates the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const MemoryBudget& memory);
-
-/// Settles what is done with quantized constants: those that no integer kernel takes become floats.
-void fold_quantized(Graph& graph, const MemoryBudget& memory);
 
 /// Replaces the spelt-out forms of layer norm and root-mean-square norm.
 void fuse_norms(Graph& graph, const MemoryBudget& memory);
@@ -26,6 +26,9 @@ void fuse_activations(Graph& graph, const MemoryBudget& memory);
 
 /// Moves transposes towards the outputs until they cancel, so that a network of convolutions stays channels-last.
 void sink_transposes(Graph& graph, const MemoryBudget& memory);
+
+/// Turns "dequantize, compute, quantize" into exact integer arithmetic with one rounding.
+void fold_quantized(Graph& graph, const MemoryBudget& memory);
 
 /// Turns transposes that move no bytes into reshapes, and shares those that repeat.
 void simplify_transposes(Graph& graph, const MemoryBudget& memory);

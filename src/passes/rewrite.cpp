@@ -4,6 +4,30 @@
 
 namespace redpoll {
 
+namespace {
+
+bool only_moves(const Node& node) {
+  const auto* op = dynamic_cast<const Operator*>(node.op.get());
+  return op != nullptr && op->moves(0);
+}
+
+// Transposes travel through the whole graph, so they neither give nor take names.
+void credit(Node* heir, const std::vector<const Node*>& erased) {
+  constexpr size_t kMaxNames = 32;
+  if (heir == nullptr || only_moves(*heir)) return;
+  for (const Node* node : erased) {
+    if (only_moves(*node)) continue;
+    std::vector<OriginPtr> names = node->absorbed;
+    names.insert(names.begin(), node->origin);
+    std::erase_if(names, [&](const OriginPtr& name) {
+      return name == heir->origin || std::ranges::count(heir->absorbed, name) > 0;
+    });
+    if (heir->absorbed.size() < kMaxNames) heir->absorbed.insert(heir->absorbed.begin(), names.begin(), names.end());
+  }
+}
+
+}  // namespace
+
 void rewrite(Graph& graph, const MemoryBudget& memory, Rule rule) {
   Builder builder(graph, memory, Builder::Folding::kAll);
   for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
@@ -11,7 +35,8 @@ void rewrite(Graph& graph, const MemoryBudget& memory, Rule rule) {
     builder.move_to(node);
     builder.set_origin(node->origin);
     try {
-      if (Value* replacement = rule(builder, *node)) graph.replace(node->output(), replacement);
+      if (Value* replacement = rule(builder, *node))
+        credit(replacement->producer, graph.replace(node->output(), replacement));
     } catch (const Error&) {
       rethrow_with_context(to_string(*node->origin));
     }

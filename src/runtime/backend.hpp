@@ -15,6 +15,11 @@ struct Task {
   /// change from run to run. `scratch` is aligned, uninitialised, and the task's own while it runs.
   std::function<void(std::byte* scratch)> execute;
   int64_t scratch_bytes = 0;
+
+  /// For profiles: the method's name, and the multiplications and additions that the operator's definition holds.
+  std::string_view method;
+  double float_operations = 0;
+  double integer_operations = 0;
 };
 
 /// A backend's way to run one node, with whatever it made from constant inputs. Concurrent runs share it.
@@ -33,6 +38,15 @@ class Kernel {
 /// Packed forms of constants, by value and by a number for the form, so that the nodes of a graph can share them.
 using PackedWeights = std::map<std::pair<const Value*, int64_t>, std::shared_ptr<const void>>;
 
+/// The most that the hardware does in a second.
+struct Ceilings {
+  double float_operations;
+  double integer_operations;
+  double cached_bytes;  ///< Read from data that fits `cache_size`.
+  double bytes;
+  int64_t cache_size;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -42,12 +56,15 @@ class Backend {
 
   /// Null leaves the node to its plain evaluation.
   virtual std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const = 0;
+
+  /// Measures them, which takes a moment.
+  virtual Ceilings ceilings() const = 0;
 };
 
 /// What all the plans of one model share.
 struct Target {
   MemoryBudget memory;
-  std::shared_ptr<const Backend> backend;  ///< If null, nothing is optimised and every node is evaluated plainly.
+  std::shared_ptr<const Backend> backend;  ///< If null, nothing is fused and every node is evaluated plainly.
 };
 
 }  // namespace redpoll

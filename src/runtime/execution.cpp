@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "ops/builder.hpp"
+#include "runtime/recorder.hpp"
 
 namespace redpoll {
 namespace {
@@ -171,9 +172,12 @@ void Execution::locate(const Program::Stage& stage) {
 
 void Execution::execute(size_t index) {
   const std::vector<StepState>& steps = stages_[index].steps;
+  Recorder* const recorder = Recorder::current();
   for (size_t i = 0; i < steps.size(); ++i) {
-    blaming(program_.stages[index].steps[i].origin,
-            [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
+    const Program::Step& step = program_.stages[index].steps[i];
+    if (recorder != nullptr) recorder->begin(step, steps[i].task, steps[i].call);
+    blaming(step.origin, [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
+    if (recorder != nullptr) recorder->end();
   }
 }
 
@@ -181,7 +185,11 @@ std::vector<Data> Execution::run_dynamic(const Program::Stage& stage) {
   std::vector<Data> operands;
   operands.reserve(stage.dynamic_step.inputs.size());
   for (const int slot : stage.dynamic_step.inputs) operands.push_back(content(slot));
-  return stage.dynamic->run(operands);
+  Recorder* const recorder = Recorder::current();
+  if (recorder != nullptr) recorder->begin(stage.dynamic_step);
+  std::vector<Data> results = stage.dynamic->run(operands);
+  if (recorder != nullptr) recorder->end();
+  return results;
 }
 
 // A tensor in the arena, or one that is only part of its block, is borrowed.

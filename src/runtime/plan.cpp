@@ -11,6 +11,8 @@ Plan::Plan(Graph& graph, const Target& target) : memory_(target.memory) {
   if (target.backend) {
     optimize(graph, memory_);
     target.backend->rewrite(graph);
+  } else {
+    settle_quantized(graph, memory_);
   }
   program_ = schedule(graph, target);
 }

@@ -17,7 +17,7 @@ class PlainKernel final : public Kernel {
   explicit PlainKernel(std::shared_ptr<const Op> op) : op_(std::move(op)) {}
 
   Task prepare(const Call& call) const override {
-    return {[&op = dynamic_cast<const Operator&>(*op_), &call](std::byte*) { op.evaluate(call); }};
+    return {[&op = dynamic_cast<const Operator&>(*op_), &call](std::byte*) { op.evaluate(call); }, 0, "plain"};
   }
 
  private:
@@ -81,7 +81,7 @@ class Scheduler {
   }
 
   void add(const Node& node) {
-    Program::Step step{.op = node.op->name(), .origin = node.origin};
+    Program::Step step{.op = node.op->name(), .origin = node.origin, .absorbed = node.absorbed, .note = node.note};
     if (const std::optional<Dim> offset = view_offset(node)) {
       const int base = slot_of(node.inputs[0]);
       const int view = define(node.output(), Home::kView);

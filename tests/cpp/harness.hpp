@@ -3,8 +3,11 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "base/machine.hpp"
 #include "ops/deferred.hpp"
+#include "ops/window.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll::test {
@@ -51,6 +54,43 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double 
 /// On every instruction set, with one thread and with three. `steps`, if given, is what the plan must consist of.
 void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance = 1e-5,
                           const std::vector<std::string>& steps = {});
+
+/// A fixture that draws sizes, windows and tensors, the same ones on every run.
+class Seeded : public testing::Test {
+ protected:
+  int64_t any(const Sizes& options) { return options[engine_() % options.size()]; }
+  Tensor random(const Sizes& shape) { return random_tensor(shape, engine_()); }
+
+  Window random_window(int rank) {
+    Window window(Extents::filled(rank, 1));
+    for (int axis = 0; axis < rank; ++axis) {
+      window.size[axis] = rank == 3 ? any({1, 2}) : any({1, 2, 3, 3, 3, 5, 7});
+      window.stride[axis] = any({1, 1, 2, 3});
+      window.dilation[axis] = any({1, 1, 1, 2});
+      window.pad_begin[axis] = any({0, window.size[axis] / 2, window.size[axis] - 1});
+      window.pad_end[axis] = any({0, window.size[axis] / 2});
+    }
+    return window;
+  }
+
+  Tensor image_for(const Window& window, int64_t channels) {
+    Sizes shape{any({1, 2})};
+    for (int axis = 0; axis < window.rank(); ++axis)
+      shape.push_back(window.span(axis) + any({0, 1, 4, axis + 1 == window.rank() ? 19 : 2}));
+    shape.push_back(channels);
+    return random(shape);
+  }
+
+  Tensor weights_for(const Window& window, int64_t filters, int64_t depth) {
+    Sizes shape = window.size.to_vector();
+    shape.insert(shape.begin(), filters);
+    shape.push_back(depth);
+    return random(shape);
+  }
+
+ private:
+  std::mt19937 engine_{7};
+};
 
 /// The message of the error of type E that `action` throws, or a note that there was none.
 template <class E>

@@ -1,6 +1,5 @@
 // Every fast kernel against the plain evaluation, at sizes around the widths of vectors, tiles and blocks.
 #include <cmath>
-#include <random>
 
 #include "backends/cpu/kernels/kernels.hpp"
 #include "harness.hpp"
@@ -18,41 +17,7 @@
 namespace redpoll::test {
 namespace {
 
-class Kernels : public testing::Test {
- protected:
-  int64_t any(const Sizes& options) { return options[engine_() % options.size()]; }
-  Tensor random(const Sizes& shape) { return random_tensor(shape, engine_()); }
-
-  Window random_window(int rank) {
-    Window window(Extents::filled(rank, 1));
-    for (int axis = 0; axis < rank; ++axis) {
-      window.size[axis] = rank == 3 ? any({1, 2}) : any({1, 2, 3, 3, 3, 5, 7});
-      window.stride[axis] = any({1, 1, 2, 3});
-      window.dilation[axis] = any({1, 1, 1, 2});
-      window.pad_begin[axis] = any({0, window.size[axis] / 2, window.size[axis] - 1});
-      window.pad_end[axis] = any({0, window.size[axis] / 2});
-    }
-    return window;
-  }
-
-  Tensor image_for(const Window& window, int64_t channels) {
-    Sizes shape{any({1, 2})};
-    for (int axis = 0; axis < window.rank(); ++axis)
-      shape.push_back(window.span(axis) + any({0, 1, 4, axis + 1 == window.rank() ? 19 : 2}));
-    shape.push_back(channels);
-    return random(shape);
-  }
-
-  Tensor weights_for(const Window& window, int64_t filters, int64_t depth) {
-    Sizes shape = window.size.to_vector();
-    shape.insert(shape.begin(), filters);
-    shape.push_back(depth);
-    return random(shape);
-  }
-
- private:
-  std::mt19937 engine_{7};
-};
+using Kernels = Seeded;
 
 // Over many orders of magnitude, with the values at which functions go wrong.
 Tensor hard_numbers() {

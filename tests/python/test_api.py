@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import signal
@@ -21,7 +22,8 @@ def test_the_digits_model_is_accurate():
 
 def test_inputs_and_outputs_are_described():
     model = load(
-        "g (float[n, 3] x, int64[] k, seq(bool) s) => (float[9] y, float[] z) { y = Concat<axis=0>(x, x) z = Gather(x, k) }"
+        "g (float[n, 3] x, int64[] k, seq(bool) s) => (float[9] y, float[] z)"
+        "{ y = Concat<axis=0>(x, x) z = Gather(x, k) }"
     )
     assert model.inputs == [
         redpoll.TensorInfo("x", np.dtype("float32"), ("n", 3)),
@@ -46,7 +48,8 @@ def test_types_that_numpy_lacks_use_ml_dtypes():
 
 def test_results_belong_to_the_caller():
     model = load(
-        "g (float[2] x) => (float[2] a, float[2] b, float[2] c, float[2] w) { a = Identity(x) b = Neg(x) c = Identity(b) }",
+        "g (float[2] x) => (float[2] a, float[2] b, float[2] c, float[2] w)"
+        "{ a = Identity(x) b = Neg(x) c = Identity(b) }",
         w=np.ones(2, np.float32),
     )
     x = np.ones(2, np.float32)
@@ -136,3 +139,18 @@ def test_threads_and_a_forked_child_share_a_model():
         signal.alarm(60)
         os._exit(int(not np.allclose(model.run(batches[1])["probabilities"], expected[1], atol=1e-5)))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_profile_names_the_nodes_and_explains_what_was_not_fused():
+    model = load(
+        """g (float[] x) => (float[] y, float[] z) {
+        ["a \\"quote"] p = MatMul(x, w) [shift] y = Add(p, b) [rectify] z = Relu(y) }""",
+        w=noise(4, 3),
+        b=noise(3),
+    )
+    profile = model.profile(noise(2, 4))
+    _, product, activation = profile
+    assert (product.nodes, product.shapes) == (['a "quote', "shift"], "[2, 4], [4, 3], [3] -> [2, 3]")
+    assert activation.nodes == ["rectify"] and "output of the model" in activation.note
+    assert product.seconds > 0 and product.share_of_ceiling > 0 and "rectify" in str(profile)
+    assert json.loads(profile.chrome_trace())[1]["args"]["nodes"] == 'a "quote, shift'

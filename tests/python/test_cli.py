@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -65,3 +66,9 @@ def test_errors_are_explained(tmp_path):
     assert "batch" in command("bench", DIGITS, "--size", "bach=2", status=1)
     assert "NUMBER" in command("bench", DIGITS, "--size", "batch", status=1)
     assert "model" in command("run", status=2)
+
+
+def test_profile_prints_a_table_and_writes_a_trace(tmp_path):
+    shown = command("profile", DIGITS, "--seconds", "0", "--trace", tmp_path / "trace.json")
+    assert re.search(r"FusedConv.*\[1, 8, 8, 16\].*Conv.*Relu", shown)
+    assert {"FusedConv", "Softmax"} <= {event["name"] for event in json.loads((tmp_path / "trace.json").read_text())}

@@ -29,7 +29,8 @@ def test_branches_of_different_ranks_see_outer_values():
 def test_a_branch_need_only_be_valid_when_it_is_taken():
     model = load(
         """g (float[2] x, bool c) => (float[2] y) {
-        y = If<then_branch = t () => (float[2] a) { [bad] a = Add(x, w) }, else_branch = e () => (float[2] a) { a = Neg(x) }>(c) }""",
+        y = If<then_branch = t () => (float[2] a) { [bad] a = Add(x, w) },
+               else_branch = e () => (float[2] a) { a = Neg(x) }>(c) }""",
         w=noise(3),
     )
     assert model.run({"x": [1, 2], "c": False})["y"].tolist() == [-1, -2]
@@ -57,7 +58,8 @@ def test_nested_loops_whose_state_grows():
 def test_a_loops_state_may_change_rank():
     model = load(
         """g (float[2] x, int64 n) => (float[] y) {
-        y = Loop<body = b (int64 i, bool c, float[] v) => (bool c2, float[] u) { c2 = Identity(c) u = Unsqueeze(v, zero) }>(n, "", x) }""",
+        y = Loop<body = b (int64 i, bool c, float[] v) => (bool c2, float[] u) {
+            c2 = Identity(c) u = Unsqueeze(v, zero) }>(n, "", x) }""",
         zero=[0],
     )
     assert [model.run({"x": [1, 2], "n": n})["y"].shape for n in (0, 3)] == [(2,), (1, 1, 1, 2)]
@@ -65,9 +67,10 @@ def test_a_loops_state_may_change_rank():
 
 def test_scan_along_any_axis_in_any_direction():
     model = parse("""g (float[2] s, float[2, t] x) => (float[2] last, float[2, t] all) {
-        last, all = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1],
-                         scan_output_directions = [1],
-                         body = b (float[2] a, float[2] v) => (float[2] a2, float[2] o) { a2 = Add(a, v) o = Mul(a2, s) }>(s, x) }""")
+        last, all = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                         scan_output_axes = [-1], scan_output_directions = [1],
+                         body = b (float[2] a, float[2] v) => (float[2] a2, float[2] o) {
+                             a2 = Add(a, v) o = Mul(a2, s) }>(s, x) }""")
     assert_matches_onnx_runtime(model, *[{"s": noise(2), "x": noise(2, t)} for t in (5, 1)])
 
 
@@ -85,7 +88,8 @@ def test_a_sequence_is_built_in_a_loop_and_joined():
 
 def test_optionals():
     model = load(
-        "g (optional(float[2]) o) => (bool has, optional(float[2]) same) { has = OptionalHasElement(o) same = Identity(o) }"
+        "g (optional(float[2]) o) => (bool has, optional(float[2]) same)"
+        "{ has = OptionalHasElement(o) same = Identity(o) }"
     )
     assert [model.run({})["same"], model.run({"o": None})["has"]] == [None, False]
     assert model.run({"o": [1, 2]})["same"].tolist() == [1, 2]

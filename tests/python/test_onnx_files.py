@@ -102,7 +102,8 @@ def test_sparse_initializers(indices):
 
 def test_functions_nest_and_pass_attributes():
     model = load("""g (float[2] x) => (float[2] y) { a = acme.Twice<slope = 0.5>(x) y = acme.Twice(a) }
-        <domain: "acme", opset_import: ["": 21]> Leak <slope> (v, low) => (r) { t = LeakyRelu<alpha: float = @slope>(v) r = Clip(t, low) }
+        <domain: "acme", opset_import: ["": 21]> Leak <slope> (v, low) => (r) {
+            t = LeakyRelu<alpha: float = @slope>(v) r = Clip(t, low) }
         <domain: "acme", opset_import: ["acme": 1]> Twice <slope: float = 0.25> (v) => (r) {
             t = acme.Leak<slope: float = @slope>(v) r = acme.Leak<slope: float = @slope>(t) }""")
     assert model.run([-64, 1])["y"].tolist() == [-1, 1]
@@ -111,7 +112,8 @@ def test_functions_nest_and_pass_attributes():
 def test_a_function_that_calls_itself_is_refused():
     with pytest.raises(redpoll.LimitError, match="nest"):
         load(
-            'g (float x) => (float y) { y = acme.F(x) } <domain: "acme", opset_import: ["acme": 1]> F (v) => (r) { r = acme.F(v) }'
+            "g (float x) => (float y) { y = acme.F(x) }"
+            '<domain: "acme", opset_import: ["acme": 1]> F (v) => (r) { r = acme.F(v) }'
         )
 
 

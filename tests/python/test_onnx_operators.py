@@ -122,7 +122,8 @@ def test_operators_without_backend_tests():
 def test_large_integers_stay_exact():
     x = np.array([2**62 + 1, 2**62 - 1, -(2**53) - 1])
     got = load(
-        "g (int64[3] x, int64 d) => (int64[3] q, int64 s, int64 m) { q = Div(x, d) s = ReduceMax<keepdims = 0>(x) m = ArgMax(x) }"
+        "g (int64[3] x, int64 d) => (int64[3] q, int64 s, int64 m)"
+        "{ q = Div(x, d) s = ReduceMax<keepdims = 0>(x) m = ArgMax(x) }"
     )
     assert [y.tolist() for y in got.run({"x": x, "d": -1}).values()] == [(-x).tolist(), 2**62 + 1, [0]]
     with pytest.raises(redpoll.InputError, match="divided by zero"):

@@ -42,6 +42,11 @@ std::unique_ptr<Kernel> simple_kernel(const Node& node, const Context& context,
 /// Scratch memory for `count` floats, rounded up so that what follows it stays aligned.
 inline int64_t scratch_floats(int64_t count) { return round_up(count, kAlignment / kFloatBytes); }
 
+/// The arithmetic of a product whose every result is a sum of `depth` terms.
+inline double operations_of(const TensorRef& result, int64_t depth) {
+  return 2 * static_cast<double>(result.count()) * static_cast<double>(depth);
+}
+
 inline float* as_floats(std::byte* scratch) { return reinterpret_cast<float*>(scratch); }
 
 inline bool is_float32(const Value* value) {

@@ -1,12 +1,10 @@
 // Dense and grouped convolution, as a matrix product that reads its rows straight from the image.
+#include "backends/cpu/conv.hpp"
+
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/fused_ops.hpp"
-#include "backends/cpu/gemm.hpp"
 #include "backends/cpu/padded_image.hpp"
-#include "backends/cpu/weights.hpp"
 
 namespace redpoll::cpu {
-namespace {
 
 Weights pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared) {
   const Extents shape = constant_extents(value->shape());
@@ -48,6 +46,12 @@ Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents
   return geometry;
 }
 
+Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c) {
+  return {a, packed, c, epilogue.bias(call), epilogue.residual(call), epilogue.bounds(), epilogue.second_pass()};
+}
+
+namespace {
+
 class ConvKernel final : public Kernel {
  public:
   ConvKernel(const Node& node, Context context, PackedWeights& shared)
@@ -63,12 +67,12 @@ class ConvKernel final : public Kernel {
     const auto execute = [this, &call, image,
                           gemm = Gemm(context_.kernels, geometry_of(op_->conv, image.shape(), call.output().shape),
                                       context_.threads)](std::byte* scratch) {
-      const Epilogue& epilogue = op_->epilogue;
-      gemm.run({image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
-                weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()), call.output().as<float>(),
-                epilogue.bias(call), epilogue.residual(call), epilogue.bounds(), epilogue.second_pass()});
+      gemm.run(operands_of(
+          op_->epilogue, call, image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
+          weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()), call.output().as<float>()));
     };
-    return {execute, (image.scratch_size() + weights_.scratch_size()) * kFloatBytes};
+    return {execute, (image.scratch_size() + weights_.scratch_size()) * kFloatBytes, "direct",
+            convolution_operations(call.output(), call.input(1))};
   }
 
  private:

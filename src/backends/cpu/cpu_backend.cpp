@@ -22,20 +22,35 @@ struct Entry {
 
 // The first creator that accepts a node gets it.
 const std::array kCreators{
-    Entry{typeid(Chain), create_chain},         Entry{typeid(FusedConv), create_depthwise},
-    Entry{typeid(FusedConv), create_conv},      Entry{typeid(FusedMatMul), create_matmul},
-    Entry{typeid(Pool), create_pool},           Entry{typeid(Reduce), create_reduce},
-    Entry{typeid(Recurrent), create_recurrent}, Entry{typeid(Resize), create_resize},
-    Entry{typeid(Softmax), create_softmax},     Entry{typeid(Norm), create_norm},
-    Entry{typeid(Transpose), create_movement},  Entry{typeid(Slice), create_movement},
-    Entry{typeid(Broadcast), create_movement},  Entry{typeid(Concat), create_movement},
+    Entry{typeid(Chain), create_chain},
+    Entry{typeid(FusedConv), create_depthwise},
+    Entry{typeid(FusedConv), create_winograd},
+    Entry{typeid(FusedConv), create_conv},
+    Entry{typeid(Bottleneck), create_bottleneck},
+    Entry{typeid(FusedAttention), create_attention},
+    Entry{typeid(IntegerProduct), create_integer_depthwise},
+    Entry{typeid(IntegerProduct), create_integer_product},
+    Entry{typeid(FusedMatMul), create_matmul},
+    Entry{typeid(Pool), create_pool},
+    Entry{typeid(Reduce), create_reduce},
+    Entry{typeid(Recurrent), create_recurrent},
+    Entry{typeid(Resize), create_resize},
+    Entry{typeid(Softmax), create_softmax},
+    Entry{typeid(Norm), create_norm},
+    Entry{typeid(Transpose), create_movement},
+    Entry{typeid(Slice), create_movement},
+    Entry{typeid(Broadcast), create_movement},
+    Entry{typeid(Concat), create_movement},
     Entry{typeid(Pad), create_movement},
 };
 
 }  // namespace
 
 void CpuBackend::rewrite(Graph& graph) const {
-  for (const auto pass : {legalize, fuse_products, fuse_chains}) pass(graph, context_.memory);
+  for (const auto pass :
+       {legalize, fuse_integer_products, fuse_attention, fuse_products, fuse_bottlenecks, fuse_chains})
+    pass(graph, context_.memory);
+  explain_unfused(graph);
 }
 
 std::unique_ptr<Kernel> CpuBackend::create(const Node& node, PackedWeights& packed) const {

@@ -5,16 +5,18 @@
 
 namespace redpoll::cpu {
 
-/// Runs float32 operators on SIMD kernels and a thread pool, and moves data of every type.
+/// Runs float32 and quantized operators on SIMD kernels and a thread pool, and moves data of every type.
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Isa isa, Threads threads, MemoryBudget memory) : context_{kernels_for(isa), threads, std::move(memory)} {}
 
   void rewrite(Graph& graph) const override;
   std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const override;
+  Ceilings ceilings() const override;
 
  private:
   Context context_;
+  mutable std::optional<Ceilings> ceilings_;  // Under fork_safe_mutex.
 };
 
 }  // namespace redpoll::cpu

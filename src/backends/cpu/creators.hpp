@@ -7,9 +7,13 @@ namespace redpoll::cpu {
 
 using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context, PackedWeights& packed);
 
+Creator create_attention;
+Creator create_bottleneck;
 Creator create_chain;
 Creator create_conv;
 Creator create_depthwise;
+Creator create_integer_depthwise;
+Creator create_integer_product;
 Creator create_matmul;
 Creator create_movement;
 Creator create_norm;
@@ -18,5 +22,6 @@ Creator create_recurrent;
 Creator create_reduce;
 Creator create_resize;
 Creator create_softmax;
+Creator create_winograd;
 
 }  // namespace redpoll::cpu

@@ -69,14 +69,15 @@ Value* fuse_residual(Builder& b, const Value* x, Value* residual) {
 // Only a batch of separate products can put its rows anywhere. With one right operand, all rows form one matrix.
 Value* fuse_result_transpose(Builder& b, const Node& node, const Permutation& order) {
   const Value* x = node.inputs[0];
+  if (!x->has_one_use() || !keeps_last_axis(order)) return nullptr;
+  const auto absorb = [&](auto op) {
+    op.result = permuted(op.result, order);
+    b.set_origin(x->producer->origin);
+    return add_fused(b, std::make_shared<decltype(op)>(std::move(op)), x->producer->inputs, node.output());
+  };
+  if (const auto* attention = x->made_by<FusedAttention>()) return absorb(*attention);
   const auto* matmul = x->made_by<FusedMatMul>();
-  if (matmul == nullptr || !x->has_one_use() || matmul->epilogue.has_residual || !keeps_last_axis(order))
-    return nullptr;
-  if (matmul->right.size() == 2) return nullptr;
-  auto op = std::make_shared<FusedMatMul>(*matmul);
-  op->result = permuted(op->result, order);
-  b.set_origin(x->producer->origin);
-  return add_fused(b, std::move(op), x->producer->inputs, node.output());
+  return matmul != nullptr && !matmul->epilogue.has_residual && matmul->right.size() > 2 ? absorb(*matmul) : nullptr;
 }
 
 }  // namespace

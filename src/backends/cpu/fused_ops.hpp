@@ -1,5 +1,4 @@
-// The operators that the CPU backend's rewrites bring in. They compute in float32, and have kernels but no plain
-// evaluation.
+// The operators that the CPU backend's rewrites bring in. They have kernels but no plain evaluation.
 #pragma once
 
 #include <optional>
@@ -23,6 +22,9 @@ struct Epilogue {
   const UnaryFunction* second_pass() const { return activation && !is_clamp() ? &*activation : nullptr; }
   bool is_clamp() const { return activation && activation->kind == UnaryKind::kClamp; }
 
+  /// How many inputs it has, with the weights.
+  size_t inputs() const { return 1 + (has_bias ? 1 : 0) + (has_residual ? 1 : 0); }
+
   bool has_bias = false;
   bool has_residual = false;
   std::optional<UnaryFunction> activation;
@@ -45,6 +47,46 @@ struct FusedMatMul final : Op {
   Permutation right;
   Permutation result;
   Epilogue epilogue;
+};
+
+/// A depthwise convolution with the dense one before it, the pointwise one after it, or both, run on bands of rows so
+/// that what passes between them stays in the cache. Inputs: the image, then each stage's others in turn.
+struct Bottleneck final : Op {
+  std::string_view name() const override { return "Bottleneck"; }
+
+  std::optional<FusedConv> expand;
+  std::optional<FusedConv> depthwise;
+  std::optional<FusedConv> project;
+  Shape expanded;  ///< The depthwise stage's input and output.
+  Shape filtered;
+};
+
+/// A tensor that lies inside another.
+struct StridedView {
+  Shape shape;
+  Shape strides;
+  Dim offset;
+};
+
+/// transpose(softmax(queries times keys * scale + mask) times values, result). The inputs hold those four; the mask
+/// is optional. Keys are [..., depth, positions], and the rows of the queries are dense.
+struct FusedAttention final : Op {
+  std::string_view name() const override { return "FusedAttention"; }
+
+  std::array<StridedView, 3> operands;
+  float scale = 1;
+  bool clears_nan = false;  ///< Weights that are NaN, as when a mask hides a whole row, count as zeros.
+  Permutation result;
+};
+
+/// A convolution or a matrix product of centered integers, and what is done to its sums: see Rescale.
+struct IntegerProduct final : Op {
+  enum Input : size_t { kX, kXZero, kWeights, kWeightZero, kBias, kMultiplier, kShift, kResidual };
+  std::string_view name() const override { return "IntegerProduct"; }
+
+  std::optional<Conv> conv;
+  std::optional<UnaryFunction> activation;  ///< With an integer result, only a clamp.
+  std::int32_t zero = 0;
 };
 
 /// Elementwise operators in one pass over memory. Inputs become float32 on the way in, and the result takes the

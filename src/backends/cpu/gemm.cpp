@@ -25,7 +25,6 @@ const int64_t kMaxBlockDepth = knob("DEPTH", 512);
 
 // More tasks than threads, so that a delayed thread holds up little.
 const int64_t kTasksPerThread = knob("TASKS", 4);
-const int64_t kPF = knob("PF", 1);
 
 }  // namespace
 
@@ -36,6 +35,7 @@ Gemm::Gemm(const Kernels& kernels, Geometry geometry, const Threads& threads)
       rows_(geometry_.row_shape.product()),
       depth_(std::ssize(geometry_.segments) * geometry_.segment_depth),
       panels_(div_up(geometry_.columns, kernels.panel_width)),
+      padded_columns_(round_up(geometry_.columns, kernels.lanes)),
       // Two vector multiply-adds a cycle, and with few rows the time goes to reading the weights.
       cycles_(static_cast<double>(rows_ + 4) * static_cast<double>(depth_ + 4) *
               static_cast<double>(geometry_.groups * div_up(geometry_.columns, kernels.lanes)) / 2),
@@ -51,7 +51,8 @@ void Gemm::split_depth() {
   const int64_t segments = std::ssize(geometry_.segments);
   const int64_t length = geometry_.segment_depth;
   // A single tile of rows meets each weight once, and does best to read them straight through.
-  const int64_t limit = rows_ <= kernels_.tile_rows ? std::max(depth_, kMaxBlockDepth) : kMaxBlockDepth;
+  const int64_t limit =
+      rows_ <= kernels_.tile_rows || geometry_.keeps_depth_whole ? std::max(depth_, kMaxBlockDepth) : kMaxBlockDepth;
   if (length <= limit) {
     const int64_t blocks = div_up(segments, limit / std::max<int64_t>(length, 1));
     for (int64_t i = 0; i < blocks; ++i) {
@@ -90,10 +91,33 @@ void Gemm::split_work() {
   }
 }
 
-void Gemm::run(const Operands& operands) const {
-  const int64_t tasks = geometry_.groups * row_blocks_ * column_blocks_;
-  if (tasks == 1) return run_task(operands, 0);
-  threads_.run(tasks, thread_count_, [&](int64_t task, int) { run_task(operands, task); });
+void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows) const {
+  run(operands, first_row, rows, [&](const Panel& panel, const Place& place) {
+    kernels_.multiply(panel,
+                      {operands.c + place.offset, geometry_.c_stride, !place.is_first,
+                       place.is_first && operands.bias != nullptr ? operands.bias + place.column : nullptr,
+                       place.is_last && operands.residual != nullptr ? operands.residual + place.offset : nullptr,
+                       place.is_last ? operands.bounds : Bounds{}});
+  });
+}
+
+void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multiply multiply) const {
+  if (geometry_.groups * row_blocks_ * column_blocks_ == 1)
+    return run_task(operands, {0, first_row, 0, rows, 0}, multiply);
+  const int64_t tiles = div_up(rows, kernels_.tile_rows);
+  const int64_t row_blocks = div_up(row_blocks_ * tiles, div_up(rows_, kernels_.tile_rows));
+  const auto row_at = [&](int64_t block) { return std::min(rows, tiles * block / row_blocks * kernels_.tile_rows); };
+  const int64_t blocks = row_blocks * column_blocks_;
+  const bool by_columns = geometry_.columns > rows_;
+  threads_.run(geometry_.groups * blocks, thread_count_, [&](int64_t task, int) {
+    const int64_t block = task % blocks;
+    const int64_t row_block = by_columns ? block % row_blocks : block / column_blocks_;
+    const int64_t row = row_at(row_block);
+    run_task(operands,
+             {task / blocks, first_row + row, row, row_at(row_block + 1) - row,
+              by_columns ? block / row_blocks : block % column_blocks_},
+             multiply);
+  });
 }
 
 void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
@@ -109,56 +133,40 @@ void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
   }
 }
 
-void Gemm::run_task(const Operands& operands, int64_t task) const {
+void Gemm::run_task(const Operands& operands, const Part& part, Multiply multiply) const {
   const Geometry& g = geometry_;
-  const int64_t group = task / (row_blocks_ * column_blocks_);
-  task %= row_blocks_ * column_blocks_;
-  const bool by_columns = g.columns > rows_;
-  const int64_t row_block = by_columns ? task % row_blocks_ : task / column_blocks_;
-  const int64_t column_block = by_columns ? task / row_blocks_ : task % column_blocks_;
-
-  const int64_t tiles = div_up(rows_, kernels_.tile_rows);
-  const auto row_at = [&](int64_t block) { return std::min(rows_, tiles * block / row_blocks_ * kernels_.tile_rows); };
   const auto column_at = [&](int64_t block) {
     return std::min(g.columns, panels_ * block / column_blocks_ * kernels_.panel_width);
   };
-  const int64_t first_row = row_at(row_block);
-  const int64_t first_column = column_at(column_block);
-  const int64_t last_column = column_at(column_block + 1);
-  const int64_t corner = first_row * g.c_stride + group * g.columns;
+  const int64_t first_column = column_blocks_ == 1 ? 0 : column_at(part.column_block);
+  const int64_t last_column = column_blocks_ == 1 ? g.columns : column_at(part.column_block + 1);
+  const int64_t corner = part.c_row * g.c_stride + part.group * g.columns;
 
   std::array<int64_t, kMaxBlockRows> row_offsets;
-  PanelProduct p{.row_offsets = row_offsets.data(), .rows = row_at(row_block + 1) - first_row, .c_stride = g.c_stride};
-  locate_rows(first_row, p.rows, row_offsets.data());
+  Panel p{.row_offsets = row_offsets.data(), .rows = part.rows};
+  locate_rows(part.first_row, p.rows, row_offsets.data());
 
-  const float* packed = operands.packed + group * packed_floats(kernels_, depth_, g.columns);
+  const float* packed = operands.packed + part.group * padded_columns_ * depth_;
   const auto panel_at = [&](int64_t column, int64_t depth) {
-    return packed + column * depth_ +
-           depth * std::min(kernels_.panel_width, round_up(g.columns - column, kernels_.lanes));
+    return packed + column * depth_ + depth * std::min(kernels_.panel_width, padded_columns_ - column);
   };
   int64_t done = 0;
   for (const DepthBlock& block : depth_blocks_) {
     const bool is_last = &block == &depth_blocks_.back();
     const int64_t next = done + block.segments * block.depth;
-    p.a = operands.a + group * g.a_group_stride + block.skipped;
+    p.a = operands.a + part.group * g.a_group_stride + block.skipped;
     p.segment_offsets = &g.segments[block.first_segment];
     p.segments = block.segments;
     p.depth = block.depth;
-    p.accumulate = done > 0;
-    p.bounds = is_last ? operands.bounds : Bounds{};
     for (int64_t column = first_column; column < last_column; column += kernels_.panel_width) {
-      p.panel = panel_at(column, done);
+      p.weights = panel_at(column, done);
       p.columns = std::min(kernels_.panel_width, last_column - column);
-      p.c = operands.c + corner + column;
-      p.bias = done == 0 && operands.bias != nullptr ? operands.bias + group * g.columns + column : nullptr;
-      p.residual = is_last && operands.residual != nullptr ? operands.residual + corner + column : nullptr;
       if (column + p.columns < last_column) {
         p.upcoming = panel_at(column + p.columns, done);
       } else {
-        p.upcoming = is_last ? panel_at(last_column % g.columns, 0) : panel_at(first_column, next);
+        p.upcoming = is_last ? panel_at(last_column < g.columns ? last_column : 0, 0) : panel_at(first_column, next);
       }
-      if (!kPF) p.upcoming = nullptr;
-      kernels_.multiply(p);
+      multiply(p, {corner + column, part.group * g.columns + column, done == 0, is_last});
     }
     done = next;
   }

@@ -14,11 +14,11 @@ inline int64_t packed_floats(const Kernels& kernels, int64_t depth, int64_t colu
 
 class Gemm {
  public:
-  /// Offsets and strides are in floats.
+  /// Offsets and strides are in words, as in Panel.
   struct Geometry {
     Extents row_shape;                 ///< The rows of the left operand, as a loop nest.
     Extents row_strides;               ///< Where each starts.
-    std::vector<int64_t> segments{0};  ///< Where each segment starts within a row. See PanelProduct.
+    std::vector<int64_t> segments{0};  ///< Where each segment starts within a row. See Panel.
     int64_t segment_depth = 0;
     int64_t columns = 0;  ///< Of one group.
     int64_t c_stride = 0;
@@ -26,6 +26,8 @@ class Gemm {
     /// Each group has its own packed matrix, reads `a` that much further on, and writes the next `columns`.
     int64_t groups = 1;
     int64_t a_group_stride = 0;
+
+    bool keeps_depth_whole = false;  ///< For results that cannot be added to.
   };
 
   struct Operands {
@@ -38,10 +40,27 @@ class Gemm {
     const UnaryFunction* activation = nullptr;
   };
 
+  /// Where one panel's part of the result lies.
+  struct Place {
+    int64_t offset;  ///< In c.
+    int64_t column;  ///< Counted over all groups.
+    bool is_first;   ///< Of the blocks of the depth.
+    bool is_last;
+  };
+  using Multiply = FunctionRef<void(const Panel&, const Place&)>;
+
   /// There must be at least one row and one column.
   Gemm(const Kernels& kernels, Geometry geometry, const Threads& threads);
 
-  void run(const Operands& operands) const;
+  void run(const Operands& operands) const { run(operands, 0, rows_); }
+
+  /// Some of the rows, the first of which is then row 0 of c and of the residual.
+  void run(const Operands& operands, int64_t first_row, int64_t rows) const;
+
+  /// For other kinds of words. Of the operands, c is needed only with an activation.
+  void run(const Operands& operands, int64_t first_row, int64_t rows, Multiply multiply) const;
+
+  int64_t rows() const { return rows_; }
 
   /// A rough cost on one thread.
   double cycles() const { return cycles_; }
@@ -55,9 +74,17 @@ class Gemm {
     int64_t depth;
   };
 
+  struct Part {
+    int64_t group;
+    int64_t first_row;
+    int64_t c_row;
+    int64_t rows;
+    int64_t column_block;
+  };
+
   void split_depth();
   void split_work();
-  void run_task(const Operands& operands, int64_t task) const;
+  void run_task(const Operands& operands, const Part& part, Multiply multiply) const;
   void locate_rows(int64_t first, int64_t count, int64_t* offsets) const;
 
   const Kernels& kernels_;
@@ -66,10 +93,11 @@ class Gemm {
   int64_t rows_;
   int64_t depth_;
   int64_t panels_;
+  int64_t padded_columns_;
   double cycles_;
   int thread_count_;
   std::vector<DepthBlock> depth_blocks_;
-  int64_t row_blocks_ = 1;
+  int64_t row_blocks_ = 1;  // When all rows are run.
   int64_t column_blocks_ = 1;
   bool streams_weights_ = false;  // They are too large to stay in the second-level cache.
 };

@@ -6,6 +6,7 @@
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
 #include "ops/pool.hpp"
+#include "ops/quantize.hpp"
 #include "ops/reduce.hpp"
 #include "ops/reshape.hpp"
 #include "passes/rewrite.hpp"
@@ -47,7 +48,12 @@ Value* repeat_channels(Builder& b, const Conv& op, const Values& operands) {
   if (op.groups == 1 || operands[1]->dim(-1) != 1 || repeats <= 1 || repeats > kMaxRepeats) return nullptr;
   Shape shape = x->shape();
   shape.back() = filters;
-  x = reshape(b, broadcast_to(b, unsqueeze(b, x, {-1}), {repeats}), shape);
+  const auto repeated = [&](Value* value) {
+    return reshape(b, broadcast_to(b, unsqueeze(b, value, {-1}), {repeats}), shape);
+  };
+  const bool is_centered =
+      x->made_by<Dequantize>() != nullptr && is_integer(x->dtype()) && x->producer->inputs[1]->rank() == 0;
+  x = is_centered ? centered(b, repeated(x->producer->inputs[0]), x->producer->inputs[1], x->dtype()) : repeated(x);
   return conv(b, x, operands[1], operands.size() > 2 ? operands[2] : nullptr, op.window, filters);
 }
 
@@ -62,9 +68,9 @@ Value* softmax_on_rows(Builder& b, const Softmax& op, Value* x) {
 void legalize(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) { return widen_halves(b, node); });
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    if (const auto* op = node.as<Conv>()) return repeat_channels(b, *op, node.inputs);
     if (!is_float32(node.output())) return nullptr;
     if (const auto* op = node.as<Reduce>()) return reduce_by_runs(b, *op, node.inputs[0]);
-    if (const auto* op = node.as<Conv>()) return repeat_channels(b, *op, node.inputs);
     if (const auto* op = node.as<Softmax>()) return softmax_on_rows(b, *op, node.inputs[0]);
     return nullptr;
   });

@@ -82,7 +82,8 @@ class MatMulKernel final : public Kernel {
             }
           });
     };
-    return {execute, checked_mul(floats, outer.count() * kFloatBytes)};
+    return {execute, checked_mul(floats, outer.count() * kFloatBytes), "product",
+            operations_of(call.output(), geometry.segment_depth)};
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "backends/cpu/padded_image.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace redpoll::cpu {
 
@@ -14,7 +15,16 @@ PaddedImage::PaddedImage(const Extents& shape, const Extents& before, const Exte
 }
 
 const float* PaddedImage::get(const float* image, float* scratch, const Threads& threads) const {
-  if (padded_ == plain_) return image;
+  if (!has_border()) return image;
+  const int64_t channels = plain_.back();
+  fill(scratch, threads, 0, [&](int64_t pixel, int64_t count, float* target) {
+    std::copy_n(image + pixel * channels, count * channels, target);
+  });
+  return scratch;
+}
+
+void PaddedImage::fill(float* scratch, const Threads& threads, int filler,
+                       FunctionRef<void(int64_t, int64_t, float*)> write) const {
   const int width_axis = padded_.size() - 2;
   const Extents lines = padded_.sub(0, width_axis);
   const int64_t length = padded_[width_axis] * padded_.back();
@@ -32,12 +42,12 @@ const float* PaddedImage::get(const float* image, float* scratch, const Threads&
         source = source * plain_[axis] + at;
       }
       float* const start = scratch + line * length;
-      float* const rest =
-          inside ? std::copy_n(image + source * content, content, std::fill_n(start, lead, 0.0F)) : start;
-      std::fill(rest, start + length, 0.0F);
+      const int64_t rest = inside ? lead + content : 0;
+      if (inside && lead > 0) std::memset(start, filler, lead * kFloatBytes);
+      if (inside) write(source * plain_[width_axis], plain_[width_axis], start + lead);
+      if (rest < length) std::memset(start + rest, filler, (length - rest) * kFloatBytes);
     }
   });
-  return scratch;
 }
 
 }  // namespace redpoll::cpu

@@ -4,18 +4,23 @@
 
 namespace redpoll::cpu {
 
-/// A channels-last image with a border of zeros. The copy is one pass over the input, which a convolution reads many
-/// times, and it frees the inner loop from all thought of edges.
+/// A channels-last image of four-byte words, with a border. The copy is one pass over the input, which a convolution
+/// reads many times, and it frees the inner loop from all thought of edges.
 class PaddedImage {
  public:
   /// The pads are for the spatial axes.
   PaddedImage(const Extents& shape, const Extents& before, const Extents& after);
 
   const Extents& shape() const { return padded_; }
-  int64_t scratch_size() const { return padded_ == plain_ ? 0 : scratch_floats(padded_.product()); }
+  bool has_border() const { return padded_ != plain_; }
+  int64_t scratch_size() const { return !has_border() ? 0 : scratch_floats(padded_.product()); }
 
-  /// The image itself if there is no border, else a copy in `scratch`.
+  /// The image itself if there is no border, else a copy in `scratch` with a border of zeros.
   const float* get(const float* image, float* scratch, const Threads& threads) const;
+
+  /// Makes a copy whose pixels come from `write(first_pixel, count, target)`, and whose border is bytes of `filler`.
+  void fill(float* scratch, const Threads& threads, int filler,
+            FunctionRef<void(int64_t, int64_t, float*)> write) const;
 
  private:
   Extents plain_;

@@ -1,7 +1,7 @@
 #include "ops/pool.hpp"
 
+#include "backends/cpu/bands.hpp"
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/sliding.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -22,21 +22,42 @@ void average(const Kernels& kernels, const Sliding& sliding, const Sliding::Piec
   }
 }
 
+void pool_piece(const Pool& op, const Kernels& kernels, const Sliding& sliding, const Sliding::Piece& piece) {
+  kernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum);
+  if (op.kind == PoolKind::kMean || op.kind == PoolKind::kMeanWithPadding)
+    average(kernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
+}
+
 Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
-  return {[&op, &context, sliding = Sliding(op.window, call)](std::byte*) {
-    sliding.run(context.threads, [&](const Sliding::Piece& piece) {
-      context.kernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum);
-      if (op.kind == PoolKind::kMean || op.kind == PoolKind::kMeanWithPadding) {
-        average(context.kernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
-      }
-    });
-  }};
+  const TensorRef& in = call.input(0);
+  const TensorRef& out = call.output();
+  const Sliding sliding(op.window, call.dims, in.shape, out.shape);
+  if (out.dtype == DType::kFloat32) {
+    return {[&, sliding](std::byte*) {
+      sliding.run(context.threads, in.as<float>(), out.as<float>(),
+                  [&](const Sliding::Piece& piece) { pool_piece(op, context.kernels, sliding, piece); });
+    }};
+  }
+  const Bands bands(sliding, context.threads);
+  const auto execute = [&, bands](std::byte* scratch) {
+    const int64_t channels = out.shape.back();
+    bands.run(
+        as_floats(scratch),
+        [&](int64_t pixel, int64_t count, float* target) {
+          context.kernels.to_floats(in.dtype, in.address(pixel * channels), target, count * channels);
+        },
+        [&](const Sliding::Piece& piece) { pool_piece(op, context.kernels, bands.sliding(), piece); },
+        [&](int64_t pixel, int64_t count, float* results) {
+          context.kernels.from_floats(out.dtype, results, out.address(pixel * channels), count * channels);
+        });
+  };
+  return {execute, bands.scratch_size() * kFloatBytes, "bands"};
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> create_pool(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  const bool is_covered = is_float32(node.output()) && node.as<Pool>()->window.rank() <= 2;
+  const bool is_covered = has_kernel(node.output()->dtype()) && node.as<Pool>()->window.rank() <= 2;
   return is_covered ? simple_kernel(node, context, prepare_pool) : nullptr;
 }
 

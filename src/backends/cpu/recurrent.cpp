@@ -154,7 +154,8 @@ class RecurrentKernel final : public Kernel {
 
   Task prepare(const Call& call) const override {
     const RecurrentTask task(cell_, weights_, context_, call);
-    return {task, task.scratch_size() * kFloatBytes};
+    return {task, task.scratch_size() * kFloatBytes, "product",
+            operations_of(call.output(), cell_.gates() * call.output().shape[2])};
   }
 
  private:

@@ -9,10 +9,22 @@ namespace redpoll::cpu {
 /// Restates operators in the forms that have kernels.
 void legalize(Graph& graph, const MemoryBudget& memory);
 
+/// Joins a product of centered integers with the steps that turn its sums into floats or into narrow integers.
+void fuse_integer_products(Graph& graph, const MemoryBudget& memory);
+
+/// Joins two matrix products with the softmax between them.
+void fuse_attention(Graph& graph, const MemoryBudget& memory);
+
 /// Gives convolutions and matrix products their residual, their activation, and the transposes around them.
 void fuse_products(Graph& graph, const MemoryBudget& memory);
 
+/// Joins a depthwise convolution of a large image with its neighbours.
+void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory);
+
 /// Joins the elementwise operators that remain into chains.
 void fuse_chains(Graph& graph, const MemoryBudget& memory);
+
+/// Notes, for profiles, why a step did not join the one before it.
+void explain_unfused(Graph& graph);
 
 }  // namespace redpoll::cpu

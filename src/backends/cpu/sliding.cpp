@@ -15,47 +15,51 @@ std::pair<int64_t, int64_t> Sliding::Axis::taps_within(int64_t position, int64_t
   return last > first ? std::pair(first, last - first) : std::pair<int64_t, int64_t>();
 }
 
-Sliding::Sliding(const Window& window, const Call& call) : call_(call) {
+Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, const Extents& output)
+    : images_(output[0]), channels_(output.back()) {
   const auto axis = [&](int i) {
-    return Axis{window.size[i],
-                window.stride[i],
-                window.dilation[i],
-                call.dims(window.pad_begin[i]),
-                call.dims(window.pad_end[i]),
-                call.input(0).shape[i + 1],
-                call.output().shape[i + 1]};
+    return Axis{window.size[i],          window.stride[i], window.dilation[i], dims(window.pad_begin[i]),
+                dims(window.pad_end[i]), input[i + 1],     output[i + 1]};
   };
   if (window.rank() == 2) vertical_ = axis(0);
   horizontal_ = axis(window.rank() - 1);
 }
 
-void Sliding::run(const Threads& threads, FunctionRef<void(const Piece&)> body) const {
-  const int64_t channels = call_.output().shape.back();
-  const int64_t line = horizontal_.input * channels;
-  const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels, 1, horizontal_.output);
-  const Extents grid{call_.output().shape[0], vertical_.output, div_up(horizontal_.output, piece_width)};
-  const int64_t cycles = piece_width * channels * std::min<int64_t>(vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float* output) const {
+  const int64_t line = horizontal_.input * channels_;
+  const auto [first_tap, rows] = vertical_.taps_within(y, 0, vertical_.input);
+  return {{.input = rows == 0
+                        ? input
+                        : input + (y * vertical_.stride - vertical_.pad + first_tap * vertical_.dilation - top) * line,
+           .row_step = rows > 1 ? vertical_.dilation * line : 0,
+           .rows = rows,
+           .width = horizontal_.input,
+           .channels = channels_,
+           .taps = horizontal_.taps,
+           .stride = horizontal_.stride,
+           .dilation = horizontal_.dilation,
+           .pad = horizontal_.pad,
+           .output = output,
+           .first = 0,
+           .last = horizontal_.output},
+          y,
+          first_tap};
+}
+
+void Sliding::run(const Threads& threads, const float* input, float* output,
+                  FunctionRef<void(const Piece&)> body) const {
+  const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
+  const Extents grid{images_, vertical_.output, div_up(horizontal_.output, piece_width)};
+  const int64_t cycles = piece_width * channels_ * std::min<int64_t>(vertical_.taps * horizontal_.taps + 4, 1024) / 8;
 
   threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int) {
     Extents index = unravel(first, grid);
     for (int64_t i = first; i < last; ++i, advance(index, grid)) {
-      const int64_t y = index[1];
-      const auto [first_tap, rows] = vertical_.taps_within(y, 0, vertical_.input);
-      const int64_t top = rows == 0 ? 0 : y * vertical_.stride - vertical_.pad + first_tap * vertical_.dilation;
-      body({{.input = call_.input(0).as<float>() + (index[0] * vertical_.input + top) * line,
-             .row_step = rows > 1 ? vertical_.dilation * line : 0,
-             .rows = rows,
-             .width = horizontal_.input,
-             .channels = channels,
-             .taps = horizontal_.taps,
-             .stride = horizontal_.stride,
-             .dilation = horizontal_.dilation,
-             .pad = horizontal_.pad,
-             .output = call_.output().as<float>() + (index[0] * vertical_.output + y) * horizontal_.output * channels,
-             .first = index[2] * piece_width,
-             .last = std::min((index[2] + 1) * piece_width, horizontal_.output)},
-            y,
-            first_tap});
+      Piece piece = row_at(index[1], input + index[0] * vertical_.input * horizontal_.input * channels_, 0,
+                           output + (index[0] * vertical_.output + index[1]) * horizontal_.output * channels_);
+      piece.row.first = index[2] * piece_width;
+      piece.row.last = std::min(piece.row.first + piece_width, horizontal_.output);
+      body(piece);
     }
   });
 }

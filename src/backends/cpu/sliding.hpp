@@ -26,15 +26,22 @@ class Sliding {
     std::pair<int64_t, int64_t> taps_within(int64_t position, int64_t low, int64_t high) const;
   };
 
-  Sliding(const Window& window, const Call& call);
+  Sliding(const Window& window, DimValues& dims, const Extents& input, const Extents& output);
+
+  int64_t images() const { return images_; }
+  int64_t channels() const { return channels_; }
+
+  /// Output row `y`, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
+  Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
 
   const Axis& vertical() const { return vertical_; }
   const Axis& horizontal() const { return horizontal_; }
 
-  void run(const Threads& threads, FunctionRef<void(const Piece&)> body) const;
+  void run(const Threads& threads, const float* input, float* output, FunctionRef<void(const Piece&)> body) const;
 
  private:
-  const Call& call_;
+  int64_t images_;
+  int64_t channels_;
   Axis vertical_;
   Axis horizontal_;
 };

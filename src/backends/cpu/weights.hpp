@@ -43,6 +43,7 @@ class Weights {
 /// Forms for Weights. A convolution's is its number of groups.
 inline constexpr int64_t kMatrixForm = 0;
 inline constexpr int64_t kDepthwiseForm = -1;
+inline constexpr int64_t kWinogradForm = -10;  ///< Less the size of a tile.
 inline constexpr int64_t kRecurrentForm = -2;
 inline constexpr int64_t kSplitRecurrentForm = -3;
 

@@ -28,6 +28,31 @@ void saturate(const float* HWY_RESTRICT x, void* y, int64_t count) {
   for (; i < count; ++i) static_cast<T*>(y)[i] = static_cast<T>(x[i] > kLowest ? std::min(x[i], kHighest) : kLowest);
 }
 
+template <class From, class To>
+void center(const From* HWY_RESTRICT x, int zero, To* HWY_RESTRICT y, int64_t count) {
+  int64_t i = 0;
+  if constexpr (std::is_same_v<To, float>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      store(hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(Narrow<From>(), x + i)) - hn::Set(kInts, zero)),
+            y + i);
+    }
+  } else if constexpr (sizeof(From) == 1) {
+    const hn::ScalableTag<To> wide;
+    for (const auto lanes = static_cast<int64_t>(hn::Lanes(wide)); i + lanes <= count; i += lanes) {
+      hn::StoreU(hn::PromoteTo(wide, hn::LoadU(hn::Rebind<From, decltype(wide)>(), x + i)) - hn::Set(wide, zero), wide,
+                 y + i);
+    }
+  }
+  for (; i < count; ++i) y[i] = static_cast<To>(x[i] - zero);
+}
+
+template <class To>
+void center(DType dtype, const void* x, int zero, To* y, int64_t count) {
+  if (dtype == DType::kInt8) return center(static_cast<const std::int8_t*>(x), zero, y, count);
+  if (dtype == DType::kUInt8) return center(static_cast<const std::uint8_t*>(x), zero, y, count);
+  center(static_cast<const std::int16_t*>(x), zero, y, count);
+}
+
 // Only the hardware's conversions are right for infinities and NaN.
 void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
   int64_t i = 0;
@@ -69,6 +94,17 @@ void to_floats(DType dtype, const void* x, float* y, int64_t count) {
   // clang-format on
   for (int64_t i = 0; i < count; ++i)
     y[i] = static_cast<float>(std::min<std::uint8_t>(static_cast<const std::uint8_t*>(x)[i], 1));
+}
+
+void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count) {
+  center(dtype, x, zero, y, count);
+}
+void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count) {
+  center(dtype, x, zero, y, count);
+}
+
+void flip_signs(const void* x, void* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
 }
 
 void from_floats(DType dtype, const float* x, void* y, int64_t count) {

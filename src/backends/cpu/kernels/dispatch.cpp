@@ -16,12 +16,29 @@ namespace neon {
 const Kernels& table();
 }
 
+namespace {
+
+// The dot product of bytes is an extension, so each table that uses it serves two instruction sets.
+template <const Kernels& (*kTable)()>
+const Kernels& without_quads() {
+  static const Kernels table = [] {
+    Kernels kernels = kTable();
+    kernels.multiply_quads = nullptr;
+    return kernels;
+  }();
+  return table;
+}
+
+}  // namespace
+
 const Kernels& kernels_for([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) return avx2::table();
-  if (isa == Isa::kAvx512) return avx512::table();
+  if (isa == Isa::kAvx512) return without_quads<avx512::table>();
+  if (isa == Isa::kAvx512Vnni) return avx512::table();
 #elif defined(__aarch64__)
-  if (isa == Isa::kNeon) return neon::table();
+  if (isa == Isa::kNeon) return without_quads<neon::table>();
+  if (isa == Isa::kNeonDot) return neon::table();
 #endif
   return portable::table();
 }

@@ -119,6 +119,9 @@ void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, i
     });
   };
   if (kind == TernaryKind::kScaleDifference) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return (a - b) * c; });
+  if (kind == TernaryKind::kQuantize && y.is_scalar && *y.data == 1) {
+    return run([](Vec a, Vec, Vec c) HWY_ATTR { return round_to_even(a) + c; });
+  }
   if (kind == TernaryKind::kQuantize) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return round_to_even(a / b) + c; });
   run([](Vec a, Vec b, Vec c) HWY_ATTR { return hn::IfThenElse(hn::Eq(a, splat(0)), c, b); });
 }

@@ -1,5 +1,5 @@
 // The SIMD kernels: one source, compiled once for each instruction set, behind one table of functions.
-// They work on float32, allocate nothing, and touch no byte outside the arrays that they are given.
+// They allocate nothing, and touch no byte outside the arrays that they are given.
 #pragma once
 
 #include <redpoll/tensor.hpp>
@@ -28,27 +28,64 @@ struct Matrix {
   int64_t column_stride;
 };
 
-/// Some rows of the left operand times one packed panel of the right.
+/// Some rows of the left operand, and one packed panel of the right.
 ///
-/// A row is a list of segments, each `depth` long, at a + row_offsets[row] + segment_offsets[segment]. A plain matrix
-/// has one segment; a convolution reads its input in place, with a segment for each run of taps.
-struct PanelProduct {
-  const float* a;
+/// Both are made of four-byte words: a float, two int16 or four bytes. A row is a list of segments, each `depth` words
+/// long, at a + row_offsets[row] + segment_offsets[segment]. A plain matrix has one segment; a convolution reads its
+/// input in place, with a segment for each run of taps.
+struct Panel {
+  const void* a;
   const int64_t* row_offsets;
   int64_t rows;
   const int64_t* segment_offsets;
   int64_t segments;
   int64_t depth;
-  const float* panel;
-  int64_t columns;  ///< At most Kernels::panel_width.
+  const void* weights;
+  int64_t columns;       ///< At most Kernels::panel_width.
+  const void* upcoming;  ///< The next panel, to prefetch.
+};
+
+/// Where the product of floats goes, and what is done to it on the way.
+struct Finish {
   float* c;
-  int64_t c_stride;
+  int64_t stride;
   bool accumulate;        ///< Start from what c holds, rather than from the bias.
   const float* bias;      ///< May be null.
   const float* residual;  ///< May be null. It is laid out as c, and added before clamping.
   Bounds bounds;
-  const float* upcoming;  ///< The next panel, to prefetch; may be null.
 };
+
+/// Where integer sums go: clamp(float(sum + bias) * multiplier + shift + residual), each step rounded by itself.
+/// A result of 8 or 16 bits then rounds to even and gains `zero`; the bounds must keep it in range. An int32 result is
+/// sum + bias alone. The three arrays by column are padded to whole vectors.
+struct Rescale {
+  void* c;
+  int64_t stride;
+  DType dtype;
+  const std::int32_t* bias;
+  const float* multiplier;
+  const float* shift;     ///< May be null.
+  const float* residual;  ///< May be null.
+  Bounds bounds;
+  std::int32_t zero;
+};
+
+/// Rows of attention scores. See Kernels::weigh_scores.
+struct Scores {
+  float* data;
+  int64_t rows;
+  int64_t length;
+  int64_t stride;  ///< Whole vectors.
+  float scale;
+  const float* mask;  ///< May be null.
+  int64_t mask_stride;
+  bool is_mask_scalar;  ///< Within a row.
+};
+
+/// Winograd's method interpolates at 0, at plus and minus these, and at infinity. Its tiles of 2 by 2 use 1 alone.
+/// These round about a fifth as much as 1 and 2 do.
+inline constexpr float kWinogradNear = 0.625F;
+inline constexpr float kWinogradFar = 1.5F;
 
 /// Output pixels [first, last) of one row of a two-dimensional sliding window. Images are channels-last.
 struct WindowRow {
@@ -104,7 +141,34 @@ struct Kernels {
   /// Writes panels of `panel_width` columns one after another, each [depth][width]. The last is only as wide as the
   /// whole vectors that it needs, and padded with zeros.
   void (*pack)(const Matrix& matrix, float* packed);
-  void (*multiply)(const PanelProduct& product);
+  void (*multiply)(const Panel& panel, const Finish& finish);
+
+  /// Sums of products of int16, which wrap.
+  void (*multiply_pairs)(const Panel& panel, const Rescale& rescale);
+
+  /// The same of int8 weights and bytes of `quad_type`. Null where the processor has no instruction for it.
+  void (*multiply_quads)(const Panel& panel, const Rescale& rescale);
+  DType quad_type;
+
+  /// For sums that are whole numbers in floats, in dense rows.
+  void (*rescale)(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+
+  /// x - zero, from int8, uint8 or int16.
+  void (*center_to_pairs)(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
+  void (*center_to_floats)(DType dtype, const void* x, int zero, float* y, int64_t count);
+
+  /// Adds 128 to each byte, which turns int8 into uint8 and back.
+  void (*flip_signs)(const void* x, void* y, int64_t count);
+
+  /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
+  /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors. Back from there,
+  /// `offsets` says where each result pixel lies in finish.c, with -1 for one outside the image.
+  void (*winograd_input)(int size, const float* const* pixels, int64_t channels, float* rows, int64_t stride);
+  void (*winograd_output)(int size, const float* rows, int64_t stride, const int64_t* offsets, int64_t channels,
+                          const Finish& finish);
+
+  /// Turns each score s into exp(s * scale + mask - the highest in its row), and gives each row's sum.
+  void (*weigh_scores)(const Scores& scores, float* sums);
 
   /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);

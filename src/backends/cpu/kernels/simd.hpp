@@ -23,6 +23,9 @@
 #define REDPOLL_X86_VECTORS 0
 #endif
 
+// Whether the target has, or can be extended by, a dot product of four bytes. The fallback does it lane by lane.
+#define REDPOLL_HAS_QUADS (HWY_TARGET != HWY_AVX2)
+
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 
@@ -31,6 +34,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
 using Vec = hn::Vec<hn::ScalableTag<float>>;
+using IntVec = hn::Vec<decltype(kInts)>;
 
 /// As many lanes as a Vec has, of another type.
 template <class T>
@@ -114,7 +118,17 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 
 // The entries of the table.
 void pack(const Matrix& matrix, float* packed);
-void multiply(const PanelProduct& product);
+void multiply(const Panel& panel, const Finish& finish);
+void multiply_pairs(const Panel& panel, const Rescale& rescale);
+void multiply_quads(const Panel& panel, const Rescale& rescale);
+void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
+void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
+void flip_signs(const void* x, void* y, int64_t count);
+void winograd_input(int size, const float* const* pixels, int64_t channels, float* rows, int64_t stride);
+void winograd_output(int size, const float* rows, int64_t stride, const int64_t* offsets, int64_t channels,
+                     const Finish& finish);
+void weigh_scores(const Scores& scores, float* sums);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 void pool(const WindowRow& row, ReduceKind kind);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);

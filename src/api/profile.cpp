@@ -1,0 +1,100 @@
+#include "api/profile.hpp"
+
+#include "base/error.hpp"
+#include "runtime/recorder.hpp"
+
+namespace redpoll {
+namespace {
+
+std::string shapes_of(const std::vector<TensorRef>& tensors) {
+  std::vector<std::string> shapes;
+  for (const TensorRef& tensor : tensors) shapes.push_back(to_string(tensor.shape));
+  return join(shapes);
+}
+
+// Each operand is moved once at least, except that a selection touches no more of its source than it gives.
+int64_t least_bytes(const Recorder::Record& record) {
+  int64_t read = 0;
+  int64_t written = 0;
+  for (const TensorRef& input : record.inputs) read += input.bytes();
+  for (const TensorRef& output : record.outputs) written += output.bytes();
+  return written + (record.op == "Gather" || record.op == "Slice" ? written : read);
+}
+
+StepProfile profile_of(const Recorder::Record& record, const std::optional<Ceilings>& ceilings) {
+  StepProfile step{std::string(record.op),
+                   std::string(record.method.empty() ? "vector" : record.method),
+                   {},
+                   record.outputs.empty() ? "" : shapes_of(record.inputs) + " -> " + shapes_of(record.outputs),
+                   std::string(record.note),
+                   record.start,
+                   record.seconds};
+  for (const OriginPtr& origin : record.origins) step.nodes.push_back(origin->node);
+  if (!ceilings || record.seconds <= 0) return step;
+  const int64_t bytes = least_bytes(record);
+  const double moving =
+      static_cast<double>(bytes) / (bytes <= ceilings->cache_size ? ceilings->cached_bytes : ceilings->bytes);
+  const double computing =
+      record.float_operations / ceilings->float_operations + record.integer_operations / ceilings->integer_operations;
+  step.share_of_ceiling = std::max(moving, computing) / record.seconds;
+  step.is_memory_bound = moving > computing;
+  return step;
+}
+
+// Names are printable already, so only these two characters need care.
+std::string json_string(std::string_view raw) {
+  std::string result = "\"";
+  for (const char c : raw) (c == '"' || c == '\\' ? result += '\\' : result) += c;
+  return result + '"';
+}
+
+}  // namespace
+
+std::vector<StepProfile> profile(const Session& session, std::span<const Data> feeds) {
+  Recorder recorder;
+  session.run(feeds);
+  const auto ceilings = session.backend() != nullptr ? std::optional(session.backend()->ceilings()) : std::nullopt;
+  std::vector<StepProfile> steps;
+  for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, ceilings));
+  return steps;
+}
+
+std::string profile_table(const std::vector<StepProfile>& steps) {
+  double total = 0;
+  std::map<std::string, std::pair<double, int>> kinds;
+  const auto kind_of = [](const StepProfile& step) { return step.op + " " + step.kernel; };
+  for (const StepProfile& step : steps) {
+    total += step.seconds;
+    kinds[kind_of(step)].first += step.seconds;
+    ++kinds[kind_of(step)].second;
+  }
+  const auto time = [&](double seconds) {
+    return text("{:9.3f} {:5.1f}%", seconds * 1e3, total > 0 ? 100 * seconds / total : 0);
+  };
+
+  std::string table = text("{:>9} {:>6}  {:<15}  {:<26}  shapes; nodes\n", "ms", "of all", "of ceiling", "step");
+  for (const StepProfile& step : steps) {
+    table += text("{}  {:3.0f}% {:<10}  {:<26}  {}; {}\n", time(step.seconds), 100 * step.share_of_ceiling,
+                  step.is_memory_bound ? "memory" : "arithmetic", kind_of(step), step.shapes, join(step.nodes));
+    if (!step.note.empty()) table += text("{:35}not fused: {}\n", "", step.note);
+  }
+  std::vector<std::pair<std::string, std::pair<double, int>>> ranked(kinds.begin(), kinds.end());
+  std::ranges::sort(ranked, [](const auto& x, const auto& y) { return x.second > y.second; });
+  table += '\n';
+  for (const auto& [kind, sum] : ranked) table += text("{}  {:>4} {}\n", time(sum.first), sum.second, kind);
+  return table + text("{}  {:>4} steps\n", time(total), steps.size());
+}
+
+std::string chrome_trace(const std::vector<StepProfile>& steps) {
+  std::vector<std::string> events;
+  for (const StepProfile& step : steps) {
+    events.push_back(
+        text(R"({{"name": {}, "ph": "X", "pid": 0, "tid": 0, "ts": {:.3f}, "dur": {:.3f}, )"
+             R"("args": {{"kernel": {}, "shapes": {}, "nodes": {}, "note": {}, "share_of_ceiling": {:.3f}}}}})",
+             json_string(step.op), step.start * 1e6, step.seconds * 1e6, json_string(step.kernel),
+             json_string(step.shapes), json_string(join(step.nodes)), json_string(step.note), step.share_of_ceiling));
+  }
+  return "[" + join(events, ",\n") + "]\n";
+}
+
+}  // namespace redpoll

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backends/cpu/sliding.hpp"
+
+namespace redpoll::cpu {
+
+/// Slides a window over images that are made and used up a band of rows at a time, so that neither the input nor the
+/// output leaves the cache. Each thread goes down a run of rows, and keeps those that two bands share.
+class Bands {
+ public:
+  /// Makes or takes `count` pixels. They are numbered over all images.
+  using Transfer = FunctionRef<void(int64_t first_pixel, int64_t count, float* pixels)>;
+
+  Bands(const Sliding& sliding, const Threads& threads);
+
+  const Sliding& sliding() const { return sliding_; }
+  int64_t scratch_size() const { return threads_.count() * (input_floats_ + output_floats_); }
+
+  /// If `output` is given, the results are written there, and not to scratch memory.
+  void run(float* scratch, Transfer make, FunctionRef<void(const Sliding::Piece&)> slide, Transfer take,
+           float* output = nullptr) const;
+
+ private:
+  Sliding sliding_;
+  Threads threads_;
+  int64_t band_rows_;  // Of the output.
+  int64_t input_floats_;
+  int64_t output_floats_;
+};
+
+}  // namespace redpoll::cpu

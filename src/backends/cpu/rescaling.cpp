@@ -1,0 +1,63 @@
+#include "backends/cpu/rescaling.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+using Input = IntegerProduct::Input;
+
+// A panel of a later group starts anywhere, so a whole vector beyond the last column can be read.
+template <class T>
+T* by_column(const Call& call, Input input, float* scratch) {
+  if (input >= call.inputs.size()) return nullptr;
+  const TensorRef& operand = call.input(input);
+  const int64_t columns = call.output().shape.back();
+  T* const values = reinterpret_cast<T*>(scratch + (input - Input::kBias) * Rescaling::scratch_size(call) / 3);
+  T* const end = operand.count() == 1 ? std::fill_n(values, columns, *operand.as<T>())
+                                      : std::copy_n(operand.as<T>(), columns, values);
+  std::fill_n(end, kAlignment / kFloatBytes, T{});
+  return values;
+}
+
+}  // namespace
+
+Rescaling::Rescaling(const IntegerProduct& op, const Call& call, float* scratch)
+    : bias_(by_column<std::int32_t>(call, Input::kBias, scratch)), element_size_(call.output().element_size()) {
+  const TensorRef& out = call.output();
+  Bounds bounds;
+  if (op.activation && op.activation->kind == UnaryKind::kClamp) {
+    bounds = {op.activation->alpha, op.activation->beta};
+  } else if (op.activation) {
+    second_pass_ = &*op.activation;
+  }
+  if (element_size_ < 4) {
+    const auto lowest = static_cast<float>(lowest_integer(out.dtype) - op.zero);
+    const auto highest = static_cast<float>(static_cast<int64_t>(highest_integer(out.dtype)) - op.zero);
+    bounds = {std::clamp(bounds.low, lowest, highest), std::clamp(bounds.high, lowest, highest)};
+  }
+  whole_ = {out.data,
+            out.shape.back(),
+            out.dtype,
+            bias_,
+            by_column<float>(call, Input::kMultiplier, scratch),
+            by_column<float>(call, Input::kShift, scratch),
+            call.inputs.size() > Input::kResidual ? call.input(Input::kResidual).as<float>() : nullptr,
+            bounds,
+            op.zero};
+}
+
+void Rescaling::subtract(std::int32_t zero, const std::int32_t* column_sums) {
+  for (int64_t i = 0; i < whole_.stride; ++i)
+    bias_[i] = static_cast<std::int32_t>(bias_[i] - int64_t{zero} * column_sums[i]);
+}
+
+Rescale Rescaling::at(int64_t offset, int64_t column) const {
+  Rescale part = whole_;
+  part.c = static_cast<std::byte*>(whole_.c) + offset * element_size_;
+  part.bias += column;
+  if (part.multiplier != nullptr) part.multiplier += column;
+  if (part.shift != nullptr) part.shift += column;
+  if (part.residual != nullptr) part.residual += offset;
+  return part;
+}
+
+}  // namespace redpoll::cpu

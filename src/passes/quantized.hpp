@@ -1,0 +1,31 @@
+// What the passes on quantized values match.
+#pragma once
+
+#include <optional>
+
+#include "ops/quantize.hpp"
+
+namespace redpoll {
+
+/// A value that a Dequantize node makes, which no pass has settled yet.
+struct Stored {
+  /// Whether one constant, positive scale and one constant zero point serve the whole tensor.
+  bool is_uniform() const;
+
+  Value* integers;
+  Value* zero;
+  Value* scale;  ///< Null if the value is only centered.
+};
+
+std::optional<Stored> match_stored(const Value* value);
+
+/// The Dequantize node that `stored` describes, with a result of `dtype`.
+Value* rebuild(Builder& b, const Stored& stored, DType dtype = DType::kFloat32);
+
+/// A constant with an extent of 1 on each axis along which it does not vary.
+Value* shrink(Builder& b, Value* constant);
+
+/// op(dequantize(x)) as dequantize(op(x)), where the node only moves or picks elements. Null if it cannot be.
+Value* move_before_dequantize(Builder& b, const Node& node);
+
+}  // namespace redpoll

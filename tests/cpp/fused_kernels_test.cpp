@@ -1,0 +1,128 @@
+// The CPU backend's kernels for several operators at once, and Winograd's method, against the plain evaluation.
+#include <cmath>
+
+#include "harness.hpp"
+#include "ops/conv.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/gather.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "runtime/recorder.hpp"
+
+namespace redpoll::test {
+namespace {
+
+class FusedKernels : public Seeded {
+ protected:
+  static Window square(int64_t taps, int64_t stride = 1) {
+    Window window({taps, taps});
+    window.stride = {stride, stride};
+    window.pad_begin = window.pad_end = Shape(2, taps / 2);
+    return window;
+  }
+};
+
+std::string method_of(const Function& function, const Tensors& inputs, Isa isa) {
+  const Compiled plan(function, inputs, isa);
+  Recorder recorder;
+  plan(inputs);
+  return std::string(recorder.records().at(0).method);
+}
+
+TEST_F(FusedKernels, WinogradOfBothSizes) {
+  std::set<std::string> methods;
+  for (int round = 0; round < 24; ++round) {
+    const int64_t channels = any({17, 32, 40});
+    const Tensor weights = random({any({23, 64, 70}), 3, 3, channels});
+    Window window = square(3);
+    window.pad_begin = {any({0, 1, 2}), any({0, 1})};
+    const Tensors inputs{
+        random({any({1, 2}), round % 2 == 0 ? 6 : any({9, 12}), round % 6 == 1 ? 67 : any({6, 11}), channels}),
+        random({weights.shape()[0]})};
+    const auto kind =
+        static_cast<UnaryKind>(any({static_cast<int>(UnaryKind::kClamp), static_cast<int>(UnaryKind::kSilu)}));
+    const Function function = [&](Builder& b, const Values& x) {
+      Value* y = conv(b, x[0], b.constant(weights), x[1], window);
+      if (round % 3 == 0) y = add(b, y, b.constant(random_tensor(constant_extents(y->shape()).to_vector())));
+      return unary(b, {kind, -9, 9}, y);
+    };
+    expect_matches_plain(function, inputs, 1e-4, {"FusedConv"});
+    methods.insert(method_of(function, inputs, runnable_isas().back()));
+  }
+  EXPECT_TRUE(methods.contains("winograd 2") && methods.contains("winograd 4"));
+}
+
+TEST_F(FusedKernels, BottlenecksOverSeveralBands) {
+  for (int round = 0; round < 16; ++round) {
+    const int64_t wide = any({7, 32, 50});
+    const bool expands = round % 4 != 0;
+    const bool projects = round % 4 != 1;
+    const int64_t stride = any({1, 2});
+    const Tensor first = random({wide, round % 8 == 2 ? 3 : 1, round % 8 == 2 ? 3 : 1, 3});
+    const Tensor taps = random(any({0, 1}) == 0 ? Sizes{wide, 3, 3, 1} : Sizes{wide, 5, 5, 1});
+    const Function function = [&](Builder& b, const Values& x) {
+      Value* y =
+          expands ? unary(b, UnaryKind::kSilu, conv(b, x[0], b.constant(first), x[1], square(first.shape()[1]))) : x[0];
+      y = relu(b, conv(b, y, b.constant(taps), x[1], square(taps.shape()[1], stride), wide));
+      if (!projects) return y;
+      y = conv(b, y, b.constant(random_tensor({x[0]->dim(3).constant(), 1, 1, wide})), nullptr, square(1));
+      return y->shape() == x[0]->shape() ? add(b, y, x[0]) : y;
+    };
+    // The first few are large enough for several bands.
+    const Tensors inputs{random({round < 4 ? 1 : 2, round < 4 ? 37 : any({1, 6}),
+                                 round < 4 ? 4000 / wide : any({1, 13}), expands ? 3 : wide}),
+                         random({wide})};
+    const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
+    for (const Isa isa : runnable_isas()) {
+      const Compiled fast(function, inputs, isa, {1, 2}, 1 + round % 3);
+      EXPECT_EQ(fast.steps()[0], "Bottleneck");
+      EXPECT_TRUE(is_close(fast(inputs), want, 5e-5)) << name_of(isa) << " " << round;
+    }
+  }
+}
+
+TEST_F(FusedKernels, AttentionReadsPackedHeadsInPlace) {
+  for (int round = 0; round < 24; ++round) {
+    const int64_t length = any({2, 7, 16, 33, 110});
+    const Tensor mask = random({any({1, 2}), 1, any({1, length}), any({1, length})});
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* heads = transpose(b, x[0], {2, 0, 3, 1, 4});
+          Value* scores = matmul(b, mul(b, pick(b, heads, 0, 0), 0.5), transpose_matrices(b, pick(b, heads, 0, 1)));
+          if (round % 2 == 0) scores = div(b, scores, 0.3);
+          if (round % 3 != 0) scores = add(b, x[1], scores);
+          return transpose(b, matmul(b, softmax(b, scores, -1), pick(b, heads, 0, 2)), {0, 2, 1, 3});
+        },
+        {random({2, length, 3, any({2, 3}), any({5, 32, 70})}), mask}, 5e-5, {"FusedAttention"});
+  }
+}
+
+TEST_F(FusedKernels, AttentionWithARowThatSeesNothing) {
+  for (const bool clears : {false, true}) {
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* weights = softmax(b, add(b, matmul(b, x[0], x[1]), x[2]), -1);
+          if (clears)
+            weights = select(b, unary(b, UnaryKind::kNot, binary(b, BinaryKind::kEqual, weights, weights)),
+                             b.scalar(DType::kFloat32, 0), weights);
+          return matmul(b, weights, x[0]);
+        },
+        {random({2, 3}), random({3, 2}), floats({2, 2}, {0, -INFINITY, -INFINITY, -INFINITY})}, 1e-5,
+        {"FusedAttention"});
+  }
+}
+
+TEST_F(FusedKernels, AttentionOnNewShapesAndNoKeys) {
+  const Function function = [](Builder& b, const Values& x) {
+    return matmul(b, softmax(b, add(b, matmul(b, x[0], transpose_matrices(b, x[1])), x[2]), -1), x[1]);
+  };
+  const Compiled plan(function, {random({1, 1, 8}), random({1, 1, 8}), random({1, 1})}, choose_isa(), {0, 1}, 3);
+  for (const Sizes& size : {Sizes{3, 1, 50, 9, 50}, Sizes{1, 4, 1, 20, 6}, Sizes{2, 2, 5, 0, 1}}) {
+    const Tensors inputs{random({size[0], size[2], 8}), random({size[1], size[3], 8}), random({size[4], size[3]})};
+    EXPECT_TRUE(is_close(plan(inputs), evaluate(function, inputs), 1e-5));
+  }
+}
+
+}  // namespace
+}  // namespace redpoll::test

@@ -1,0 +1,215 @@
+// Quantized operators: the same bits on every instruction set, and within a step of their meaning in floats.
+#include <cmath>
+
+#include "harness.hpp"
+#include "ops/conv.hpp"
+#include "ops/conv_transpose.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/pool.hpp"
+#include "ops/quantize.hpp"
+#include "ops/reduce.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::test {
+namespace {
+
+using Steps = std::vector<std::string>;
+
+class Quantized : public Seeded {
+ protected:
+  DType any_byte() { return any({0, 1}) == 0 ? DType::kInt8 : DType::kUInt8; }
+  Tensor stored(const Sizes& shape, DType dtype) {
+    return random_tensor(shape, static_cast<unsigned>(any({1, 2, 3, 4})), dtype);
+  }
+
+  static Scaling scaling(Builder& b, DType dtype, double scale, double zero) {
+    return {b.scalar(DType::kFloat32, scale), b.scalar(dtype, zero + (dtype == DType::kUInt8 ? 128 : 0))};
+  }
+
+  // With `spelt_out`, as arithmetic that no pass takes for a quantized operator.
+  Value* real(Builder& b, Value* x, const Scaling& how) const {
+    if (!spelt_out_) return dequantize(b, x, how);
+    return mul(b, sub(b, cast(b, x, DType::kFloat32), cast(b, how.zero, DType::kFloat32)), how.scale);
+  }
+  Value* real(Builder& b, Value* x, double scale = 0.05, double zero = -7) const {
+    return real(b, x, scaling(b, x->dtype(), scale, zero));
+  }
+
+  void check(const Function& function, const Tensors& inputs, const Steps& steps = {}) {
+    expect_matches_plain(function, inputs, 0, steps);
+    const Tensor got = Compiled(function, inputs, std::nullopt)(inputs);
+    spelt_out_ = true;
+    const std::vector<double> meant = values_of(Compiled(function, inputs, std::nullopt)(inputs));
+    spelt_out_ = false;
+    const std::vector<double> values = values_of(got);
+    size_t different = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+      ASSERT_NEAR(values[i], meant[i], 1) << i;
+      different += values[i] != meant[i] ? 1 : 0;
+    }
+    EXPECT_LE(different, 2 + values.size() / 20);
+  }
+
+  // Weights with a scale for each index of `axis`, and the int32 bias that goes with them.
+  std::pair<Value*, Value*> parameters(Builder& b, const Tensor& weights, int axis, double zero,
+                                       double input_scale = 0.05) const {
+    const int64_t count = weights.shape()[axis];
+    Value* scales = b.constant(random_tensor({count}, 1, DType::kFloat32, 0.001, 0.004));
+    Value* w = b.constant(weights);
+    return {real(b, w, {along_axis(b, scales, axis, w->rank()), scaling(b, w->dtype(), 1, zero).zero}),
+            real(b, b.constant(random_tensor({count}, 2, DType::kInt32, -9000, 9000)),
+                 {mul(b, scales, input_scale), b.scalar(DType::kInt32, 0)})};
+  }
+
+ private:
+  bool spelt_out_ = false;
+};
+
+TEST_F(Quantized, Convolutions) {
+  for (int round = 0; round < 60; ++round) {
+    const Window window = random_window(static_cast<int>(any({1, 2, 2, 2})));
+    const bool is_depthwise = round % 3 == 0;
+    const int64_t groups = is_depthwise ? any({3, 16, 37}) : any({1, 1, 2});
+    const int64_t depth = is_depthwise ? 1 : any({1, 3, 6, 8});
+    const Tensor weights =
+        stored(weights_for(window, groups * (is_depthwise ? 1 : any({9, 17, 66})), depth).shape(), any_byte());
+    const auto zero = static_cast<double>(any({0, 0, 9}));
+    const DType result = any_byte();
+    check(
+        [&](Builder& b, const Values& x) {
+          const auto [w, bias] = parameters(b, weights, 0, zero);
+          return quantize(b, unary(b, {UnaryKind::kClamp, -3, 6}, conv(b, real(b, x[0]), w, bias, window, groups)),
+                          scaling(b, result, 0.04, -20));
+        },
+        {stored(image_for(window, groups * depth).shape(), any_byte())}, {"IntegerProduct"});
+  }
+}
+
+TEST_F(Quantized, MatrixProducts) {
+  for (int round = 0; round < 40; ++round) {
+    const int64_t depth = any({1, 5, 16, 70, round < 4 ? 2100 : 2});
+    const Tensor weights = stored({any({1, 15, 64, 81}), depth}, any_byte());
+    const auto zero = static_cast<double>(any({0, 0, -100}));
+    check(
+        [&](Builder& b, const Values& x) {
+          const auto [w, bias] = parameters(b, weights, 0, zero);
+          return quantize(b, add(b, matmul(b, real(b, x[0]), transpose_matrices(b, w)), bias),
+                          scaling(b, DType::kInt8, 0.2, 3));
+        },
+        {stored({2, any({1, 4, 7, 30}), depth}, any_byte())}, {"IntegerProduct"});
+  }
+}
+
+TEST_F(Quantized, ExtremeProductsDoNotSaturate) {
+  for (const double weight : {-128.0, 127.0}) {
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          return matmul(b, centered(b, x[0], nullptr), centered(b, filled(b, DType::kInt8, {64, 20}, weight), nullptr));
+        },
+        {tensor_of(DType::kUInt8, {3, 64}, std::vector<double>(192, 255))}, 0, {"IntegerProduct"});
+  }
+}
+
+TEST_F(Quantized, BatchesOfWeightsThatAreInputs) {
+  for (int round = 0; round < 12; ++round) {
+    const int64_t depth = any({3, 8, 33});
+    check(
+        [&](Builder& b, const Values& x) {
+          return quantize(b, matmul(b, real(b, x[0]), real(b, x[1], 0.02, round % 2)),
+                          scaling(b, DType::kInt8, 0.7, 0));
+        },
+        {stored({any({1, 2}), 3, 7, depth}, any_byte()), stored({any({1, 3}), depth, any({5, 70})}, any_byte())},
+        {"IntegerProduct"});
+  }
+}
+
+TEST_F(Quantized, SixteenBitActivationsEvenWhereInt32WouldOverflow) {
+  for (const int64_t depth : {7, 3000}) {
+    const Tensor weights = stored({depth, 19}, DType::kInt8);
+    check(
+        [&](Builder& b, const Values& x) {
+          const auto [w, bias] = parameters(b, weights, 1, 0, 1e-3);
+          return quantize(b, add(b, matmul(b, real(b, x[0], 1e-3, 0), w), bias), scaling(b, DType::kInt16, 0.05, 0));
+        },
+        {stored({5, depth}, DType::kInt16)}, depth == 7 ? Steps{"IntegerProduct"} : Steps{});
+  }
+}
+
+TEST_F(Quantized, TransposedConvolutionReachesTheIntegerKernel) {
+  const Tensor weights = stored({6, 3, 3, 5}, DType::kInt8);
+  Window window({3, 3});
+  window.stride = {2, 2};
+  const Function function = [&](Builder& b, const Values& x) {
+    const auto [w, bias] = parameters(b, weights, 3, 0);
+    return quantize(b, conv_transpose(b, real(b, x[0]), w, bias, window), scaling(b, DType::kInt8, 0.05, 1));
+  };
+  const Tensors inputs{stored({1, 4, 5, 6}, DType::kInt8)};
+  check(function, inputs);
+  EXPECT_EQ(Compiled(function, inputs, choose_isa()).steps()[0], "IntegerProduct");
+}
+
+TEST_F(Quantized, ScalesFoundDuringTheRunJoinTheProduct) {
+  const Function function = [](Builder& b, const Values& x) {
+    const Scaling found = fit_scaling(b, x[0]);
+    Value* sums = matmul(b, centered(b, quantize(b, x[0], found), found.zero),
+                         centered(b, b.constant(random_tensor({33, 33}, 0, DType::kInt8)), nullptr));
+    Value* y =
+        add(b, mul(b, cast(b, sums, DType::kFloat32), mul(b, found.scale, 0.01)), b.constant(random_tensor({33})));
+    return unary(b, UnaryKind::kGelu, add(b, y, x[0]));
+  };
+  const Tensors inputs{random({9, 33})};
+  expect_matches_plain(function, inputs, 1e-5);
+  EXPECT_EQ(Compiled(function, inputs, choose_isa()).steps().back(), "IntegerProduct");
+}
+
+TEST_F(Quantized, OperatorsWithoutWeights) {
+  using Real = std::function<Value*(Builder&, Value*, Value*)>;
+  Window window({3, 2});
+  window.pad_begin = {1, 1};
+  const std::vector<std::pair<Real, Steps>> cases{
+      {[](Builder& b, Value* x, Value* y) { return relu(b, add(b, x, y)); }, {"Chain"}},
+      {[](Builder& b, Value* x, Value* y) { return mul(b, x, y); }, {"Chain"}},
+      {[](Builder& b, Value* x, Value*) { return mul(b, x, unary(b, UnaryKind::kTanh, x)); }, {"LookUp"}},
+      {[](Builder& b, Value* x, Value*) { return softmax(b, mul(b, x, 2.0), -1); }, {"ByteSoftmax", "Chain"}},
+      {[](Builder& b, Value* x, Value*) {
+         return reduce(b, ReduceKind::kMean, x, {1, 2});
+       },
+       {"Chain", "Reduce", "Chain"}},
+      {[&](Builder& b, Value* x, Value*) { return pool(b, PoolKind::kMean, x, window); }, {"Chain", "Pool", "Chain"}},
+      {[&](Builder& b, Value* x, Value*) { return pool(b, PoolKind::kMax, x, window); }, {"Pool"}},
+      {[](Builder& b, Value* x, Value*) {
+         return concat(b, {x, pad(b, x, {0, 1, 0, 0}, Shape(4, 0))}, 1);
+       },
+       {"Pad", "Concat"}}};
+  for (const auto& entry : cases) {
+    for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+      check(
+          [&](Builder& b, const Values& x) {
+            return quantize(b, entry.first(b, real(b, x[0], 0.0513), real(b, x[1], 0.0127, 30)),
+                            scaling(b, dtype, 0.0513, -7));
+          },
+          {stored({2, 5, 7, 37}, dtype), stored({2, 5, 7, 37}, dtype)}, entry.second);
+    }
+  }
+}
+
+TEST_F(Quantized, AScaleAlongTheDepthStaysInFloats) {
+  const Function function = [&](Builder& b, const Values& x) {
+    return matmul(b, real(b, x[0]), parameters(b, random_tensor({9, 4}, 0, DType::kInt8), 0, 0).first);
+  };
+  expect_matches_plain(function, {stored({3, 9}, DType::kInt8)}, 1e-5, {"Chain", "FusedMatMul"});
+}
+
+TEST_F(Quantized, RoundsTiesToEvenAndSaturates) {
+  const Function function = [](Builder& b, const Values& x) {
+    return quantize(b, x[0], scaling(b, DType::kInt8, 2, 1));
+  };
+  const Tensors inputs{floats({8}, {1, 3, 5, -1, -3, 1e9, -INFINITY, NAN})};
+  EXPECT_EQ(values_of(evaluate(function, inputs)), (std::vector<double>{1, 3, 3, 1, -1, 127, -128, -128}));
+  expect_matches_plain(function, inputs, 0);
+}
+
+}  // namespace
+}  // namespace redpoll::test
