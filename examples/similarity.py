@@ -1,6 +1,6 @@
 """Rank sentences by how close they are in meaning to the first, with all-MiniLM-L6-v2 from Hugging Face.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub 'tokenizers<1'
 python examples/similarity.py "A bird sings." "A finch is chirping." "Prices rose in May."
 """
 

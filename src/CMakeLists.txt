@@ -14,6 +14,10 @@ function(redpoll_kernels isa)
   set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:redpoll_kernels_${isa}> PARENT_SCOPE)
 endfunction()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(backends/cpu/kernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
+
 redpoll_kernels(portable HWY_COMPILE_ONLY_SCALAR)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   redpoll_kernels(avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2)

@@ -18,8 +18,6 @@ namespace {
 
 using enum BinaryKind;
 
-bool is_byte(const Value* value) { return value->dtype() == DType::kInt8 || value->dtype() == DType::kUInt8; }
-
 Value* same_op(Builder& b, const Node& node, const Values& operands, DType dtype) {
   return b.add(std::static_pointer_cast<const Operator>(node.op), operands, dtype, node.output()->shape());
 }

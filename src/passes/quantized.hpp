@@ -7,6 +7,8 @@
 
 namespace redpoll {
 
+inline bool is_byte(const Value* value) { return value->dtype() == DType::kInt8 || value->dtype() == DType::kUInt8; }
+
 /// A value that a Dequantize node makes, which no pass has settled yet.
 struct Stored {
   /// Whether one constant, positive scale and one constant zero point serve the whole tensor.

@@ -102,11 +102,34 @@ TEST_F(Quantized, MatrixProducts) {
   }
 }
 
+TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
+  for (int round = 0; round < 30; ++round) {
+    Window window({any({1, 3}), any({1, 3})});
+    window.pad_begin = window.pad_end = {window.size[0] / 2, window.size[1] / 2};
+    const int64_t channels = any({4, 36, 72});
+    const DType dtype = any_byte();
+    const Tensor weights = stored(weights_for(window, channels, channels).shape(), DType::kInt8);
+    const auto zero = static_cast<double>(any({-128, -120}));
+    const auto lowest = static_cast<double>(lowest_integer(dtype));
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto [w, bias] = parameters(b, weights, 0, 0);
+      Value* y = quantize(b, conv(b, real(b, x[0], 0.05, zero), w, bias, window), scaling(b, dtype, 0.31, 5));
+      return quantize(b, relu(b, add(b, real(b, x[0], 0.05, zero), real(b, y, 0.31, 5))),
+                      scaling(b, dtype, 0.37, -100));
+    };
+    check(function,
+          {random_tensor({1, 3, any({1, 9}), channels}, round, dtype, lowest,
+                         lowest + static_cast<double>(any({131, 255})))},
+          {"IntegerProduct"});
+  }
+}
+
 TEST_F(Quantized, ExtremeProductsDoNotSaturate) {
   for (const double weight : {-128.0, 127.0}) {
     expect_matches_plain(
         [&](Builder& b, const Values& x) {
-          return matmul(b, centered(b, x[0], nullptr), centered(b, filled(b, DType::kInt8, {64, 20}, weight), nullptr));
+          return matmul(b, centered(b, x[0], b.scalar(DType::kUInt8, weight < 0 ? 0 : 99)),
+                        centered(b, filled(b, DType::kInt8, {64, 20}, weight), nullptr));
         },
         {tensor_of(DType::kUInt8, {3, 64}, std::vector<double>(192, 255))}, 0, {"IntegerProduct"});
   }

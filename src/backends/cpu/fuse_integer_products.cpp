@@ -5,6 +5,7 @@
 #include "ops/matmul.hpp"
 #include "ops/quantize.hpp"
 #include "ops/reshape.hpp"
+#include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
@@ -54,7 +55,7 @@ Value* start(Builder& b, const Node& node) {
   Value* weights = w[0];
   Value* weight_zero = along_only(b, w[1], weights, axis);
   if (product(x[1]->shape()) != 1 || weight_zero == nullptr || bits_of(weights->dtype()) > 8) return nullptr;
-  const bool has_bytes = x[0]->dtype() == DType::kInt8 || x[0]->dtype() == DType::kUInt8;
+  const bool has_bytes = is_byte(x[0]);
   const bool is_narrow = has_bytes && out->dtype() == DType::kInt32;
   if (!is_narrow && !((has_bytes || x[0]->dtype() == DType::kInt16) && out->dtype() == DType::kInt64 &&
                       fits_int32(node, weights, axis)))
@@ -110,6 +111,40 @@ Value* take_operand(Builder& b, const Node& node, BinaryKind kind, const Value* 
   return add_fused(b, product->op, inputs, out);
 }
 
+Bounds limits_of(DType dtype, std::int32_t zero) {
+  return {static_cast<float>(lowest_integer(dtype) - zero),
+          static_cast<float>(static_cast<int64_t>(highest_integer(dtype)) - zero)};
+}
+
+// quantize(clamp(dequantize(product) + dequantize(other))), as fold_quantized leaves it.
+Value* take_addition(Builder& b, const Node& node) {
+  const Value* out = node.output();
+  const Value* sum = node.inputs[0];
+  Bounds bounds;
+  if (const Value* unclamped = sum->has_one_use() ? match_unary(sum, UnaryKind::kClamp) : nullptr) {
+    bounds = {sum->made_by<Unary>()->function.alpha, sum->made_by<Unary>()->function.beta};
+    sum = unclamped;
+  }
+  const auto terms = sum->has_one_use() ? match_binary(sum, BinaryKind::kAdd) : std::nullopt;
+  const std::optional<double> zero = known_scalar(node.inputs[2]);
+  if (!terms || !is_byte(out) || !zero || known_scalar(node.inputs[1]) != 1) return nullptr;
+  for (const auto& [first, second] : {*terms, std::pair(terms->second, terms->first)}) {
+    const std::optional<Stored> own = match_stored(first);
+    const std::optional<Stored> other = match_stored(second);
+    if (!own || !other || !own->is_uniform() || !other->is_uniform() || !is_byte(other->integers)) return nullptr;
+    const Node* product = first->has_one_use() ? open_product(own->integers, out->dtype()) : nullptr;
+    if (product == nullptr || first->shape() != out->shape() || second->shape() != out->shape()) continue;
+    IntegerProduct op = *product->as<IntegerProduct>();
+    if (op.addition || known_scalar(own->zero) != op.zero) continue;
+    const auto number = [](const Value* constant) { return static_cast<float>(known_scalar(constant).value_or(0)); };
+    op.zero = static_cast<std::int32_t>(*zero);
+    op.addition = {number(own->scale), other->integers->dtype(), static_cast<std::int32_t>(number(other->zero)),
+                   number(other->scale), within(bounds, limits_of(out->dtype(), op.zero))};
+    return extend(b, *product, out, {other->integers}, &op);
+  }
+  return nullptr;
+}
+
 Value* take_function(Builder& b, const Node& node) {
   const Node* product = open_product(node.inputs[0], DType::kFloat32);
   if (product == nullptr) return nullptr;
@@ -122,6 +157,7 @@ Value* take_function(Builder& b, const Node& node) {
     const bool only_rounds = known_scalar(node.inputs[1]) == 1 && zero && has_kernel(node.output()->dtype());
     if (!only_rounds || (op.activation && op.activation->kind != UnaryKind::kClamp)) return nullptr;
     op.zero = static_cast<std::int32_t>(*zero);
+    op.limits = limits_of(node.output()->dtype(), op.zero);
   }
   return extend(b, *product, node.output(), {}, &op);
 }
@@ -143,6 +179,7 @@ void fuse_integer_products(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return start(b, node);
     if (node.as<Cast>() != nullptr) return take_cast(b, node);
+    if (Value* added = node.as<Quantize>() != nullptr ? take_addition(b, node) : nullptr) return added;
     if (node.as<Unary>() != nullptr || node.as<Quantize>() != nullptr) return take_function(b, node);
     const auto* op = node.as<Binary>();
     if (op == nullptr) return nullptr;

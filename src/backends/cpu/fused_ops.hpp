@@ -1,6 +1,7 @@
 // The operators that the CPU backend's rewrites bring in. They have kernels but no plain evaluation.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -10,6 +11,11 @@
 #include "ops/movement.hpp"
 
 namespace redpoll::cpu {
+
+/// Clamping to `first` and then to `second`.
+inline Bounds within(Bounds first, Bounds second) {
+  return {std::clamp(first.low, second.low, second.high), std::clamp(first.high, second.low, second.high)};
+}
 
 /// What is done to the results of a product while they are hot, in this order. The inputs that it names follow the
 /// product's two operands.
@@ -86,7 +92,9 @@ struct IntegerProduct final : Op {
 
   std::optional<Conv> conv;
   std::optional<UnaryFunction> activation;  ///< With an integer result, only a clamp.
+  Bounds limits;                            ///< Those of an integer result's type, less its zero point.
   std::int32_t zero = 0;
+  std::optional<Addition> addition;  ///< With it, the last input is the other operand, and is no residual.
 };
 
 /// Elementwise operators in one pass over memory. Inputs become float32 on the way in, and the result takes the

@@ -1,5 +1,4 @@
-// Dense convolutions and matrix products of integers. The input is first rewritten as words, with its border: as
-// bytes where the processor can take four products of them at once, and otherwise as centered int16.
+// Dense convolutions and matrix products of integers. The input is first rewritten as words, with its border.
 #include <cstring>
 
 #include "backends/cpu/conv.hpp"
@@ -13,6 +12,24 @@ namespace {
 
 using Input = IntegerProduct::Input;
 
+// See the entries of Kernels with these names.
+enum class Method { kPairs, kQuads, kClipped };
+
+Method choose_method(const Node& node, const Kernels& kernels) {
+  // A zero point this close to the bottom of the range is the mark of a rectifier.
+  constexpr double kMaxRectifiedZero = 16;
+  const Value* x = node.inputs[Input::kX];
+  const Value* weights = node.inputs[Input::kWeights];
+  if (size_of(x->dtype()) > 1 || !fits_quads(weights, node.inputs[Input::kWeightZero])) return Method::kPairs;
+  if (kernels.multiply_quads != nullptr) return Method::kQuads;
+  const Dim& channels = weights->dim(node.as<IntegerProduct>()->conv ? -1 : -2);
+  const double zero =
+      known_scalar(node.inputs[Input::kXZero]).value_or(INFINITY) - static_cast<double>(lowest_integer(x->dtype()));
+  const bool clips = kernels.multiply_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
+                     channels.constant() % 4 == 0;
+  return clips ? Method::kClipped : Method::kPairs;
+}
+
 // Runs of `channels` elements, each padded to `padded`. The weights for the padding are zeros.
 template <class To, class From>
 void spread(const From* source, int64_t runs, int64_t channels, int64_t padded, int offset, To* target) {
@@ -24,9 +41,10 @@ void spread(const From* source, int64_t runs, int64_t channels, int64_t padded, 
 
 class IntegerTask {
  public:
-  IntegerTask(const IntegerProduct& op, const IntegerWeights& weights, const float* packed, const Context& context,
-              const Call& call)
+  IntegerTask(const IntegerProduct& op, Method method, const IntegerWeights& weights, const float* packed,
+              const Context& context, const Call& call)
       : op_(op),
+        method_(method),
         weights_(weights),
         packed_(packed),
         context_(context),
@@ -50,7 +68,9 @@ class IntegerTask {
     float* const buffer = words + image_size();
     const float* const a = to_words(words);
     const float* const packed = packed_ != nullptr ? packed_ : buffer;
-    const auto multiply = weights_.uses_quads ? kernels.multiply_quads : kernels.multiply_pairs;
+    const auto multiply = std::array{kernels.multiply_pairs, kernels.multiply_quads,
+                                     kernels.multiply_clipped}[static_cast<size_t>(method_)];
+    const int64_t excess = plane_size();
 
     Extents index = Extents::filled(batch_.size(), 0);
     int64_t offset = 0;
@@ -71,7 +91,8 @@ class IntegerTask {
           .packed = packed,
           .c = rescaling.second_pass() != nullptr ? call_.output().as<float>() + offset : nullptr,
           .activation = rescaling.second_pass()};
-      gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
+      gemm_.run(operands, 0, gemm_.rows(), [&](Panel panel, const Gemm::Place& place) {
+        panel.excess = excess;
         multiply(panel, rescaling.at(offset + place.offset, place.column));
       });
       offset += gemm_.rows() * call_.output().shape.back();
@@ -101,14 +122,25 @@ class IntegerTask {
 
   bool is_aligned() const { return weights_.channels % (weights_.uses_quads ? 4 : 2) == 0; }
   bool flips() const { return call_.input(Input::kX).dtype != context_.kernels.quad_type; }
-  bool is_read_in_place() const { return weights_.uses_quads && !flips() && is_aligned() && !image_.has_border(); }
-  int64_t image_size() const { return is_read_in_place() ? 0 : scratch_floats(image_.shape().product()); }
+  bool is_read_in_place() const {
+    return method_ == Method::kQuads && !flips() && is_aligned() && !image_.has_border();
+  }
+  int64_t plane_size() const { return is_read_in_place() ? 0 : scratch_floats(image_.shape().product()); }
+  int64_t image_size() const { return plane_size() * (method_ == Method::kClipped ? 2 : 1); }
   int zero() const { return static_cast<int>(call_.input(Input::kXZero).get<int64_t>(0)); }
   int quad_zero() const { return zero() + (!flips() ? 0 : (context_.kernels.quad_type == DType::kUInt8 ? 128 : -128)); }
 
   const float* to_words(float* words) const {
     const TensorRef& in = call_.input(Input::kX);
     if (is_read_in_place()) return in.as<float>();
+    for (int plane = 0; method_ == Method::kClipped && plane < 2; ++plane) {
+      image_.fill(words + plane * plane_size(), context_.threads, plane == 0 ? quad_zero() : 0,
+                  [&](int64_t pixel, int64_t count, float* target) {
+                    context_.kernels.clip_bytes(in.address(pixel * in.shape.back()), flips() ? 0x80 : 0, plane == 1,
+                                                target, count * in.shape.back());
+                  });
+    }
+    if (method_ == Method::kClipped) return words;
     const int offset = weights_.uses_quads ? zero() - quad_zero() : zero();
     image_.fill(words, context_.threads, weights_.uses_quads ? quad_zero() : 0,
                 [&](int64_t pixel, int64_t count, float* target) {
@@ -136,6 +168,7 @@ class IntegerTask {
   }
 
   const IntegerProduct& op_;
+  Method method_;
   IntegerWeights weights_;
   const float* packed_;  // Null if they are packed on each run.
   const Context& context_;
@@ -148,12 +181,12 @@ class IntegerTask {
 class IntegerKernel final : public Kernel {
  public:
   IntegerKernel(const Node& node, Context context)
-      : op_(std::static_pointer_cast<const IntegerProduct>(node.op)), context_(std::move(context)) {
+      : op_(std::static_pointer_cast<const IntegerProduct>(node.op)),
+        context_(std::move(context)),
+        method_(choose_method(node, context_.kernels)) {
     const Kernels& kernels = context_.kernels;
     const Value* stored = node.inputs[Input::kWeights];
     const Value* zeros = node.inputs[Input::kWeightZero];
-    uses_quads_ =
-        kernels.multiply_quads != nullptr && size_of(node.inputs[Input::kX]->dtype()) == 1 && fits_quads(stored, zeros);
     if (!stored->constant || !zeros->constant || (!op_->conv && stored->rank() > 2)) return;
     const IntegerWeights weights = describe(constant_extents(stored->shape()));
     packed_ = context_.memory.allocate(checked_mul(weights.packed_size(kernels), kFloatBytes));
@@ -166,22 +199,28 @@ class IntegerKernel final : public Kernel {
 
   Task prepare(const Call& call) const override {
     const IntegerWeights weights = describe(call.input(Input::kWeights).shape);
-    const IntegerTask task(*op_, weights, static_cast<const float*>(packed_.get()), context_, call);
-    return {task, task.scratch_size() * kFloatBytes, uses_quads_ ? "bytes" : "int16", 0,
+    const IntegerTask task(*op_, method_, weights, static_cast<const float*>(packed_.get()), context_, call);
+    return {task, task.scratch_size() * kFloatBytes,
+            std::array{"int16", "bytes", "clipped bytes"}[static_cast<size_t>(method_)], 0,
             operations_of(call.output(), weights.taps * weights.channels)};
   }
 
  private:
   IntegerWeights describe(const Extents& shape) const {
-    if (!op_->conv) return {1, shape.back(), 1, shape[shape.size() - 2], 1, shape.back(), uses_quads_};
+    if (!op_->conv) return {1, shape.back(), 1, shape[shape.size() - 2], 1, shape.back(), method_ != Method::kPairs};
     const int64_t groups = op_->conv->groups;
-    return {groups, shape[0] / groups, op_->conv->window.size.product(), shape.back(), shape.product(1, shape.size()),
-            1,      uses_quads_};
+    return {groups,
+            shape[0] / groups,
+            op_->conv->window.size.product(),
+            shape.back(),
+            shape.product(1, shape.size()),
+            1,
+            method_ != Method::kPairs};
   }
 
   std::shared_ptr<const IntegerProduct> op_;
   Context context_;
-  bool uses_quads_;
+  Method method_;
   std::shared_ptr<void> packed_;
 };
 

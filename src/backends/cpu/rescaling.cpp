@@ -8,7 +8,6 @@ using Input = IntegerProduct::Input;
 // A panel of a later group starts anywhere, so a whole vector beyond the last column can be read.
 template <class T>
 T* by_column(const Call& call, Input input, float* scratch) {
-  if (input >= call.inputs.size()) return nullptr;
   const TensorRef& operand = call.input(input);
   const int64_t columns = call.output().shape.back();
   T* const values = reinterpret_cast<T*>(scratch + (input - Input::kBias) * Rescaling::scratch_size(call) / 3);
@@ -29,20 +28,19 @@ Rescaling::Rescaling(const IntegerProduct& op, const Call& call, float* scratch)
   } else if (op.activation) {
     second_pass_ = &*op.activation;
   }
-  if (element_size_ < 4) {
-    const auto lowest = static_cast<float>(lowest_integer(out.dtype) - op.zero);
-    const auto highest = static_cast<float>(static_cast<int64_t>(highest_integer(out.dtype)) - op.zero);
-    bounds = {std::clamp(bounds.low, lowest, highest), std::clamp(bounds.high, lowest, highest)};
-  }
+  const size_t operands = call.inputs.size() - (op.addition ? 1 : 0);
+  const auto floats = [&](Input input) { return input < operands ? by_column<float>(call, input, scratch) : nullptr; };
   whole_ = {out.data,
             out.shape.back(),
             out.dtype,
             bias_,
-            by_column<float>(call, Input::kMultiplier, scratch),
-            by_column<float>(call, Input::kShift, scratch),
-            call.inputs.size() > Input::kResidual ? call.input(Input::kResidual).as<float>() : nullptr,
-            bounds,
-            op.zero};
+            floats(Input::kMultiplier),
+            floats(Input::kShift),
+            Input::kResidual < operands ? call.input(Input::kResidual).as<float>() : nullptr,
+            within(bounds, op.limits),
+            op.zero,
+            op.addition ? &*op.addition : nullptr,
+            op.addition ? call.inputs.back()->as<std::uint8_t>() : nullptr};
 }
 
 void Rescaling::subtract(std::int32_t zero, const std::int32_t* column_sums) {
@@ -57,6 +55,7 @@ Rescale Rescaling::at(int64_t offset, int64_t column) const {
   if (part.multiplier != nullptr) part.multiplier += column;
   if (part.shift != nullptr) part.shift += column;
   if (part.residual != nullptr) part.residual += offset;
+  if (part.other != nullptr) part.other += offset;
   return part;
 }
 

@@ -107,6 +107,21 @@ void flip_signs(const void* x, void* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
 }
 
+#if REDPOLL_X86_VECTORS
+void clip_bytes(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count) {
+  const hn::ScalableTag<std::uint8_t> bytes;
+  const auto* from = static_cast<const std::uint8_t*>(x);
+  auto* to = static_cast<std::uint8_t*>(y);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const auto v = hn::Xor(hn::LoadU(bytes, from + i), hn::Set(bytes, flip));
+    hn::StoreU(gives_excess ? hn::SaturatedSub(v, hn::Set(bytes, 128)) : hn::Min(v, hn::Set(bytes, 128)), bytes,
+               to + i);
+  }
+  for (; i < count; ++i) to[i] = gives_excess ? std::max((from[i] ^ flip) - 128, 0) : std::min(from[i] ^ flip, 128);
+}
+#endif
+
 void from_floats(DType dtype, const float* x, void* y, int64_t count) {
   // clang-format off
   switch (dtype) {

@@ -6,7 +6,16 @@ namespace {
 
 template <class Function>
 HWY_NOINLINE HWY_FLATTEN void map(const float* x, float* y, int64_t count, Function function) {
-  for_each_vector(count, [=](int64_t i, auto n) HWY_ATTR { store(function(load(x + i, n)), y + i, n); });
+  // A long function is one chain of dependent steps. The compiler interleaves those of a few vectors.
+  constexpr int kWays = kLanes == 16 ? 4 : 2;
+  for (; count >= kWays * kLanes; count -= kWays * kLanes, x += kWays * kLanes, y += kWays * kLanes) {
+    Vec results[kWays];
+    REDPOLL_UNROLL
+    for (int i = 0; i < kWays; ++i) results[i] = function(load(x + i * kLanes));
+    REDPOLL_UNROLL
+    for (int i = 0; i < kWays; ++i) store(results[i], y + i * kLanes);
+  }
+  for (int64_t i = 0; i < count; i += kLanes) store(function(load(x + i, count - i)), y + i, count - i);
 }
 
 template <class Function>

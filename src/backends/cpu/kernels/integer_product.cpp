@@ -28,41 +28,63 @@ HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
 HWY_INLINE IntVec whole_numbers(const int32_t* sums, int64_t /*count*/) { return hn::LoadU(kInts, sums); }
 HWY_INLINE IntVec whole_numbers(const float* sums, int64_t count) { return hn::ConvertTo(kInts, load(sums, count)); }
 
-// T is float, or an unsigned type of the result's width.
-template <class T, class Sum>
+HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
+  std::array<std::uint8_t, kLanes> lanes{};
+  if (count < kLanes) std::copy_n(from, count, lanes.data());
+  return hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint8_t>(), count < kLanes ? lanes.data() : from));
+}
+
+// T is float, or an unsigned type of the result's width. A column's constants stay in registers down the rows.
+template <class T, bool kAdds, class Sum>
 HWY_NOINLINE void rescale_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                             const Rescale to) {
-  const Vec low = splat(to.bounds.low);
-  const Vec high = splat(to.bounds.high);
+                             const Rescale& target) {
+  const Rescale to = target;  // A store of bytes could change anything that is not local.
+  const Addition addition = kAdds ? *to.addition : Addition{};
   const IntVec zero = hn::Set(kInts, to.zero - std::bit_cast<int32_t>(kRounder));
-  for (int64_t row = first_row; row < first_row + rows; ++row, sums += sums_stride) {
-    T* const c = static_cast<T*>(to.c) + row * to.stride;
-    for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
-      const IntVec total = whole_numbers(sums + i, n) + hn::LoadU(kInts, to.bias + i);
-      if constexpr (std::is_same_v<T, std::uint32_t>) {
-        store_low_bits(total, c + i, n);
-      } else {
-        Vec v = hn::ConvertTo(kFloats, total) * load(to.multiplier + i);
-        if (to.shift != nullptr) v = v + load(to.shift + i);
-        if (to.residual != nullptr) v = v + load(to.residual + row * to.stride + i, n);
-        if constexpr (std::is_same_v<T, float>) {
-          store(clamp(v, low, high), c + i, n);
-        } else {
-          store_low_bits(hn::BitCast(kInts, clamp(v, low, high) + splat(kRounder)) + zero, c + i, n);
-        }
+  const int32_t flip = addition.other_dtype == DType::kInt8 ? 128 : 0;
+  for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
+    const IntVec bias = hn::LoadU(kInts, to.bias + i);
+    const Vec multiplier = to.multiplier != nullptr ? load(to.multiplier + i) : splat(1);
+    const Vec shift = to.shift != nullptr ? load(to.shift + i) : splat(0);
+    for (int64_t row = 0, at = first_row * to.stride + i; row < rows; ++row, at += to.stride) {
+      T* const c = static_cast<T*>(to.c) + at;
+      const IntVec total = whole_numbers(sums + row * sums_stride + i, n) + bias;
+      Vec v = hn::ConvertTo(kFloats, total) * multiplier;
+      if (to.shift != nullptr) v = v + shift;
+      if (to.residual != nullptr) v = v + load(to.residual + at, n);
+      v = clamp(v, to.bounds.low, to.bounds.high);
+      if constexpr (kAdds) {
+        const IntVec other =
+            hn::Xor(load_bytes(to.other + at, n), hn::Set(kInts, flip)) - hn::Set(kInts, addition.other_zero + flip);
+        v = (v + splat(kRounder) - splat(kRounder)) * splat(addition.scale) +
+            hn::ConvertTo(kFloats, other) * splat(addition.other_scale);
+        v = clamp(v, addition.bounds.low, addition.bounds.high);
       }
-    });
-  }
+      if constexpr (std::is_same_v<T, float>) {
+        store(v, c, n);
+      } else {
+        store_low_bits(sizeof(T) == 4 ? total : hn::BitCast(kInts, v + splat(kRounder)) + zero, c, n);
+      }
+    }
+  });
 }
 
 template <class Sum>
-HWY_INLINE void rescale_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                             const Rescale& to) {
+HWY_NOINLINE void rescale_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
+                               const Rescale& to) {
+  if (to.addition != nullptr) return rescale_as<std::uint8_t, true>(sums, sums_stride, first_row, rows, columns, to);
   if (to.dtype == DType::kInt8 || to.dtype == DType::kUInt8)
-    return rescale_as<std::uint8_t>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kFloat32) return rescale_as<float>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kInt32) return rescale_as<std::uint32_t>(sums, sums_stride, first_row, rows, columns, to);
-  rescale_as<std::uint16_t>(sums, sums_stride, first_row, rows, columns, to);
+    return rescale_as<std::uint8_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kFloat32) return rescale_as<float, false>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kInt32)
+    return rescale_as<std::uint32_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  rescale_as<std::uint16_t, false>(sums, sums_stride, first_row, rows, columns, to);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void store_tile(IntVec (*sums)[kVectors], int32_t* block) {
+  REDPOLL_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i / kVectors][i % kVectors], kInts, block + i * kLanes);
 }
 
 struct Integers {
@@ -85,11 +107,10 @@ struct Integers {
 
   // The tile goes through the first-level cache, so that one copy of the long epilogue serves tiles of every size.
   template <int kRows, int kVectors>
-  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Rescale& to, int64_t row, int64_t columns) {
+  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Rescale& to, int64_t row, const Panel& panel) {
     alignas(64) int32_t block[kRows * kVectors * kLanes];
-    REDPOLL_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i / kVectors][i % kVectors], kInts, block + i * kLanes);
-    rescale_rows(block, kVectors * kLanes, row, kRows, columns, to);
+    store_tile<kRows>(sums, block);
+    rescale_rows(block, kVectors * kLanes, row, kRows, panel.columns, to);
   }
 };
 
@@ -141,7 +162,72 @@ struct Quads : Integers {
   }
 };
 
+#if REDPOLL_X86_VECTORS
+struct Clipped : Integers {
+  static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) {
+    alignas(32) static constexpr std::array<int32_t, 8> kOnes{0x10001, 0x10001, 0x10001, 0x10001,
+                                                              0x10001, 0x10001, 0x10001, 0x10001};
+    IntVec products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(products.raw)
+#if HWY_TARGET == HWY_AVX2
+        : "v"(x.raw), "v"(w.raw), "m"(kOnes));  // No register is left for them.
+#else
+        : "v"(x.raw), "v"(w.raw), "v"(hn::Set(kInts, kOnes[0]).raw));
+#endif
+    return sum;
+  }
+
+  template <int kVectors>
+  static HWY_NOINLINE void add_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
+    for (int64_t segment = 0; segment < p.segments; ++segment) {
+      const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment];
+      for_each_vector(p.depth, [&](int64_t k, auto n) HWY_ATTR {
+        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + k) * kVectors * kLanes;
+        // The marks of a few rows are gathered first, since each branch on them is a guess.
+        for (int64_t first = 0; first < rows; first += 64 / kLanes) {
+          uint64_t marks = 0;
+          for (int64_t row = first; row < std::min(rows, first + 64 / kLanes); ++row) {
+            marks |= nonzero_lanes(hn::BitCast(kInts, load(start + p.row_offsets[first_row + row] + k, n)))
+                     << (row - first) * kLanes;
+          }
+          for (; marks != 0; marks &= marks - 1) {
+            const int64_t row = first + std::countr_zero(marks) / kLanes;
+            const int64_t lane = std::countr_zero(marks) % kLanes;
+            const IntVec x =
+                broadcast(reinterpret_cast<const Word*>(start + p.row_offsets[first_row + row] + k + lane));
+            REDPOLL_UNROLL
+            for (int64_t v = 0; v < kVectors; ++v) {
+              int32_t* sums = block + (row * kVectors + v) * kLanes;
+              hn::Store(accumulate(hn::Load(kInts, sums), x, weights(b + (lane * kVectors + v) * kLanes)), kInts, sums);
+            }
+          }
+        }
+      });
+    }
+  }
+
+  static HWY_INLINE uint64_t nonzero_lanes(IntVec v) {
+    std::array<std::uint8_t, 8> bits{};
+    hn::StoreMaskBits(kInts, hn::Ne(v, zero()), bits.data());
+    return bits[0] | (kLanes > 8 ? uint64_t{bits[1]} << 8 : 0);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Rescale& to, int64_t row, const Panel& panel) {
+    alignas(64) int32_t block[kRows * kVectors * kLanes];
+    store_tile<kRows>(sums, block);
+    add_excess<kVectors>(block, panel, row, kRows);
+    rescale_rows(block, kVectors * kLanes, row, kRows, panel.columns, to);
+  }
+};
+#endif
+
 }  // namespace
+
+#if REDPOLL_X86_VECTORS
+void multiply_clipped(const Panel& panel, const Rescale& rescale) { multiply_panel<Clipped>(panel, rescale); }
+#endif
 
 void multiply_pairs(const Panel& panel, const Rescale& rescale) { multiply_panel<Pairs>(panel, rescale); }
 
@@ -150,7 +236,10 @@ void multiply_quads(const Panel& panel, const Rescale& rescale) { multiply_panel
 #endif
 
 void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale) {
-  rescale_rows(sums, columns, 0, rows, columns, rescale);
+  constexpr int64_t kBlockRows = 8;  // Their lines stay in the first-level cache from one column to the next.
+  for (int64_t row = 0; row < rows; row += kBlockRows) {
+    rescale_rows(sums + row * columns, columns, row, std::min(kBlockRows, rows - row), columns, rescale);
+  }
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

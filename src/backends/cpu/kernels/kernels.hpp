@@ -43,6 +43,7 @@ struct Panel {
   const void* weights;
   int64_t columns;       ///< At most Kernels::panel_width.
   const void* upcoming;  ///< The next panel, to prefetch.
+  int64_t excess;        ///< For Kernels::multiply_clipped, how many words after `a` the excess lies.
 };
 
 /// Where the product of floats goes, and what is done to it on the way.
@@ -52,6 +53,15 @@ struct Finish {
   bool accumulate;        ///< Start from what c holds, rather than from the bias.
   const float* bias;      ///< May be null.
   const float* residual;  ///< May be null. It is laid out as c, and added before clamping.
+  Bounds bounds;
+};
+
+/// A second rounding, for a quantized addition: clamp(whole result * scale + (other - other_zero) * other_scale).
+struct Addition {
+  float scale;
+  DType other_dtype;  ///< int8 or uint8.
+  std::int32_t other_zero;
+  float other_scale;
   Bounds bounds;
 };
 
@@ -68,6 +78,8 @@ struct Rescale {
   const float* residual;  ///< May be null.
   Bounds bounds;
   std::int32_t zero;
+  const Addition* addition;  ///< May be null. It comes before the result gains `zero`.
+  const std::uint8_t* other;
 };
 
 /// Rows of attention scores. See Kernels::weigh_scores.
@@ -149,6 +161,14 @@ struct Kernels {
   /// The same of int8 weights and bytes of `quad_type`. Null where the processor has no instruction for it.
   void (*multiply_quads)(const Panel& panel, const Rescale& rescale);
   DType quad_type;
+
+  /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the inputs are at most 128. After a
+  /// rectifier nearly all are. So this takes uint8 inputs clipped to 128, and then adds the few words of their excess.
+  /// Null on other processors.
+  void (*multiply_clipped)(const Panel& panel, const Rescale& rescale);
+
+  /// min(x, 128) or max(x - 128, 0), where x is each byte after an exclusive or with `flip`.
+  void (*clip_bytes)(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count);
 
   /// For sums that are whole numbers in floats, in dense rows.
   void (*rescale)(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);

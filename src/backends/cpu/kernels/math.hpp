@@ -77,8 +77,9 @@ HWY_INLINE Vec log(Vec x) {
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {
-  const Vec e = exp_of_nonpositive(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(hn::Lt(x, splat(0)), e, splat(1)) / (e + splat(1));
+  // Beyond 88 the scale is 0 or infinity. It has a factor of its own, since either times a fraction of 0 would be NaN.
+  const ExpParts parts = split_exp(clamp(hn::Neg(x), -88, 89));
+  return splat(1) / hn::MulAdd(parts.fraction + splat(1), power_of_two(parts.rounded), splat(1));
 }
 
 HWY_INLINE Vec tanh(Vec x) {

@@ -52,7 +52,8 @@ struct Floats {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void finish(Vec (*sums)[kVectors], const Finish& to, int64_t row, int64_t columns) {
+  static HWY_INLINE void finish(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.columns;
     const int64_t stride = to.stride;
     if (to.residual != nullptr) add<kRows>(sums, to.residual + row * stride, stride, columns);
     const Vec low = splat(to.bounds.low);

@@ -121,6 +121,8 @@ void pack(const Matrix& matrix, float* packed);
 void multiply(const Panel& panel, const Finish& finish);
 void multiply_pairs(const Panel& panel, const Rescale& rescale);
 void multiply_quads(const Panel& panel, const Rescale& rescale);
+void multiply_clipped(const Panel& panel, const Rescale& rescale);
+void clip_bytes(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count);
 void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
 void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);

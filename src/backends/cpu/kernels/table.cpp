@@ -1,21 +1,52 @@
 #include "backends/cpu/kernels/simd.hpp"
 
 namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+constexpr Kernels make_table() {
+  Kernels kernels{
+      .lanes = kLanes,
+      .tile_rows = kTileRows,
+      .panel_width = kPanelWidth,
+      .pack = pack,
+      .multiply = multiply,
+      .multiply_pairs = multiply_pairs,
+      .quad_type = HWY_ARCH_ARM && kLanes > 1 ? DType::kInt8 : DType::kUInt8,
+      .rescale = rescale,
+      .center_to_pairs = center_to_pairs,
+      .center_to_floats = center_to_floats,
+      .flip_signs = flip_signs,
+      .winograd_input = winograd_input,
+      .winograd_output = winograd_output,
+      .weigh_scores = weigh_scores,
+      .depthwise = depthwise,
+      .pool = pool,
+      .unary = unary,
+      .binary = binary,
+      .ternary = ternary,
+      .to_floats = to_floats,
+      .from_floats = from_floats,
+      .resize = resize,
+      .reduce_columns = reduce_columns,
+      .reduce_rows = reduce_rows,
+      .softmax = softmax,
+      .norm = norm,
+      .transpose = transpose,
+  };
+#if REDPOLL_HAS_QUADS
+  kernels.multiply_quads = multiply_quads;
+#endif
+#if REDPOLL_X86_VECTORS
+  kernels.multiply_clipped = multiply_clipped;
+  kernels.clip_bytes = clip_bytes;
+#endif
+  return kernels;
+}
+
+}  // namespace
 
 const Kernels& table() {
-  static constexpr Kernels kTable {
-    .lanes = kLanes, .tile_rows = kTileRows, .panel_width = kPanelWidth, .pack = pack, .multiply = multiply,
-    .multiply_pairs = multiply_pairs,
-#if REDPOLL_HAS_QUADS
-    .multiply_quads = multiply_quads,
-#endif
-    .quad_type = HWY_ARCH_ARM && HWY_TARGET != HWY_SCALAR ? DType::kInt8 : DType::kUInt8, .rescale = rescale,
-    .center_to_pairs = center_to_pairs, .center_to_floats = center_to_floats, .flip_signs = flip_signs,
-    .winograd_input = winograd_input, .winograd_output = winograd_output, .weigh_scores = weigh_scores,
-    .depthwise = depthwise, .pool = pool, .unary = unary, .binary = binary, .ternary = ternary, .to_floats = to_floats,
-    .from_floats = from_floats, .resize = resize, .reduce_columns = reduce_columns, .reduce_rows = reduce_rows,
-    .softmax = softmax, .norm = norm, .transpose = transpose,
-  };
+  static constexpr Kernels kTable = make_table();
   return kTable;
 }
 

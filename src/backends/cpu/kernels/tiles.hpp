@@ -67,7 +67,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
       auto& sum = sums[i / kVectors % kRows][i % kVectors];
       sum = sum + sums[i / kVectors][i % kVectors];
     }
-    Arithmetic::template finish<kRows>(sums, target, row, p.columns);
+    Arithmetic::template finish<kRows>(sums, target, row, p);
   }
   ahead.next = prefetch;
 }
