@@ -53,6 +53,7 @@ struct Row {
         const double input = gate(0);
         memory[i] =
             (cell.couples_gates ? 1 - input : gate(2)) * memory[i] + input * activate(cell.candidate, sum(3, i));
+        memory[i] = std::clamp<double>(memory[i], -cell.memory_clip, cell.memory_clip);
         double shown = memory[i];
         apply(cell.output, &shown, 1);
         state[i] = gate(1) * shown;

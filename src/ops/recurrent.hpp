@@ -25,6 +25,7 @@ struct Cell {
   UnaryFunction candidate{UnaryKind::kTanh};  ///< The only function of a plain cell.
   UnaryFunction output{UnaryKind::kTanh};     ///< Of an LSTM's memory.
   float clip = INFINITY;                      ///< Bounds the arguments of `gate` and `candidate`.
+  float memory_clip = INFINITY;               ///< Bounds an LSTM's memory.
   bool resets_product = false;                ///< A GRU's reset gate scales the product with the state, not the state.
   bool couples_gates = false;                 ///< An LSTM's forget gate is one minus its input gate.
   bool reverse = false;

@@ -127,6 +127,8 @@ class RecurrentTask {
       combine(kMul, memory, gates + 2 * width_, memory);
       combine(kMul, candidate, gates, candidate);
       combine(kAdd, memory, candidate, memory);
+      if (std::isfinite(cell_.memory_clip))
+        kernels_.unary({UnaryKind::kClamp, -cell_.memory_clip, cell_.memory_clip}, memory, memory, width_);
       kernels_.unary(cell_.output, memory, state, width_);
       combine(kMul, state, gates + width_, state);
     }
