@@ -1,11 +1,27 @@
 #include "api/state.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <thread>
 
 #include "base/machine.hpp"
 
 namespace redpoll {
+namespace {
+
+// The caller may write to a feed after the run, so state that is one of them is copied.
+void unshare(Data& kept, std::span<const Data> feeds) {
+  if (!kept.is_tensor()) return;
+  const Tensor& tensor = kept.tensor();
+  const auto shares = [&](const Data& feed) { return feed.is_tensor() && feed.tensor().owner() == tensor.owner(); };
+  if (tensor.size() == 0 || std::ranges::none_of(feeds, shares)) return;
+  Tensor own(tensor.dtype(), tensor.shape());
+  std::memcpy(own.data(), tensor.data(), tensor.bytes());
+  kept = std::move(own);
+}
+
+}  // namespace
 
 // A mutex that a fork caught held would stay so in the child. This lock says which process holds it.
 class State::Turn {
@@ -38,6 +54,7 @@ std::vector<Data> State::run(const Plan& plan, std::span<const Data> feeds, std:
   std::vector<Data> results = plan.run(inputs, buffers);
   std::vector<Data> next(results.end() - std::ssize(initial_), results.end());
   results.resize(results.size() - next.size());
+  for (Data& kept : next) unshare(kept, feeds);
   const std::lock_guard lock(fork_safe_mutex());
   current_.swap(next);
   return results;
