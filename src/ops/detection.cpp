@@ -9,18 +9,6 @@
 namespace redpoll {
 namespace {
 
-// In float32, because a box exactly at the threshold must fall the same way as in the engines that models come from.
-float overlap(const float* p, const float* q) {
-  float common = 1;
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto [p_low, p_high] = std::minmax(p[axis], p[axis + 2]);
-    const auto [q_low, q_high] = std::minmax(q[axis], q[axis + 2]);
-    common *= std::max(std::min(p_high, q_high) - std::max(p_low, q_low), 0.0F);
-  }
-  const auto area = [](const float* box) { return std::abs((box[2] - box[0]) * (box[3] - box[1])); };
-  return common > 0 ? common / (area(p) + area(q) - common) : 0;
-}
-
 struct SuppressOverlaps final : DynamicOperator {
   std::string_view name() const override { return "NMS"; }
 
@@ -43,7 +31,8 @@ struct SuppressOverlaps final : DynamicOperator {
       std::vector<int64_t> taken;
       for (const int64_t i : candidates) {
         if (std::ssize(taken) >= limit) break;
-        if (std::ranges::any_of(taken, [&](int64_t j) { return overlap(boxes + 4 * i, boxes + 4 * j) > max_overlap; }))
+        if (std::ranges::any_of(taken,
+                                [&](int64_t j) { return box_overlap(boxes + 4 * i, boxes + 4 * j) > max_overlap; }))
           continue;
         taken.push_back(i);
         rows.insert(rows.end(), {batch, line % scores.shape[1], i});
@@ -131,6 +120,18 @@ struct PoolRegions final : Operator {
 };
 
 }  // namespace
+
+// In float32, because a box exactly at the threshold must fall the same way as in the engines that models come from.
+float box_overlap(const float* p, const float* q) {
+  float common = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const auto [p_low, p_high] = std::minmax(p[axis], p[axis + 2]);
+    const auto [q_low, q_high] = std::minmax(q[axis], q[axis + 2]);
+    common *= std::max(std::min(p_high, q_high) - std::max(p_low, q_low), 0.0F);
+  }
+  const auto area = [](const float* box) { return std::abs((box[2] - box[0]) * (box[3] - box[1])); };
+  return common > 0 ? common / (area(p) + area(q) - common) : 0;
+}
 
 Value* suppress_overlaps(Builder& b, Value* boxes, Value* scores, Value* max_per_class, Value* max_overlap,
                          Value* min_score) {

@@ -5,6 +5,9 @@
 
 namespace redpoll {
 
+/// The intersection over union of two boxes, each two opposite corners.
+float box_overlap(const float* p, const float* q);
+
 /// Non-maximum suppression. `boxes` is [batch, count, 4], each two opposite corners as (y, x, y, x), and `scores` is
 /// [batch, classes, count]. The other operands are scalars.
 ///
