@@ -32,7 +32,8 @@ foreach(schema ${schemas})
   string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
   cmake_path(GET reader PARENT_PATH folder)
   add_custom_command(OUTPUT ${reader} DEPENDS ${schema}
-    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums --no-warnings -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums --gen-object-api --no-warnings -o ${folder}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
   list(APPEND readers ${reader})
 endforeach()
 add_custom_target(redpoll_readers DEPENDS ${readers})

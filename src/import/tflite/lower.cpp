@@ -1,0 +1,140 @@
+#include "import/tflite/operation.hpp"
+#include "import/tflite/operators/tables.hpp"
+
+namespace redpoll::tflite {
+namespace {
+
+Recipe recipe_of(std::shared_ptr<const OperatorDef> def, Lowering lowering) {
+  return [def = std::move(def), lowering](Builder& b, const Values& operands) {
+    Operation operation(b, *def, operands);
+    Values results = lowering(b, operation);
+    validate(results.size() == def->outputs.size(), "the operator has {} outputs, not {}", results.size(),
+             def->outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i]->type.is_ranked_tensor()) results[i] = encode(b, results[i], def->outputs[i]->encoding);
+    }
+    results.insert(results.end(), operation.variables().begin(), operation.variables().end());
+    return results;
+  };
+}
+
+// The present value of each tensor of a subgraph.
+class Scope {
+ public:
+  Scope(Builder& b, const Subgraph& graph, Values variables) : b_(b), graph_(graph), variables_(std::move(variables)) {}
+
+  Value* get(const TensorPtr& tensor) {
+    if (tensor->variable) return variable(*tensor);
+    Value*& value = values_[tensor.get()];
+    if (value != nullptr) return value;
+    const auto constant = graph_.constants.find(tensor);
+    validate(constant != graph_.constants.end(), "the tensor '{}' is read before anything writes it", tensor->name);
+    return value = b_.constant(constant->second);
+  }
+
+  void set(const TensorPtr& tensor, Value* value) {
+    (tensor->variable ? variable(*tensor) : values_[tensor.get()]) = value;
+  }
+
+  /// The values of those tensors that are given, followed by the variables if these are wanted.
+  Values get(const std::vector<TensorPtr>& tensors, bool with_variables) {
+    Values values;
+    for (const TensorPtr& tensor : tensors) {
+      if (tensor) values.push_back(get(tensor));
+    }
+    if (with_variables) values.insert(values.end(), variables_.begin(), variables_.end());
+    return values;
+  }
+
+  /// Values beyond the tensors' own are the variables.
+  void set(const std::vector<TensorPtr>& tensors, const Values& values) {
+    std::copy(values.begin() + std::ssize(tensors), values.end(), variables_.begin());
+    for (size_t i = 0; i < tensors.size(); ++i) set(tensors[i], values[i]);
+  }
+
+  size_t variable_count() const { return variables_.size(); }
+
+ private:
+  Value*& variable(const TensorDef& tensor) {
+    validate(*tensor.variable < variables_.size(), "no operator uses the variable '{}'", tensor.name);
+    return variables_[*tensor.variable];
+  }
+
+  Builder& b_;
+  const Subgraph& graph_;
+  Values variables_;
+  std::map<const TensorDef*, Value*> values_;
+};
+
+Values lower_operator(Builder& b, const std::shared_ptr<const OperatorDef>& def, Scope& scope) {
+  const auto entry = operator_table().find(def->name);
+  if (entry == operator_table().end()) return {};
+  return lower(b, scope.get(def->inputs, def->uses_state),
+               def->outputs.size() + (def->uses_state ? scope.variable_count() : 0),
+               recipe_of(def, entry->second->lower));
+}
+
+void find_missing(const OperatorDef& def, std::set<std::string>& missing) {
+  const auto entry = operator_table().find(def.name);
+  const bool is_known = entry != operator_table().end();
+  if (!is_known) {
+    const bool is_custom = def.name.starts_with("custom.");
+    missing.insert(is_custom ? "custom operator " + def.name.substr(def.name.find('.') + 1) : "operator " + def.name);
+  }
+  for (const auto* tensors : {&def.inputs, &def.outputs}) {
+    for (const TensorPtr& tensor : *tensors) {
+      if (tensor && !tensor->missing.empty()) missing.insert(tensor->missing);
+      const bool is_complex = tensor && tensor->kind == TensorDef::Kind::kComplex;
+      if (is_complex && is_known && entry->second->complex == OperatorEntry::Complex::kRefused)
+        missing.insert("complex numbers in " + def.name);
+    }
+  }
+  for (const auto& body : def.subgraphs) tflite::find_missing(*body, missing);
+}
+
+}  // namespace
+
+const std::map<std::string_view, const OperatorEntry*>& operator_table() {
+  static const auto table = [] {
+    std::map<std::string_view, const OperatorEntry*> entries;
+    for (const auto family : kFamilies) {
+      for (const OperatorEntry& entry : family()) entries[entry.name] = &entry;
+    }
+    return entries;
+  }();
+  return table;
+}
+
+Values lower_subgraph(Builder& b, const Subgraph& graph, const Values& arguments) {
+  Scope scope(b, graph, Values(arguments.size() - graph.inputs.size()));
+  scope.set(graph.inputs, arguments);
+  const OriginPtr caller = b.origin();
+  std::set<std::string> missing;
+  for (const auto& def : graph.operators) {
+    // Operators have no names of their own.
+    const auto origin = std::make_shared<Origin>(Origin{def->name, def->outputs.empty() ? "" : def->outputs[0]->name});
+    b.set_origin(origin);
+    Values results;
+    try {
+      results = lower_operator(b, def, scope);
+    } catch (const UnsupportedError& error) {
+      missing.insert(text("{} in {}", error.what(), def->name));
+    } catch (const InputError& error) {
+      fail<ModelError>("{}: {}", to_string(*origin), error.what());  // Only the file's own constants were at hand.
+    } catch (const Error&) {
+      if (missing.empty()) rethrow_with_context(to_string(*origin));
+    }
+    // What is missing gives values of unknown type, so that the rest of the graph is still looked through.
+    while (results.size() < def->outputs.size()) results.push_back(b.graph().add_value({}));
+    scope.set(def->outputs, results);
+  }
+  if (!missing.empty()) throw UnsupportedError(join(std::vector(missing.begin(), missing.end()), "; "));
+  if (caller) b.set_origin(caller);
+  return scope.get(graph.outputs, true);
+}
+
+void find_missing(const Subgraph& graph, std::set<std::string>& missing) {
+  for (const auto& def : graph.operators) find_missing(*def, missing);
+}
+
+}  // namespace redpoll::tflite

@@ -1,0 +1,67 @@
+// A TFLite file as plain structures, which own their contents and in which every reference has been checked.
+#pragma once
+
+#include "import/import.hpp"
+#include "import/tflite/schema_generated.h"
+#include "ops/encoding.hpp"
+
+namespace redpoll::tflite {
+
+struct TensorDef {
+  enum class Kind {
+    kNumbers,
+    kComplex,  ///< Each pair of float32 is held as one uint64, so that data movement need not know.
+    kHandle,   ///< Of a resource variable: its number in Model::variables, as an int32.
+  };
+
+  std::string name;
+  Kind kind = Kind::kNumbers;
+  Encoding encoding;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> signature;  ///< The shape, with -1 for each extent that is meant to vary.
+  std::optional<size_t> variable;  ///< Its number in Model::variables, if an operator updates it in place.
+  std::string missing;             ///< What Redpoll lacks to hold it, if anything.
+};
+
+using TensorPtr = std::shared_ptr<const TensorDef>;
+
+struct Subgraph;
+
+/// It refers to no weights but those of its own subgraphs, so keeping it for later keeps little alive.
+struct OperatorDef {
+  std::string name;               ///< Such as "CONV_2D", or "custom." and the name of a custom operator.
+  std::vector<TensorPtr> inputs;  ///< Null where one is left out.
+  std::vector<TensorPtr> outputs;
+  std::vector<TensorPtr> intermediates;
+  schema::OptionsUnion options;
+  std::string custom_options;
+  std::vector<std::shared_ptr<const Subgraph>> subgraphs;
+  size_t handle = 0;        ///< The variable that a VAR_HANDLE names.
+  bool uses_state = false;  ///< Whether it may read or write any variable.
+};
+
+struct Subgraph {
+  std::vector<TensorPtr> tensors;
+  std::vector<TensorPtr> inputs;
+  std::vector<TensorPtr> outputs;
+  std::vector<std::shared_ptr<const OperatorDef>> operators;
+  std::map<TensorPtr, Tensor> constants;
+  bool uses_state = false;
+};
+
+/// The type of a resource variable to which nothing has been assigned. No tensor of a file has it.
+inline constexpr DType kUnassigned = DType::kFloat4E2M1;
+
+/// The part of a file that one signature needs.
+struct Model {
+  Subgraph main;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::vector<Tensor> variables;                              ///< Their values before the initializers run.
+  std::vector<std::shared_ptr<const Subgraph>> initializers;  ///< What CALL_ONCE calls.
+};
+
+/// Reads the source's signature, or else the first subgraph under its tensors' names.
+Model parse_model(const ModelSource& source);
+
+}  // namespace redpoll::tflite

@@ -1,0 +1,166 @@
+// Convolutions, products, pooling and resizing.
+#include <cstring>
+
+#include "import/tflite/operators/tables.hpp"
+#include "ops/conv.hpp"
+#include "ops/conv_transpose.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/pool.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::tflite {
+namespace {
+
+bool is_same(schema::Padding padding) {
+  validate(padding == schema::Padding::Same || padding == schema::Padding::Valid, "there is no padding number {}",
+           static_cast<int>(padding));
+  return padding == schema::Padding::Same;
+}
+
+// A window with the options' strides and dilations, and no padding yet.
+template <class Options>
+Window window_of(const Extents& taps, const Options& options) {
+  Window window(taps);
+  window.stride = {options.stride_y, options.stride_x};
+  if constexpr (requires { options.dilation_x; }) window.dilation = {options.dilation_y, options.dilation_x};
+  if constexpr (requires { options.stride_z; }) {
+    window.stride = {options.stride_z, options.stride_y, options.stride_x};
+    window.dilation = {options.dilation_z, options.dilation_y, options.dilation_x};
+  }
+  return window;
+}
+
+template <class Options>
+Window padded_window(const Value* x, const Extents& taps, const Options& options) {
+  Window window = window_of(taps, options);
+  if (is_same(options.padding)) window.pad_to_same(x);
+  return window;
+}
+
+Extents taps_of(const Value* weights) {
+  validate(weights->rank() >= 3, "the weights cannot have {} axes", weights->rank());
+  return spatial(demand_extents(weights));
+}
+
+template <class Table>
+Values lower_conv(Builder& b, Operation& n) {
+  const auto options = n.options<Table>();
+  Value* weights = n.weights(1);
+  if (std::is_same_v<Table, schema::Conv3D>) weights = move_axis(b, weights, -1, 0);
+  const Window window = padded_window(n[0], taps_of(weights), options);
+  const int64_t groups = n.fixed_extent(0, -1) / std::max<int64_t>(demand_extents(weights).back(), 1);
+  Value* sums = conv(b, n.real(0), weights, n.bias(2, 0, 1), window, std::max<int64_t>(groups, 1));
+  return {activate(b, sums, activation_of(options.activation))};
+}
+
+Values lower_depthwise(Builder& b, Operation& n) {
+  const auto options = n.options<schema::DepthwiseConv>();
+  const Window window = padded_window(n[0], taps_of(n[1]), options);
+  Value* sums = depthwise_conv(b, n.real(0), n.weights(1), n.bias(2, 0, 1), window, n.fixed_extent(0, -1));
+  return {activate(b, sums, activation_of(options.activation))};
+}
+
+// From [filters, taps..., channels].
+Value* channels_first(Builder& b, Value* weights) { return move_axis(b, move_axis(b, weights, -1, 0), 1, -1); }
+
+// Inputs: the result's shape, weights, x, bias.
+template <class Table>
+Values lower_transpose_conv(Builder& b, Operation& n) {
+  const auto options = n.options<Table>();
+  Value* x = n.real(2);
+  Value* weights = n.weights(1);
+  weights = std::is_same_v<Table, schema::Conv3D> ? move_axis(b, weights, -1, 0) : channels_first(b, weights);
+  Window window = window_of(taps_of(weights), options);
+  window.validate_for(x);
+  const Shape shape = b.dims(n[0]);
+  b.require(
+      std::ssize(shape) == x->rank() ? both(equal(shape[0], x->dim(0)), equal(shape.back(), weights->dim(-1))) : 0,
+      "an input of shape {} cannot give the shape {}", {x->shape(), shape});
+  pad_transposed(window, x, {shape.begin() + 1, shape.end() - 1}, is_same(options.padding));
+  return {activate(b, conv_transpose(b, x, weights, n.bias(3, 2, 1), window), activation_of(options.activation))};
+}
+
+// MediaPipe's. Its options are three integers. Its result is cut by as much as the declared shapes show.
+Values lower_transpose_conv_with_bias(Builder& b, Operation& n) {
+  struct {
+    int32_t padding, stride_x, stride_y;
+  } options{};
+  const std::string& stored = n.def().custom_options;
+  validate(stored.size() >= sizeof(options), "the options have only {} bytes", stored.size());
+  std::memcpy(&options, stored.data(), sizeof(options));
+  validate(options.padding == 1 || options.padding == 2, "there is no padding number {}", options.padding);
+  Value* x = n.real(0);
+  Window window = window_of(taps_of(n[1]), options);
+  window.validate_for(x);
+  const bool has_shapes = n.input(0).shape.size() == 4 && n.output().shape.size() == 4;
+  for (int axis = 0; options.padding == 1 && axis < 2; ++axis) {
+    const int64_t stride = window.stride[axis];
+    const int64_t short_by = has_shapes ? n.input(0).shape[axis + 1] * stride - n.output().shape[axis + 1] : 0;
+    const int64_t cut = window.size[axis] - stride + std::clamp<int64_t>(short_by, 0, stride - 1);
+    window.pad_begin[axis] = std::max<int64_t>(cut, 0) / 2;
+    window.pad_end[axis] = cut - window.pad_begin[axis];
+  }
+  return {conv_transpose(b, x, channels_first(b, n.weights(1)), n.bias(2, 0, 1), window)};
+}
+
+Values lower_fully_connected(Builder& b, Operation& n) {
+  const auto options = n.options<schema::FullyConnected>();
+  if (options.weights_format != 0) fail<UnsupportedError>("shuffled weights");
+  Value* sums = (options.keeps_axes ? linear : fully_connected)(b, n.real(0), n.weights(1), n.bias(2, 0, 1));
+  return {activate(b, sums, activation_of(options.activation))};
+}
+
+Values lower_batch_matmul(Builder& b, Operation& n) {
+  const auto options = n.options<schema::BatchMatMul>();
+  const auto operand = [&](size_t i, bool transposes) {
+    return transposes ? transpose_matrices(b, n.real(i)) : n.real(i);
+  };
+  return {matmul(b, operand(0, options.transposes_x), operand(1, options.transposes_y))};
+}
+
+Value* average_pool(Builder& b, Value* x, const Window& window) { return pool(b, PoolKind::kMean, x, window); }
+
+template <Value* (*kPool)(Builder&, Value*, const Window&)>
+Values lower_pool(Builder& b, Operation& n) {
+  const auto options = n.options<schema::Pool>();
+  const Window window = padded_window(n[0], {options.height, options.width}, options);
+  return {activate(b, kPool(b, n.real(0), window), activation_of(options.activation))};
+}
+
+Values lower_max_pool(Builder& b, Operation& n) {
+  const auto options = n.options<schema::Pool>();
+  const Window window = padded_window(n[0], {options.height, options.width}, options);
+  return {max_pool(b, n[0], window, activation_of(options.activation), n.encoding(0), n.output().encoding)};
+}
+
+template <class Table, Interpolation::Filter kFilter>
+Values lower_resize(Builder& b, Operation& n) {
+  const auto options = n.options<Table>();
+  const Shape size = b.dims(n[1]);
+  validate(size.size() == 2, "the size must have 2 elements, but has {}", size.size());
+  Value* x = kFilter == Interpolation::Filter::kNearest ? n[0] : n.real(0);
+  return {resize_image(b, x, size[0], size[1], {kFilter, options.aligns_corners, options.centers_pixels})};
+}
+
+constexpr OperatorEntry kTable[] = {
+    {"AVERAGE_POOL_2D", lower_pool<average_pool>},
+    {"BATCH_MATMUL", lower_batch_matmul},
+    {"CONV_2D", lower_conv<schema::Conv>},
+    {"CONV_3D", lower_conv<schema::Conv3D>},
+    {"CONV_3D_TRANSPOSE", lower_transpose_conv<schema::Conv3D>},
+    {"DEPTHWISE_CONV_2D", lower_depthwise},
+    {"FULLY_CONNECTED", lower_fully_connected},
+    {"L2_POOL_2D", lower_pool<l2_pool>},
+    {"MAX_POOL_2D", lower_max_pool},
+    {"RESIZE_BILINEAR", lower_resize<schema::ResizeBilinear, Interpolation::Filter::kLinear>},
+    {"RESIZE_NEAREST_NEIGHBOR", lower_resize<schema::ResizeNearest, Interpolation::Filter::kNearest>},
+    {"TRANSPOSE_CONV", lower_transpose_conv<schema::TransposeConv>},
+    {"custom.Convolution2DTransposeBias", lower_transpose_conv_with_bias},
+};
+
+}  // namespace
+
+OperatorTable convolution_operators() { return kTable; }
+
+}  // namespace redpoll::tflite

@@ -1,0 +1,176 @@
+// Arithmetic, comparisons, activations and conversions.
+#include <cmath>
+#include <numbers>
+
+#include "import/tflite/operators/tables.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/rearrange.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::tflite {
+namespace {
+
+using enum BinaryKind;
+using enum UnaryKind;
+
+template <UnaryKind kKind>
+Values lower_unary(Builder& b, Operation& n) {
+  return {unary(b, kKind, n.real(0))};
+}
+
+template <int kLow, int kHigh>
+Values lower_clamp(Builder& b, Operation& n) {
+  return {unary(b, {kClamp, kLow, kHigh}, n.real(0))};
+}
+
+Values lower_relu(Builder& b, Operation& n) { return {relu(b, n.real(0))}; }
+Values lower_elu(Builder& b, Operation& n) { return {unary(b, {kElu, 1}, n.real(0))}; }
+Values lower_hard_swish(Builder& b, Operation& n) { return {hard_swish(b, n.real(0))}; }
+Values lower_rsqrt(Builder& b, Operation& n) { return {unary(b, kReciprocal, unary(b, kSqrt, n.real(0)))}; }
+Values lower_square(Builder& b, Operation& n) { return {binary(b, kPow, n.real(0), 2.0)}; }
+
+Values lower_leaky_relu(Builder& b, Operation& n) {
+  return {unary(b, {kLeakyRelu, n.options<schema::LeakyRelu>().alpha}, n.real(0))};
+}
+
+Values lower_gelu(Builder& b, Operation& n) {
+  return {unary(b, n.options<schema::Gelu>().is_approximate ? kGeluTanh : kGelu, n.real(0))};
+}
+
+template <BinaryKind kKind>
+Values lower_binary(Builder& b, Operation& n) {
+  return {binary(b, kKind, n.real(0), n.real(1))};
+}
+
+template <BinaryKind kKind>
+Values lower_swapped(Builder& b, Operation& n) {
+  return {binary(b, kKind, n.real(1), n.real(0))};
+}
+
+template <BinaryKind kKind, class Table>
+Values lower_activated(Builder& b, Operation& n) {
+  return {activate(b, lower_binary<kKind>(b, n)[0], activation_of(n.options<Table>().activation))};
+}
+
+Values lower_not_equal(Builder& b, Operation& n) { return {unary(b, kNot, lower_binary<kEqual>(b, n)[0])}; }
+Values lower_squared_difference(Builder& b, Operation& n) {
+  return {binary(b, kPow, lower_binary<kSub>(b, n)[0], 2.0)};
+}
+
+Values lower_floor_div(Builder& b, Operation& n) { return {floor_divide(b, n.real(0), n.real(1))}; }
+
+Values lower_right_shift(Builder& b, Operation& n) {
+  const DType dtype = n[1]->dtype();
+  return {binary(b, kShiftRight, n[0], clamp(b, n[1], b.scalar(dtype, 0), b.scalar(dtype, bits_of(dtype) - 1)))};
+}
+
+Values lower_add_n(Builder& b, Operation& n) {
+  Value* sum = n.real(0);
+  for (size_t i = 1; i < n.input_count(); ++i) sum = add(b, sum, n.real(i));
+  return {sum};
+}
+
+// The sign of a zero shows in its reciprocal.
+Value* has_minus_sign(Builder& b, Value* x) { return binary(b, kLess, add(b, x, unary(b, kReciprocal, x)), 0.0); }
+
+Values lower_atan2(Builder& b, Operation& n) {
+  Value* y = n.real(0);
+  Value* x = n.real(1);
+  Value* rise = unary(b, kAbs, y);
+  Value* run = unary(b, kAbs, x);
+  // Two zeros and two infinities have no quotient.
+  Value* slope = select(b, binary(b, kEqual, rise, run), unary(b, kSign, rise), div(b, rise, run));
+  Value* angle = unary(b, kAtan, slope);
+  angle = select(b, has_minus_sign(b, x), sub(b, b.scalar(x->dtype(), std::numbers::pi), angle), angle);
+  return {select(b, has_minus_sign(b, y), unary(b, kNeg, angle), angle)};
+}
+
+// The first version's vector condition picks whole rows.
+template <bool kBroadcasts>
+Values lower_select(Builder& b, Operation& n) {
+  const bool picks_rows = !kBroadcasts && n[0]->rank() == 1 && n[1]->rank() > 1;
+  return {select(b, picks_rows ? along_axis(b, n[0], 0, n[1]->rank()) : n[0], n[1], n[2])};
+}
+
+Values lower_cast(Builder& b, Operation& n) { return {cast(b, n[0], n.output().encoding.dtype)}; }
+Values lower_bitcast(Builder& b, Operation& n) { return {reinterpret(b, n[0], n.output().encoding.dtype)}; }
+Values lower_convert(Builder& /*b*/, Operation& n) { return {n.real(0)}; }
+Values lower_densify(Builder& /*b*/, Operation& n) { return {n[0]}; }
+
+// The range moves a little, so that 0 is one of its levels.
+Values lower_fake_quant(Builder& b, Operation& n) {
+  const auto options = n.options<schema::FakeQuant>();
+  validate(options.bits >= 2 && options.bits <= 16 && options.low < options.high, "{} bits cannot span {} to {}",
+           options.bits, options.low, options.high);
+  const float first = options.is_narrow ? 1 : 0;
+  const auto last = static_cast<float>((1 << options.bits) - 1);
+  const float scale = (options.high - options.low) / (last - first);
+  const float zero = std::clamp(std::round(first - options.low / scale), first, last);
+  const float low = (first - zero) * scale;
+  Value* steps = mul(b, sub(b, unary(b, {kClamp, low, (last - zero) * scale}, n.real(0)), low), 1 / scale);
+  return {unary(b, {kAffine, scale, low}, unary(b, kFloor, add(b, steps, 0.5)))};
+}
+
+constexpr OperatorEntry kTable[] = {
+    {"ABS", lower_unary<kAbs>},
+    {"ADD", lower_activated<kAdd, schema::Add>},
+    {"ADD_N", lower_add_n},
+    {"ATAN2", lower_atan2},
+    {"BITCAST", lower_bitcast},
+    {"BITWISE_XOR", lower_binary<kXor>},
+    {"CAST", lower_cast},
+    {"CEIL", lower_unary<kCeil>},
+    {"COS", lower_unary<kCos>},
+    {"DENSIFY", lower_densify},
+    {"DEQUANTIZE", lower_convert},
+    {"DIV", lower_activated<kDiv, schema::Div>},
+    {"ELU", lower_elu},
+    {"EQUAL", lower_binary<kEqual>},
+    {"EXP", lower_unary<kExp>},
+    {"FAKE_QUANT", lower_fake_quant},
+    {"FLOOR", lower_unary<kFloor>},
+    {"FLOOR_DIV", lower_floor_div},
+    {"FLOOR_MOD", lower_binary<kFloorMod>},
+    {"GELU", lower_gelu},
+    {"GREATER", lower_swapped<kLess>},
+    {"GREATER_EQUAL", lower_swapped<kLessEqual>},
+    {"HARD_SWISH", lower_hard_swish},
+    {"LEAKY_RELU", lower_leaky_relu},
+    {"LESS", lower_binary<kLess>},
+    {"LESS_EQUAL", lower_binary<kLessEqual>},
+    {"LOG", lower_unary<kLog>},
+    {"LOGICAL_AND", lower_binary<kAnd>},
+    {"LOGICAL_NOT", lower_unary<kNot>},
+    {"LOGICAL_OR", lower_binary<kOr>},
+    {"LOGISTIC", lower_unary<kSigmoid>},
+    {"MAXIMUM", lower_binary<kMax>},
+    {"MINIMUM", lower_binary<kMin>},
+    {"MUL", lower_activated<kMul, schema::Mul>},
+    {"NEG", lower_unary<kNeg>},
+    {"NOT_EQUAL", lower_not_equal},
+    {"POW", lower_binary<kPow>},
+    {"PRELU", lower_binary<kPRelu>},
+    {"QUANTIZE", lower_convert},
+    {"RELU", lower_relu},
+    {"RELU6", lower_clamp<0, 6>},
+    {"RELU_0_TO_1", lower_clamp<0, 1>},
+    {"RELU_N1_TO_1", lower_clamp<-1, 1>},
+    {"RIGHT_SHIFT", lower_right_shift},
+    {"ROUND", lower_unary<kRound>},
+    {"RSQRT", lower_rsqrt},
+    {"SELECT", lower_select<false>},
+    {"SELECT_V2", lower_select<true>},
+    {"SIGN", lower_unary<kSign>},
+    {"SIN", lower_unary<kSin>},
+    {"SQRT", lower_unary<kSqrt>},
+    {"SQUARE", lower_square},
+    {"SQUARED_DIFFERENCE", lower_squared_difference},
+    {"SUB", lower_activated<kSub, schema::Sub>},
+    {"TANH", lower_unary<kTanh>},
+};
+
+}  // namespace
+
+OperatorTable elementwise_operators() { return kTable; }
+
+}  // namespace redpoll::tflite

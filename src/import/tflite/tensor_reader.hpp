@@ -1,0 +1,49 @@
+#pragma once
+
+#include "import/tflite/model.hpp"
+
+namespace redpoll::tflite {
+
+/// Copies things out of a verified file. Many tables may share one list, so it also bounds the total that is copied.
+class FileReader {
+ public:
+  FileReader(const ModelSource& source, const schema::Model& file);
+
+  template <class T>
+  std::vector<int64_t> integers(const flatbuffers::Vector<T>* list) {
+    if (list == nullptr) return {};
+    charge(list->size());
+    return {list->begin(), list->end()};
+  }
+
+  std::string name(const flatbuffers::String* raw);
+
+  /// Bytes that are either in a list or, if `offset` is above 1, at that place in the file.
+  std::string_view bytes(const flatbuffers::Vector<uint8_t>* list, uint64_t offset, uint64_t size) const;
+
+  TensorDef describe(const schema::Tensor& tensor);
+
+  /// Nothing for a tensor that is no constant.
+  std::optional<Tensor> elements(const schema::Tensor& tensor, const TensorDef& def);
+
+  /// Counts elements that are about to be copied. Throws ModelError if the file cannot hold so many.
+  void charge(size_t count);
+
+ private:
+  void read_quantization(const schema::Quantization& stored, TensorDef& def);
+  Tensor unpack(std::string_view stored, DType dtype, std::vector<int64_t> shape) const;
+
+  const ModelSource& source_;
+  const schema::Model& file_;
+  size_t allowance_;
+  std::map<std::tuple<uint32_t, DType, int64_t>, Tensor> shared_;  // By buffer, type and count.
+};
+
+/// The entry at `index` of a list of tables that may be absent. Throws ModelError if there is none.
+template <class T>
+const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index, std::string_view what) {
+  validate(list != nullptr && index >= 0 && index < list->size(), "there is no {} number {}", what, index);
+  return *list->Get(index);
+}
+
+}  // namespace redpoll::tflite
