@@ -119,7 +119,7 @@ TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
     };
     check(function,
           {random_tensor({1, 3, any({1, 9}), channels}, round, dtype, lowest,
-                         lowest + static_cast<double>(any({131, 255})))},
+                         lowest + static_cast<double>(any({140, 255})))},
           {"IntegerProduct"});
   }
 }

@@ -109,16 +109,21 @@ void flip_signs(const void* x, void* y, int64_t count) {
 
 #if REDPOLL_X86_VECTORS
 void clip_bytes(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count) {
-  const hn::ScalableTag<std::uint8_t> bytes;
-  const auto* from = static_cast<const std::uint8_t*>(x);
-  auto* to = static_cast<std::uint8_t*>(y);
+  const hn::ScalableTag<std::uint16_t> pairs;
+  const auto clip = [&](const void* from, void* to) HWY_ATTR {
+    const auto v = hn::Xor(hn::LoadU(pairs, static_cast<const std::uint16_t*>(from)), hn::Set(pairs, flip * 0x101));
+    const auto sum = hn::And(v, hn::Set(pairs, 0xFF)) + hn::ShiftRight<8>(v);
+    const auto excess = hn::ShiftLeft<8>(hn::SaturatedSub(sum, hn::Set(pairs, 256)));
+    hn::StoreU(gives_excess ? excess : v - excess, pairs, static_cast<std::uint16_t*>(to));
+  };
+  std::array<char, 4 * kLanes> rest{};
   int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    const auto v = hn::Xor(hn::LoadU(bytes, from + i), hn::Set(bytes, flip));
-    hn::StoreU(gives_excess ? hn::SaturatedSub(v, hn::Set(bytes, 128)) : hn::Min(v, hn::Set(bytes, 128)), bytes,
-               to + i);
-  }
-  for (; i < count; ++i) to[i] = gives_excess ? std::max((from[i] ^ flip) - 128, 0) : std::min(from[i] ^ flip, 128);
+  for (; i + std::ssize(rest) <= count; i += std::ssize(rest))
+    clip(static_cast<const char*>(x) + i, static_cast<char*>(y) + i);
+  if (i == count) return;
+  std::memcpy(rest.data(), static_cast<const char*>(x) + i, count - i);
+  clip(rest.data(), rest.data());
+  std::memcpy(static_cast<char*>(y) + i, rest.data(), count - i);
 }
 #endif
 

@@ -178,39 +178,39 @@ struct Clipped : Integers {
     return sum;
   }
 
+  // `b` is the weights for the first of `count` words.
   template <int kVectors>
-  static HWY_NOINLINE void add_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
-    for (int64_t segment = 0; segment < p.segments; ++segment) {
-      const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment];
-      for_each_vector(p.depth, [&](int64_t k, auto n) HWY_ATTR {
-        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + k) * kVectors * kLanes;
-        // The marks of a few rows are gathered first, since each branch on them is a guess.
-        for (int64_t first = 0; first < rows; first += 64 / kLanes) {
-          uint64_t marks = 0;
-          for (int64_t row = first; row < std::min(rows, first + 64 / kLanes); ++row) {
-            marks |= nonzero_lanes(hn::BitCast(kInts, load(start + p.row_offsets[first_row + row] + k, n)))
-                     << (row - first) * kLanes;
-          }
-          for (; marks != 0; marks &= marks - 1) {
-            const int64_t row = first + std::countr_zero(marks) / kLanes;
-            const int64_t lane = std::countr_zero(marks) % kLanes;
-            const IntVec x =
-                broadcast(reinterpret_cast<const Word*>(start + p.row_offsets[first_row + row] + k + lane));
-            REDPOLL_UNROLL
-            for (int64_t v = 0; v < kVectors; ++v) {
-              int32_t* sums = block + (row * kVectors + v) * kLanes;
-              hn::Store(accumulate(hn::Load(kInts, sums), x, weights(b + (lane * kVectors + v) * kLanes)), kInts, sums);
-            }
-          }
-        }
-      });
+  static HWY_INLINE void add_words(const float* words, int64_t count, const Word* b, int32_t* sums) {
+    std::array<std::uint8_t, 8> bits{};
+    hn::StoreMaskBits(kInts, hn::Ne(hn::BitCast(kInts, load(words, count)), zero()), bits.data());
+    for (unsigned marks = bits[0] | bits[1] << 8; marks != 0; marks &= marks - 1) {
+      const int64_t k = std::countr_zero(marks);
+      const IntVec x = broadcast(reinterpret_cast<const Word*>(words + k));
+      REDPOLL_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v) {
+        hn::Store(accumulate(hn::Load(kInts, sums + v * kLanes), x, weights(b + (k * kVectors + v) * kLanes)), kInts,
+                  sums + v * kLanes);
+      }
     }
   }
 
-  static HWY_INLINE uint64_t nonzero_lanes(IntVec v) {
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(kInts, hn::Ne(v, zero()), bits.data());
-    return bits[0] | (kLanes > 8 ? uint64_t{bits[1]} << 8 : 0);
+  template <int kVectors>
+  static HWY_NOINLINE void add_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
+    std::array<int64_t, kTileRows> offsets;
+    REDPOLL_UNROLL
+    for (int64_t row = 0; row < kTileRows; ++row) offsets[row] = p.row_offsets[first_row + std::min(row, rows - 1)];
+    for (int64_t segment = 0; segment < p.segments; ++segment) {
+      const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment];
+      for_each_vector(p.depth, [&](int64_t k, auto n) HWY_ATTR {
+        Vec any = splat(0);
+        REDPOLL_UNROLL
+        for (const int64_t offset : offsets) any = hn::Or(any, load(start + offset + k, n));
+        if (hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, any), zero()))) return;
+        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + k) * kVectors * kLanes;
+        for (int64_t row = 0; row < rows; ++row)
+          add_words<kVectors>(start + offsets[row] + k, n, b, block + row * kVectors * kLanes);
+      });
+    }
   }
 
   template <int kRows, int kVectors>

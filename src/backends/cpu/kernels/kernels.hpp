@@ -162,12 +162,12 @@ struct Kernels {
   void (*multiply_quads)(const Panel& panel, const Rescale& rescale);
   DType quad_type;
 
-  /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the inputs are at most 128. After a
-  /// rectifier nearly all are. So this takes uint8 inputs clipped to 128, and then adds the few words of their excess.
-  /// Null on other processors.
+  /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the two inputs add up to at most 256.
+  /// After a rectifier nearly all pairs do. So this takes uint8 inputs that are clipped to that, and then adds the few
+  /// words of their excess. Null on other processors.
   void (*multiply_clipped)(const Panel& panel, const Rescale& rescale);
 
-  /// min(x, 128) or max(x - 128, 0), where x is each byte after an exclusive or with `flip`.
+  /// Either of those two parts, of an even count of bytes after an exclusive or with `flip`.
   void (*clip_bytes)(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count);
 
   /// For sums that are whole numbers in floats, in dense rows.
