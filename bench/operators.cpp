@@ -7,6 +7,7 @@
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
+#include "ops/quantize.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll {
@@ -17,6 +18,7 @@ struct Case {
   std::vector<int64_t> input;
   int64_t work_per_result;  // Arithmetic operations.
   std::function<Value*(Builder&, Value*)> build;
+  DType dtype = DType::kFloat32;
 };
 
 Tensor wavy(std::vector<int64_t> shape) {
@@ -40,6 +42,23 @@ Case convolution(int64_t size, int64_t channels, int64_t filters, int64_t taps, 
           }};
 }
 
+// Between bytes. A zero point of -128 is that of a rectified input.
+Case quantized(int64_t size, int64_t channels, int64_t taps, int64_t groups, int zero) {
+  Case subject = convolution(size, channels, channels, taps, 1, groups);
+  const auto build = [=](Builder& b, Value* x) {
+    const auto scaling = [&](double offset) {
+      return Scaling{b.scalar(DType::kFloat32, 0.01), b.scalar(DType::kInt8, offset)};
+    };
+    Window window({taps, taps});
+    window.pad_begin = window.pad_end = Shape(2, taps / 2);
+    Value* weights = quantize(b, b.constant(wavy({channels, taps, taps, channels / groups})), scaling(0));
+    return quantize(
+        b, conv(b, dequantize(b, x, scaling(zero)), dequantize(b, weights, scaling(0)), nullptr, window, groups),
+        scaling(0));
+  };
+  return {text("int8/{}/zero{}", subject.name, zero), subject.input, subject.work_per_result, build, DType::kInt8};
+}
+
 Case matrix_product(int64_t rows, int64_t depth, int64_t columns) {
   return {text("matmul/{}x{}x{}", rows, depth, columns), {rows, depth}, 2 * depth, [=](Builder& b, Value* x) {
             return matmul(b, x, b.constant(wavy({depth, columns})));
@@ -61,6 +80,14 @@ std::vector<Case> cases() {
           convolution(112, 96, 96, 3, 2, 96),
           convolution(14, 576, 576, 3, 1, 576),
           convolution(14, 672, 672, 5, 1, 672),
+          quantized(28, 128, 3, 1, 0),
+          quantized(28, 128, 3, 1, -128),
+          quantized(14, 512, 1, 1, 0),
+          quantized(56, 144, 3, 144, 0),
+          {"attention",
+           {12, 128, 32},
+           512,
+           [](Builder& b, Value* x) { return matmul(b, softmax(b, matmul(b, x, transpose_matrices(b, x)), -1), x); }},
           matrix_product(128, 384, 1536),
           matrix_product(128, 1536, 384),
           matrix_product(16, 384, 1536),
@@ -78,10 +105,11 @@ void measure(benchmark::State& state, const Case& subject, Isa isa) {
   Graph graph;
   Builder builder(graph, memory);
   builder.set_origin(std::make_shared<Origin>());
-  graph.add_output(subject.build(builder, graph.add_input(Type::tensor(DType::kFloat32, to_shape(subject.input)))));
+  graph.add_output(subject.build(builder, graph.add_input(Type::tensor(subject.dtype, to_shape(subject.input)))));
   const Plan plan(graph, {memory, std::make_shared<cpu::CpuBackend>(isa, Threads(1), memory)});
 
-  const std::array<Data, 1> inputs{wavy(subject.input)};
+  const std::array<Data, 1> inputs{subject.dtype == DType::kFloat32 ? wavy(subject.input)
+                                                                    : Tensor(subject.dtype, subject.input)};
   const Tensor result = plan.run(inputs)[0].tensor();
   const FlushDenormals flush;
   for ([[maybe_unused]] auto iteration : state) plan.run(inputs, std::array{&result});

@@ -5,11 +5,6 @@
 namespace redpoll::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* v = std::getenv(name);
-  return v ? std::atol(v) : value;
-}
-
 // A run starts by making the rows that the one above it also made, so runs are few and long.
 constexpr int64_t kRowsPerExtraRun = 24;
 
@@ -20,7 +15,7 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
   const int64_t input_line = checked_mul(sliding.horizontal().input, sliding.channels());
   const int64_t output_line = sliding.horizontal().output * sliding.channels();
   // The rest of the cache is for the weights and the images on either side.
-  const int64_t budget = l2_cache_bytes() / knob("BAND", 3) / kFloatBytes;
+  const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
   const int64_t span = (down.taps - 1) * down.dilation + 1;
   band_rows_ = std::clamp<int64_t>(
       (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line), 1,

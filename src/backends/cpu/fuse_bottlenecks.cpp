@@ -5,17 +5,12 @@
 namespace redpoll::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* v = std::getenv(name);
-  return v ? std::atol(v) : value;
-}
-
 // Whether an image is too large to stay in the cache between two steps. If its size varies, a network's early
 // layers, which have few channels, are taken to be the large ones.
 bool is_large(const Value* image) {
   constexpr int64_t kMaxEarlyChannels = 192;
   const Dim size = product(std::span(image->shape()).subspan(1));
-  return size.is_constant() ? size.constant() > l2_cache_bytes() * knob("LARGE", 5) / 10 / kFloatBytes
+  return size.is_constant() ? size.constant() > l2_cache_bytes() / 2 / kFloatBytes
                             : image->dim(-1).upper() <= kMaxEarlyChannels;
 }
 

@@ -4,27 +4,21 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 namespace redpoll::cpu {
 namespace {
-
-int64_t knob(const char* name, int64_t value) {
-  const char* v = std::getenv(name);
-  return v ? std::atol(v) : value;
-}
 
 // The most rows in a block, whose offsets are on the stack.
 constexpr int64_t kMaxBlockRows = 384;
 
 // While the weights stay in the cache, short blocks keep a row's results close together in time.
-const int64_t kShortBlockRows = knob("SHORT", 48);
+constexpr int64_t kShortBlockRows = 96;
 
 // Each further block of the depth reloads the results, and each longer one pushes more rows out of the cache.
-const int64_t kMaxBlockDepth = knob("DEPTH", 512);
+constexpr int64_t kMaxBlockDepth = 512;
 
 // More tasks than threads, so that a delayed thread holds up little.
-const int64_t kTasksPerThread = knob("TASKS", 4);
+constexpr int64_t kTasksPerThread = 4;
 
 }  // namespace
 

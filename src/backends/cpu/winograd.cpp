@@ -10,15 +10,10 @@
 namespace redpoll::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* v = std::getenv(name);
-  return v ? std::atol(v) : value;
-}
-
 constexpr int kMaxPoints = 6;
 
 // Fewer tiles in a block would not pay for reading the weights; more would push its transforms out of the cache.
-const int64_t kMinBlockTiles = knob("WMIN", 24);
+constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 60;
 
 // The size of tile that takes the least time, or 0 for a direct convolution. The costs are in multiply-adds.
@@ -32,7 +27,7 @@ int best_size(const Node& node, const Kernels& kernels) {
   const auto channels = static_cast<double>(node.inputs[1]->dim(-1).constant());
   const double filters = extent(3);
   // Weights come from memory once in each run, at about a float in a cycle. Half of that hides behind arithmetic.
-  const auto weight_cost = static_cast<double>(kernels.lanes) * knob("WCOST", 10) / 10;
+  const auto weight_cost = static_cast<double>(kernels.lanes);
   double least = 9 * channels * filters * (extent(0) * extent(1) * extent(2) + weight_cost);
   int best = 0;
   for (const int size : {2, 4}) {
