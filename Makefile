@@ -45,7 +45,7 @@ bench: build-tests
 	$(BUILD)/bin/redpoll_bench
 
 lint: .venv/dev
-	tools/apt-needs clang-format-14 clang-tidy-14 $(TEST_PACKAGES)
+	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
 	clang-format-14 --dry-run --Werror $(SOURCES)
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check

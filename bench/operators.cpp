@@ -1,6 +1,8 @@
 // Single operators at the sizes of well-known networks, on one thread, for each instruction set that the processor has.
 #include <benchmark/benchmark.h>
 
+#include <cmath>
+
 #include "backends/cpu/cpu_backend.hpp"
 #include "ops/conv.hpp"
 #include "ops/elementwise.hpp"

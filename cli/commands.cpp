@@ -1,5 +1,6 @@
 #include "commands.hpp"
 
+#include <cctype>
 #include <charconv>
 #include <chrono>
 #include <fstream>

@@ -1,4 +1,7 @@
-"""Run clang-tidy on the given C and C++ files, or on all of them, with a core for each."""
+"""Run clang-tidy on the given C and C++ files, or on all of them, with a core for each.
+
+Version 22 is the first that leaves the standard library's headers alone, which makes it four times as fast.
+"""
 
 import json
 import os
@@ -26,7 +29,7 @@ def configure() -> list[Path]:
 
 
 def is_clean(file: Path) -> bool:
-    command = ["clang-tidy-14", "--quiet", "-p", str(BUILD), "--extra-arg=-Wno-unknown-warning-option", str(file)]
+    command = ["clang-tidy-22", "--quiet", "-p", str(BUILD), "--extra-arg=-Wno-unknown-warning-option", str(file)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

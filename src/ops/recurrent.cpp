@@ -1,5 +1,6 @@
 #include "ops/recurrent.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #include "ops/deferred.hpp"

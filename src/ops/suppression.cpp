@@ -1,5 +1,6 @@
 #include "ops/suppression.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #include "ops/detection.hpp"

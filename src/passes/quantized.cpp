@@ -89,12 +89,12 @@ Value* move_before_dequantize(Builder& b, const Node& node) {
   if (!stored || node.as<Broadcast>() != nullptr || product(node.inputs[0]->shape()) == 0) return nullptr;
   if (node.as<Concat>() != nullptr) return join_stored(b, node, *stored);
 
-  const bool is_weight =
-      stored->integers->constant && stored->zero->constant && (stored->scale == nullptr || stored->scale->constant);
-  if (!stored->is_uniform() &&
-      !(is_weight && !is_max_pool && b.would_fold(*op, {stored->integers}, node.output_types())))
-    return nullptr;
-  if (!stored->is_uniform() && node.as<Gather>() != nullptr) return nullptr;
+  // Parameters that vary can follow constant weights, but not a choice of elements.
+  const Values& operands = node.inputs[0]->producer->inputs;
+  const bool has_scalars =
+      std::ranges::all_of(std::span(operands).subspan(1), [](const Value* x) { return x->rank() == 0; });
+  const bool is_weight = node.as<Gather>() == nullptr && b.would_fold(*op, operands, node.output_types());
+  if (!stored->is_uniform() && (is_max_pool || !(has_scalars || is_weight))) return nullptr;
   Value* zero = follow(b, node, stored->zero);
   if (node.as<Pad>() != nullptr && (known_scalar(node.inputs[1]) != 0 || zero->rank() > 0)) return nullptr;
   return rebuild(b, {redo(b, node, stored->integers, zero), zero, follow(b, node, stored->scale)},

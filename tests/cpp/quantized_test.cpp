@@ -173,6 +173,16 @@ TEST_F(Quantized, TransposedConvolutionReachesTheIntegerKernel) {
   EXPECT_EQ(Compiled(function, inputs, choose_isa()).steps()[0], "IntegerProduct");
 }
 
+TEST_F(Quantized, APlanarInputIsTransposedAsBytes) {
+  expect_matches_plain(
+      [](Builder& b, const Values& x) {
+        Value* weights = centered(b, b.constant(random_tensor({4, 3, 2, 2}, 0, DType::kInt8)), nullptr);
+        return conv(b, to_channels_last(b, centered(b, x[0], x[1])), to_channels_last(b, weights), nullptr,
+                    Window({2, 2}));
+      },
+      {stored({1, 3, 5, 6}, DType::kUInt8), stored({}, DType::kUInt8)}, 0, {"Transpose", "IntegerProduct"});
+}
+
 TEST_F(Quantized, ScalesFoundDuringTheRunJoinTheProduct) {
   const Function function = [](Builder& b, const Values& x) {
     const Scaling found = fit_scaling(b, x[0]);

@@ -1,6 +1,8 @@
 #include "import/onnx/tensor_reader.hpp"
 
+#include <bit>
 #include <charconv>
+#include <cstring>
 
 #include "base/tensor_ref.hpp"
 #include "import/onnx/wire.hpp"

@@ -1,5 +1,7 @@
-#include "ops/attention.hpp"
+#include <cmath>
+
 #include "import/onnx/operators/tables.hpp"
+#include "ops/attention.hpp"
 #include "ops/control.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"

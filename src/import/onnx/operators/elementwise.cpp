@@ -1,5 +1,7 @@
-#include "ops/elementwise.hpp"
+#include <cmath>
+
 #include "import/onnx/operators/tables.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/reshape.hpp"
 
 namespace redpoll::onnx {

@@ -1,4 +1,6 @@
 // Operators that make a tensor from nothing, or by chance.
+#include <bit>
+
 #include "import/onnx/operators/tables.hpp"
 #include "ops/band_part.hpp"
 #include "ops/elementwise.hpp"

@@ -1,4 +1,6 @@
 // Resampling and detection.
+#include <cmath>
+
 #include "import/onnx/operators/tables.hpp"
 #include "ops/detection.hpp"
 #include "ops/elementwise.hpp"
@@ -17,7 +19,7 @@ namespace {
 using Filter = Interpolation::Filter;
 
 Filter filter_of(const Operation& n, std::string_view otherwise) {
-  using enum Filter;
+  using enum Interpolation::Filter;
   return n.choice<Filter>("mode", {{otherwise, otherwise == "nearest" ? kNearest : kLinear},
                                    {"nearest", kNearest},
                                    {"linear", kLinear},

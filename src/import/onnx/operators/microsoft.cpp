@@ -1,4 +1,6 @@
 // The fused operators that ONNX Runtime's optimiser leaves in the files that it saves.
+#include <cmath>
+
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/elementwise.hpp"

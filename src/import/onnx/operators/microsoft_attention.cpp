@@ -1,4 +1,6 @@
 // ONNX Runtime's attention operators.
+#include <cmath>
+
 #include "base/function_ref.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/attention.hpp"

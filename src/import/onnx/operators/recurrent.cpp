@@ -1,9 +1,12 @@
-#include "ops/recurrent.hpp"
+#include <cctype>
+#include <cmath>
+
 #include "import/onnx/operators/tables.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
+#include "ops/recurrent.hpp"
 #include "ops/reshape.hpp"
 
 namespace redpoll::onnx {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "import/onnx/operators/tables.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
