@@ -10,6 +10,7 @@
 #include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/error.hpp"
+#include "ir/usual_size.hpp"
 #include "npy.hpp"
 
 namespace redpoll::cli {
@@ -83,7 +84,8 @@ Tensor make_up(const TensorInfo& input, const Sizes& sizes) {
   std::vector<int64_t> shape;
   for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
     const auto* name = std::get_if<std::string>(&dimension);
-    shape.push_back(name == nullptr ? std::get<int64_t>(dimension) : (sizes.contains(*name) ? sizes.at(*name)[0] : 1));
+    shape.push_back(name == nullptr ? std::get<int64_t>(dimension)
+                                    : (sizes.contains(*name) ? sizes.at(*name)[0] : usual_size_in(*name).value_or(1)));
   }
   Tensor tensor(input.dtype.value_or(DType::kFloat32), sizes.contains(input.name) ? sizes.at(input.name) : shape);
   const TensorRef ref(tensor);

@@ -5,6 +5,7 @@ Version 22 is the first that leaves the standard library's headers alone, which 
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ def configure() -> list[Path]:
     database = BUILD / "compile_commands.json"
     # The kernels are listed once for each instruction set. The last of them has the most code.
     entries = {entry["file"]: entry for entry in json.loads(database.read_text())}
-    database.write_text(json.dumps(list(entries.values())))
+    database.write_text(re.sub(r" -fsched\S+", "", json.dumps(list(entries.values()))))  # Only g++ knows those.
     return [Path(file) for file in entries if any(Path(file).is_relative_to(ROOT / folder) for folder in FOLDERS)]
 
 

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "harness.hpp"
+#include "ir/usual_size.hpp"
 
 namespace redpoll::test {
 namespace {
@@ -49,6 +50,13 @@ TEST(Dim, SimplifyingKeepsValuesAndBounds) {
       ASSERT_TRUE(dim.lower() <= value && value <= dim.upper()) << to_string(dim);
     }
   }
+}
+
+TEST(Dim, HasAUsualValueIfItsSymbolsDo) {
+  DimTable table;
+  const Dim height = table.symbol(with_usual_size("height", 224));
+  EXPECT_EQ(usual_value(ceil_div(height, 3)), 75);
+  EXPECT_EQ(usual_value(height * table.symbol("batch")), std::nullopt);
 }
 
 TEST(Dim, OverflowIsAnError) {

@@ -57,7 +57,7 @@ def test_chosen_outputs_leave_out_what_they_do_not_need():
     ("model", "shape", "other"),
     [
         (network(Tensor(noise(1, 8, 8, 3), signature=(-1, 8, 8, 3))), ("in0_axis0", 8, 8, 3), (3, 8, 8, 3)),
-        (network(noise(1, 8, 8, 3)), ("in0_axis0_1", "in0_axis1_8", "in0_axis2_8", 3), (2, 5, 12, 3)),
+        (network(noise(1, 8, 8, 3)), ("in0_axis0@1", "in0_axis1@8", "in0_axis2@8", 3), (2, 5, 12, 3)),
         (network(noise(1, 8, 8, 3), flattens=True), (1, 8, 8, 3), (1, 8, 8, 3)),
     ],
 )

@@ -1,17 +1,17 @@
 #include "backends/cpu/depthwise.hpp"
 #include "backends/cpu/rewrites.hpp"
+#include "ir/usual_size.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
 namespace {
 
-// Whether an image is too large to stay in the cache between two steps. If its size varies, a network's early
+// Whether an image is too large to stay in the cache between two steps. If its size is unknown, a network's early
 // layers, which have few channels, are taken to be the large ones.
 bool is_large(const Value* image) {
   constexpr int64_t kMaxEarlyChannels = 192;
-  const Dim size = product(std::span(image->shape()).subspan(1));
-  return size.is_constant() ? size.constant() > l2_cache_bytes() / 2 / kFloatBytes
-                            : image->dim(-1).upper() <= kMaxEarlyChannels;
+  const std::optional<int64_t> size = usual_value(product(std::span(image->shape()).subspan(1)));
+  return size ? *size > l2_cache_bytes() / 2 / kFloatBytes : image->dim(-1).upper() <= kMaxEarlyChannels;
 }
 
 // The convolution that makes `value`, if it can be a stage that hands that to the next.

@@ -6,6 +6,7 @@
 #include "backends/cpu/fused_ops.hpp"
 #include "backends/cpu/gemm.hpp"
 #include "backends/cpu/weights.hpp"
+#include "ir/usual_size.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -19,10 +20,9 @@ constexpr int64_t kMaxBlockTiles = 60;
 // The size of tile that takes the least time, or 0 for a direct convolution. The costs are in multiply-adds.
 int best_size(const Node& node, const Kernels& kernels) {
   constexpr double kTransformCost = 14;  // Of each element of a transformed tile.
-  constexpr double kUnknownExtent = 32;
+  constexpr int64_t kUnknownExtent = 32;
   const auto extent = [&](int axis) {
-    const Dim& dim = node.output()->dim(axis);
-    return dim.is_constant() ? static_cast<double>(dim.constant()) : (axis == 0 ? 1 : kUnknownExtent);
+    return static_cast<double>(usual_value(node.output()->dim(axis)).value_or(axis == 0 ? 1 : kUnknownExtent));
   };
   const auto channels = static_cast<double>(node.inputs[1]->dim(-1).constant());
   const double filters = extent(3);

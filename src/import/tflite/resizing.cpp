@@ -1,5 +1,6 @@
 #include "import/tflite/resizing.hpp"
 
+#include "ir/usual_size.hpp"
 #include "ops/deferred.hpp"
 
 namespace redpoll::tflite {
@@ -66,9 +67,8 @@ Type input_type(const Subgraph& main, size_t input, const InputAxes& axes, DimTa
   type.quantization = tensor.encoding.quantization;
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
     if (!axes.contains({input, axis})) continue;
-    // The size that the model was made for stays in sight.
-    const std::string usual = tensor.signature[axis] < 0 ? "" : text("_{}", tensor.shape[axis]);
-    (*type.shape)[axis] = dims.symbol(text("in{}_axis{}{}", input, axis, usual));
+    const std::string name = text("in{}_axis{}", input, axis);
+    (*type.shape)[axis] = dims.symbol(tensor.signature[axis] < 0 ? name : with_usual_size(name, tensor.shape[axis]));
   }
   return type;
 }
