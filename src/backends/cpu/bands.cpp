@@ -25,7 +25,7 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
 }
 
 void Bands::run(float* scratch, Transfer make, FunctionRef<void(const Sliding::Piece&)> slide, Transfer take,
-                float* output) const {
+                const float* input, float* output) const {
   const Sliding::Axis& down = sliding_.vertical();
   const Sliding::Axis& across = sliding_.horizontal();
   const int64_t input_line = across.input * sliding_.channels();
@@ -47,15 +47,18 @@ void Bands::run(float* scratch, Transfer make, FunctionRef<void(const Sliding::P
       const int64_t first = inside(y * down.stride);
       const int64_t last = inside((y + count - 1) * down.stride + (down.taps - 1) * down.dilation + 1);
       const int64_t kept = y == 0 ? 0 : std::max<int64_t>(bottom - first, 0);
-      if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
-      if ((last - first - kept) * input_line > 0)
-        make((image * down.input + first + kept) * across.input, (last - first - kept) * across.input,
-             inputs + kept * input_line);
+      if (input == nullptr && last > first && input_line > 0) {
+        if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
+        const int64_t fresh = last - first - kept;
+        if (fresh > 0)
+          make((image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line);
+      }
       top = first;
       bottom = last;
 
       float* const results = output != nullptr ? output + row * output_line : inputs + input_floats_;
-      for (int64_t i = 0; i < count; ++i) slide(sliding_.row_at(y + i, inputs, top, results + i * output_line));
+      const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
+      for (int64_t i = 0; i < count; ++i) slide(sliding_.row_at(y + i, band, top, results + i * output_line));
       take(row * across.output, count * across.output, results);
       row += count;
     }

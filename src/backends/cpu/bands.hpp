@@ -16,9 +16,9 @@ class Bands {
   const Sliding& sliding() const { return sliding_; }
   int64_t scratch_size() const { return threads_.count() * (input_floats_ + output_floats_); }
 
-  /// If `output` is given, the results are written there, and not to scratch memory.
+  /// If `input` is given it is read in place, and nothing is made. If `output` is, the results are written there.
   void run(float* scratch, Transfer make, FunctionRef<void(const Sliding::Piece&)> slide, Transfer take,
-           float* output = nullptr) const;
+           const float* input = nullptr, float* output = nullptr) const;
 
  private:
   Sliding sliding_;

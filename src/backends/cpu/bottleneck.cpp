@@ -84,7 +84,6 @@ class BottleneckKernel final : public Kernel {
     if (expand_) input = prepared.image->get(input, scratch + prepared.bands.scratch_size(), context_.threads);
 
     const auto make = [&](int64_t pixel, int64_t count, float* target) {
-      if (!expand_) return static_cast<void>(std::copy_n(input + pixel * channels, count * channels, target));
       prepared.expand->run(
           operands_of(expand_->op.epilogue, expand_->call_within(call), input, expand_->packed(), target), pixel,
           count);
@@ -97,7 +96,8 @@ class BottleneckKernel final : public Kernel {
       if (operands.residual != nullptr) operands.residual += offset;
       prepared.project->run(operands, 0, count);
     };
-    prepared.bands.run(scratch, make, filter, take, project_ ? nullptr : call.output().as<float>());
+    prepared.bands.run(scratch, make, filter, take, expand_ ? nullptr : input,
+                       project_ ? nullptr : call.output().as<float>());
   }
 
   std::shared_ptr<const Bottleneck> op_;

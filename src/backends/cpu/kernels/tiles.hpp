@@ -34,7 +34,7 @@ template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Target& target, int64_t first_row,
                                  int64_t tiles, Prefetcher& ahead) {
   // Two multiply-add units with a latency of four need eight sums in flight. Small tiles split the depth to get them.
-  constexpr int kSets = !Arithmetic::kSplitsDepth || kRows * kVectors > 4 ? 1 : (kRows * kVectors > 2 ? 2 : 4);
+  constexpr int kSets = !Arithmetic::kSplitsDepth || kRows * kVectors > 6 ? 1 : (kRows * kVectors > 2 ? 2 : 4);
   constexpr int kUnroll = Arithmetic::kUnroll;
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t depth = p.depth;
