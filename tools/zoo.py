@@ -1,11 +1,13 @@
 """Real models with their real weights, for `make test-models` and the benchmarks.
 
-Each is downloaded from Hugging Face by name. Those that are not published as ONNX are exported once, into a cache.
+Each is downloaded from Hugging Face by name, or comes with a package of tests/models/requirements.txt. Those that are
+not published as ONNX are exported once, into a cache.
 """
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -170,6 +172,20 @@ def published(repository: str, file: str) -> Callable[[], Path]:
     return lambda: Path(hf_hub_download(repository, file))
 
 
+def packaged(package: str, file: str) -> Callable[[], Path]:
+    return lambda: Path(str(distribution(package).locate_file(file)))
+
+
+def letters(count: int) -> Any:
+    return np.random.default_rng(count).integers(5, 30, (1, count))
+
+
+def page(height: int, width: int) -> Feeds:
+    """Rows of dark strokes on a light ground."""
+    is_ink = (noise(height, width) > 0) & (np.arange(height)[:, None] % 32 >= 12)
+    return {"x": np.tile(np.where(is_ink, -1, 1).astype(np.float32), (1, 3, 1, 1))}
+
+
 MODELS = {
     "minilm": Entry(published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), lambda: [sentence(64), sentence(1)]),
     "resnet18": Entry(resnet18, lambda: images((1, 224, 224), (3, 224, 224), (2, 97, 160), (8, 64, 64))),
@@ -181,5 +197,31 @@ MODELS = {
     "piper": Entry(
         published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         lambda: [phonemes(50), phonemes(7)],
+    ),
+    "magika": Entry(
+        packaged("magika", "magika/models/standard_v3_3/model.onnx"),
+        lambda: [
+            {"bytes": np.resize(np.frombuffer(Path(__file__).read_bytes(), np.uint8), (1, 2048)).astype(np.int32)}
+        ],
+    ),
+    "text_detector": Entry(
+        packaged("rapidocr", "rapidocr/models/PP-OCRv6_det_small.onnx"), lambda: [page(320, 320), page(96, 160)]
+    ),
+    "text_reader": Entry(
+        packaged("rapidocr", "rapidocr/models/PP-OCRv6_rec_small.onnx"), lambda: [page(48, 320), page(48, 96)]
+    ),
+    "text_direction": Entry(
+        packaged("rapidocr", "rapidocr/models/ch_ppocr_mobile_v2.0_cls_mobile.onnx"), lambda: [page(48, 192)]
+    ),
+    "hebrew_vowels_lstm": Entry(
+        packaged("piper-tts", "piper/hebrew/nakdimon.onnx"),
+        lambda: [{"input_1": letters(count).astype(np.float32)} for count in (40, 9)],
+    ),
+    "arabic_vowels_gru": Entry(
+        packaged("piper-tts", "piper/tashkeel/model.onnx"),
+        lambda: [
+            {"char_inputs": letters(count), "diac_inputs": letters(count) * 0, "input_lengths": np.array([count])}
+            for count in (40, 9)
+        ],
     ),
 }

@@ -1,11 +1,125 @@
 #include "import/mnn/import.hpp"
 
+#include "import/mnn/inputs.hpp"
+#include "import/mnn/net_reader.hpp"
+
 namespace redpoll::mnn {
+namespace {
+
+// The format has no identifier. But a file starts with the offset of its root table, which comes right after that.
+constexpr flatbuffers::uoffset_t kMaxRootOffset = 4096;
+
+const fb::Net& verified(std::string_view bytes) {
+  validate(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "an MNN file cannot have {} bytes", bytes.size());
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
+  validate(fb::VerifyNetBuffer(verifier), "this looks like an MNN file, but it is damaged or cut short");
+  return *fb::GetNet(bytes.data());
+}
+
+// Old files do not list their outputs, which are then the results that no operator takes.
+std::vector<int64_t> own_outputs(const fb::Net& file, const StoredGraph& graph) {
+  std::vector<int64_t> outputs;
+  for (const flatbuffers::String* name : items_of(file.outputs())) {
+    validate(outputs.emplace_back(graph.find(string_of(name))) >= 0, "nothing defines the output '{}'",
+             string_of(name));
+  }
+  if (!outputs.empty()) return outputs;
+  std::set<int64_t> unread;
+  for (const fb::Op* op : graph.ops) {
+    for (const int64_t input : integers_of(op->inputs())) unread.erase(input);
+    if (integers_of(op->inputs()).empty()) continue;
+    for (const int64_t output : integers_of(op->outputs())) unread.insert(output);
+  }
+  validate(!unread.empty(), "the graph has no outputs");
+  return {unread.begin(), unread.end()};
+}
+
+std::vector<int64_t> chosen_outputs(const StoredGraph& graph, const std::vector<std::string>& names) {
+  std::vector<int64_t> outputs;
+  for (const std::string& name : names) {
+    if (outputs.emplace_back(graph.find(name)) < 0) {
+      fail<InputError>("the model has no tensor named '{}'", printable(name));
+    }
+  }
+  return outputs;
+}
+
+// Adds the inputs to `graph` too.
+std::vector<DeclaredInput> read_inputs(StoredGraph& graph, std::set<std::string>& missing) {
+  std::vector<DeclaredInput> inputs;
+  std::set<std::string> names;
+  for (const fb::Op* op : graph.ops) {
+    if (op->type() != fb::OpType::Input) continue;
+    const fb::Input& options = required(op->options_as_Input(), "type for an input");
+    const std::vector<int64_t> tensors = integers_of(op->outputs());
+    validate(tensors.size() == 1, "an input defines {} tensors", tensors.size());
+    graph.inputs.push_back(tensors[0]);
+    DeclaredInput& input = inputs.emplace_back(DeclaredInput{graph.name(tensors[0]), {}, options.format()});
+    validate(names.insert(input.name).second, "two inputs have the name '{}'", input.name);
+    if (options.dims() != nullptr) input.extents = integers_of(options.dims());
+    try {
+      input.dtype = dtype_from(options.element());
+    } catch (const UnsupportedError& error) {
+      missing.insert(error.what());
+    }
+  }
+  return inputs;
+}
+
+void drop_unused_inputs(Net& net, std::vector<DeclaredInput>& inputs, std::set<std::string>& dropped) {
+  std::set<int64_t> used(net.outputs.begin(), net.outputs.end());
+  for (const Net::Step& step : net.steps) used.insert(step.inputs.begin(), step.inputs.end());
+  for (int64_t i = std::ssize(inputs); i-- > 0;) {
+    if (used.contains(net.inputs[i])) continue;
+    dropped.insert(inputs[i].name);
+    inputs.erase(inputs.begin() + i);
+    net.inputs.erase(net.inputs.begin() + i);
+  }
+}
+
+// Strides and offsets in the file hold for one size alone.
+bool addresses_elements(const fb::Op* op) {
+  return op->type() == fb::OpType::Raster || op->options_as_Commands() != nullptr;
+}
+
+}  // namespace
 
 bool recognises(std::string_view bytes) {
-  return bytes.size() >= 8 && bytes[0] % 4 == 0 && bytes.substr(1, 3) == std::string_view("\0\0\0", 3);
+  flatbuffers::uoffset_t root = 0;
+  if (bytes.size() < 2 * sizeof root) return false;
+  bytes.copy(reinterpret_cast<char*>(&root), sizeof root);
+  return root > 0 && root % sizeof root == 0 && root < kMaxRootOffset;
 }
-ImportedModel import_model(const ModelSource& /*source*/) { throw UnsupportedError("MNN files cannot be read"); }
-std::vector<std::string> known_operators() { return {}; }
+
+std::vector<std::string> known_operators() {
+  std::vector<std::string> names{"Input"};
+  for (const auto& [type, entry] : operator_table()) names.emplace_back(fb::EnumNameOpType(type));
+  std::ranges::sort(names);
+  return names;
+}
+
+ImportedModel import_model(const ModelSource& source) {
+  const fb::Net& file = verified(source.bytes);
+  const std::string version = file.producer() != nullptr ? string_of(file.producer()->version()) : "";
+  ImportedModel result{.format = version.empty() ? "MNN" : "MNN " + version};
+  NetReader reader(file, source);
+  if (file.usage() == fb::Usage::Training) reader.missing().insert("training graphs");
+
+  StoredGraph graph(file);
+  graph.outputs = source.outputs.empty() ? own_outputs(file, graph) : chosen_outputs(graph, source.outputs);
+  std::vector<DeclaredInput> inputs = read_inputs(graph, reader.missing());
+  std::vector<Format> formats;
+  for (const DeclaredInput& input : inputs) formats.push_back(input.format);
+  Net net = reader.read(graph, formats);
+  refuse_missing(reader.missing());
+
+  if (!source.outputs.empty()) drop_unused_inputs(net, inputs, result.unused_inputs);
+  for (const DeclaredInput& input : inputs) result.input_names.push_back(input.name);
+  for (const int64_t output : graph.outputs) result.output_hints.push_back({graph.name(output)});
+  result.operator_counts = reader.operator_counts();
+  const bool resizable = file.usage() != fb::Usage::FixedShapes && std::ranges::none_of(graph.ops, addresses_elements);
+  build_graph(*result.graph, net, inputs, resizable, source.memory);
+  return result;
+}
 
 }  // namespace redpoll::mnn

@@ -1,0 +1,156 @@
+#include "import/mnn/net_reader.hpp"
+
+#include "import/mnn/int8_scales.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::mnn {
+namespace {
+
+// A subgraph is read anew for each use, so a small file could ask for any amount of work.
+constexpr int kMaxDepth = 8;
+constexpr int64_t kMaxSteps = int64_t{1} << 20;
+
+std::string operator_name(const fb::Op& op) {
+  const std::string name = fb::EnumNameOpType(op.type());
+  if (op.type() == fb::OpType::Extra && op.options_as_Extra() != nullptr) {
+    return text("Extra '{}'", string_of(op.options_as_Extra()->type()));
+  }
+  if (const fb::Plugin* plugin = op.options_as_Plugin()) return text("Plugin '{}'", string_of(plugin->type()));
+  return name.empty() ? text("number {}", static_cast<int>(op.type())) : name;
+}
+
+bool is_constant(const fb::Op& op) { return op.options_as_Blob() != nullptr; }
+
+// Constants come first, wherever the file lists them.
+std::vector<const fb::Op*> needed_ops(const StoredGraph& graph) {
+  std::vector<const fb::Op*> ops = graph.ops;
+  std::erase_if(ops, [](const fb::Op* op) { return op->type() == fb::OpType::Input; });
+  std::ranges::stable_partition(ops, [](const fb::Op* op) { return is_constant(*op); });
+  std::set<size_t> wanted(graph.outputs.begin(), graph.outputs.end());
+  std::vector<const fb::Op*> needed;
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    size_t uses = 0;
+    for (const int64_t output : integers_of((*op)->outputs())) uses += wanted.erase(graph.checked(output));
+    if (uses == 0) continue;
+    needed.push_back(*op);
+    for (const int64_t input : integers_of((*op)->inputs())) {
+      if (input >= 0) wanted.insert(graph.checked(input));
+    }
+  }
+  return {needed.rbegin(), needed.rend()};
+}
+
+// In a model with fixed shapes, operators give the right elements, and the file says in what shape.
+Lowering with_shape(Lowering lowering, const fb::Blob& blob) {
+  return [lowering = std::move(lowering), shape = to_shape(integers_of(blob.dims()))](Builder& b, const Operands& x) {
+    Results results = lowering(b, x);
+    results.values.at(0) = reshape(b, results.values.at(0), shape);
+    return results;
+  };
+}
+
+}  // namespace
+
+StoredGraph::StoredGraph(const fb::Net& net)
+    : names(strings_of(net.tensors())), ops(items_of(net.ops())), descriptions(items_of(net.descriptions())) {}
+
+StoredGraph::StoredGraph(const fb::Subgraph& graph)
+    : names(strings_of(graph.tensors())),
+      ops(items_of(graph.ops())),
+      descriptions(items_of(graph.descriptions())),
+      inputs(integers_of(graph.inputs())),
+      outputs(integers_of(graph.outputs())) {}
+
+size_t StoredGraph::checked(int64_t tensor) const {
+  validate(tensor >= 0 && tensor < std::ssize(names), "there is no tensor {} among {}", tensor, names.size());
+  return tensor;
+}
+
+int64_t StoredGraph::find(const std::string& name) const {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? -1 : found - names.begin();
+}
+
+struct NetReader::Facts {
+  Format format = Format::NCHW;
+  bool is_constant = false;
+  std::optional<Int8Scale> scale;
+  const fb::Description* description = nullptr;
+};
+
+StoredGraph NetReader::subgraph(const flatbuffers::String* name) const {
+  for (const fb::Subgraph* graph : items_of(file_.subgraphs())) {
+    if (bytes_of<char>(graph->name()) == bytes_of<char>(name)) return StoredGraph(*graph);
+  }
+  fail<ModelError>("there is no subgraph '{}'", string_of(name));
+}
+
+Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_formats) {
+  validate(depth_ <= kMaxDepth, "subgraphs nest more than {} deep, or contain themselves", kMaxDepth);
+  validate(input_formats.size() == graph.inputs.size(), "the subgraph has {} inputs, but is given {}",
+           graph.inputs.size(), input_formats.size());
+  std::vector<Facts> tensors(graph.names.size());
+  const auto facts = [&](int64_t tensor) -> Facts& { return tensors[graph.checked(tensor)]; };
+  for (const fb::Description* description : graph.descriptions) {
+    // The converter leaves descriptions of tensors that it has removed.
+    if (description->tensor() < 0 || description->tensor() >= std::ssize(tensors)) continue;
+    facts(description->tensor()) = {.scale = read_scale(description->calibration()), .description = description};
+  }
+  for (size_t i = 0; i < graph.inputs.size(); ++i) facts(graph.inputs[i]).format = input_formats[i];
+
+  Net net{graph.inputs, graph.outputs};
+  ++depth_;
+  for (const fb::Op* op : needed_ops(graph)) net.steps.push_back(read_step(*op, tensors));
+  --depth_;
+  for (const int64_t output : graph.outputs) net.output_formats.push_back(facts(output).format);
+  return net;
+}
+
+Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
+  if (++steps_ > kMaxSteps) fail<LimitError>("the model has more than {} operators", kMaxSteps);
+  Net::Step step{std::make_shared<Origin>(Origin{operator_name(op), string_of(op.name())}), integers_of(op.inputs()),
+                 integers_of(op.outputs())};
+  ++counts_[step.origin->op];
+  const auto entry = operator_table().find(op.type());
+  if (entry == operator_table().end()) {
+    missing_.insert("operator " + step.origin->op);
+    return step;
+  }
+
+  // MNN takes the format of the operand with the most axes. Ranks may not be known yet, but the others are constants
+  // or come from shape arithmetic, which leaves them in no particular format.
+  const bool is_channels_last = file_.source() == fb::Source::TensorFlow || file_.source() == fb::Source::TFLite;
+  const auto weight = [&](const Facts& x) {
+    return x.is_constant ? 0 : (x.format == Format::NC4HW4 ? 3 : ((x.format == Format::NHWC) == is_channels_last) + 1);
+  };
+  std::vector<Facts> operands;
+  for (const int64_t input : step.inputs) operands.push_back(input < 0 ? Facts{} : tensors[input]);
+  Facts& result = tensors[step.outputs[0]];
+  Operation n{op, storage_, *this, {}, file_.usage() == fb::Usage::FixedShapes ? result.description : nullptr};
+  for (const Facts& operand : operands) n.formats.push_back(operand.format);
+  n.output_formats.assign(step.outputs.size(), n.format());
+  n.int8_role = entry->second->int8_role;
+  n.leading_operand = std::ranges::max_element(operands, {}, weight) - operands.begin();
+  try {
+    step.lowering = entry->second->read(n);
+  } catch (const UnsupportedError& error) {
+    missing_.insert(text("{} in {}", error.what(), step.origin->op));
+  } catch (const Error&) {
+    rethrow_with_context(to_string(*step.origin));
+  }
+  if (const fb::Blob* blob = n.described != nullptr ? n.described->blob() : nullptr) {
+    step.lowering = with_shape(std::move(step.lowering), *blob);
+    n.output_formats[0] = blob->format();
+  }
+
+  std::vector<std::optional<Int8Scale>> scales;
+  for (const Facts& operand : operands) scales.push_back(operand.scale);
+  step.lowering = with_scales(std::move(step.lowering), n.int8_role, scales, result.scale);
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    tensors[step.outputs[i]].format = n.output_formats[i];
+    tensors[step.outputs[i]].is_constant = is_constant(op);
+  }
+  return step;
+}
+
+}  // namespace redpoll::mnn

@@ -1,0 +1,99 @@
+// Matrix products, and what is made of them.
+#include <cmath>
+#include "import/mnn/operators/shared.hpp"
+#include "import/mnn/operators/tables.hpp"
+#include "ops/attention.hpp"
+#include "ops/determinant.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/fourier.hpp"
+#include "ops/gather.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/range.hpp"
+#include "ops/reshape.hpp"
+
+namespace redpoll::mnn {
+namespace {
+
+template <class Options>
+Lowering read_product(Operation& n) {
+  const auto& options = n.options<Options>();
+  return [left = options.transpose_left(), right = options.transpose_right()](Builder& b, const Operands& x) {
+    const auto factor = [&](size_t i, bool transposed) {
+      return transposed && x[i]->rank() > 1 ? transpose_matrices(b, x[i]) : x[i];
+    };
+    Value* y = raise_rank(b, matmul(b, factor(0, left), factor(1, right)), 1);
+    return x.optional(2) != nullptr ? add(b, y, reshape(b, x[2], {product(x[2]->shape())})) : y;
+  };
+}
+
+Lowering read_inner_product(Operation& n) {
+  const auto& options = n.options<fb::InnerProduct>();
+  return [weights = n.storage.floats(options.weights()), bias = n.storage.floats(options.bias()),
+          filters = options.filters()](Builder& b, const Operands& x) {
+    Value* y = matmul(b, flatten(b, x[0], x[0]->axis(1)),
+                      transpose_matrices(b, reshape_inferring(b, b.constant(weights), {filters, -1})));
+    Shape shape = y->shape();
+    shape.resize(x[0]->rank(), 1);
+    return reshape(b, bias.size() > 0 ? add(b, y, b.constant(bias)) : y, shape);
+  };
+}
+
+// No mask, or a scalar in its place, stands for the causal one.
+Value* masked(Builder& b, Value* scores, Value* mask) {
+  if (mask == nullptr || mask->rank() == 0) {
+    return mask_scores(b, scores, causal_mask(b, scores, b.from_dim(scores->dim(-1) - scores->dim(-2))), -INFINITY);
+  }
+  return is_float(mask->dtype()) ? add(b, scores, mask) : mask_scores(b, scores, truth(b, mask), -INFINITY);
+}
+
+// Each head's sink is one more score in every row, which has no value to weigh.
+Value* softmax_with_sinks(Builder& b, Value* scores, Value* sinks) {
+  Shape column = scores->shape();
+  column.back() = 1;
+  Value* all = concat(b, {scores, broadcast_to(b, along_axis(b, sinks, 1, 4), column)}, -1);
+  return slice_axis(b, softmax(b, all, -1), -1, 0, scores->dim(-1));
+}
+
+// Operands: queries, keys and values as [batch, positions, heads, size], a mask, and sinks. Packed values and results
+// are [batch * positions, heads * size, 1, 1].
+Lowering read_attention(Operation& n) {
+  const auto& options = n.options<fb::Attention>();
+  if (options.shared_cache() >= 0) fail<UnsupportedError>("keys and values from another layer's cache");
+  if (options.gives_image()) n.set_format(Format::NC4HW4);
+  return [scale = options.scale(), gives_image = options.gives_image(), is_packed = n.format(2) == Format::NC4HW4](
+             Builder& b, const Operands& x) {
+    const auto heads = [&](Value* operand) { return transpose(b, operand, {0, 2, 1, 3}); };
+    Value* scores = masked(b, attention_scores(b, heads(x[0]), heads(x[1]), scale), x.optional(3));
+    Value* weights = x.optional(4) != nullptr ? softmax_with_sinks(b, scores, x[4]) : softmax(b, scores, -1);
+    Value* y = merge_heads(b, weigh_values(b, weights, heads(is_packed ? reshape(b, x[2], x[1]->shape()) : x[2])));
+    return gives_image ? unsqueeze(b, flatten(b, y, 2), {2, 3}) : y;
+  };
+}
+
+Results lower_determinant(Builder& b, const Operands& x) { return determinant(b, x[0]); }
+
+// Operands: signals as [batch, samples, 1 or 2], the step between frames, and the window.
+Lowering read_stft(Operation& n) {
+  return [one_sided = n.options<fb::Stft>().one_sided()](Builder& b, const Operands& x) {
+    Value* signal = x[0]->rank() == 2 ? unsqueeze(b, x[0], {2}) : x[0];
+    const Dim length = x[2]->dim(0);
+    Value* starts = range(b, b.from_dim(0), b.from_dim(signal->dim(1) - length + 1), b.from_dim(b.dim(x[1])));
+    Value* frames = gather(b, signal, add(b, unsqueeze(b, starts, {1}), iota(b, length)), 1);
+    Value* spectra = fourier(b, mul(b, frames, reshape(b, x[2], {length, 1})), 2, length);
+    return slice_axis(b, spectra, 2, 0, one_sided ? floor_div(length, 2) + 1 : length);
+  };
+}
+
+constexpr OperatorEntry kTable[] = {
+    {OpType::Attention, read_attention},        {OpType::BatchMatMul, read_product<fb::BatchMatMul>},
+    {OpType::Det, plain<lower_determinant>},    {OpType::InnerProduct, read_inner_product},
+    {OpType::MatMul, read_product<fb::MatMul>}, {OpType::Stft, read_stft},
+};
+
+}  // namespace
+
+OperatorTable product_operators() { return kTable; }
+
+}  // namespace redpoll::mnn
