@@ -33,8 +33,8 @@ def test_agrees_at_every_shape_on_one_loaded_model(name, weights, tmp_path):
     path = convert(entry.path(), tmp_path / "model.mnn", *FLAGS[weights])
     reference, tolerance = (onnx_runtime(entry.path()), 1e-3) if weights == "plain" else (mnn(path), 2e-2)
     model = redpoll.load(path)
-    path.unlink()
     for feeds in entry.feeds():
         got = model.run(narrowed(feeds))
         for output, want in narrowed(reference(feeds)).items():
             assert relative_error(got[output], want) <= tolerance, output
+    path.unlink()  # pytest would keep every one.

@@ -1,6 +1,8 @@
 """Making MNN files with MNN's own converter, and running them with MNN and with Redpoll."""
 
 import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import _tools  # The converter itself. The command around it reports usage over the network.
@@ -14,9 +16,8 @@ ELEMENTS = {"float32": "DT_FLOAT", "int32": "DT_INT32", "int8": "DT_INT8", "uint
 
 def convert(source, target, *flags):
     target.unlink(missing_ok=True)
-    _tools.mnnconvert(
-        ["", "-f", source.suffix[1:].upper(), "--modelFile", str(source), "--MNNModel", str(target), *flags]
-    )
+    files = ["--modelFile", str(source), "--MNNModel", str(target)]
+    _tools.mnnconvert(["", "-f", source.suffix[1:].upper(), *files, *flags])
     assert target.exists(), "MNN's converter refused the model"
     return target
 
@@ -95,6 +96,16 @@ class Case:
 
 
 def mnn(path):
+    """Each run has a process of its own, because MNN can damage its heap, and a later test would get the blame."""
+
+    def run(feeds):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            return pool.submit(run_mnn, path, feeds).result()
+
+    return run
+
+
+def run_mnn(path, feeds):
     runtime = MNN.nn.create_runtime_manager(({"backend": 0, "numThread": 1, "precision": "high"},))
     if (weights := path.with_name(path.name + ".weight")).exists():
         runtime.set_external(str(weights))
@@ -111,12 +122,8 @@ def mnn(path):
         value = MNN.expr.convert(value, MNN.expr.NCHW) if value.data_format == MNN.expr.NC4HW4 else value
         return np.array(value.read()).reshape(value.shape)
 
-    def run(feeds, keep_alive=runtime):
-        arrays = [narrow(feeds[name]).copy() for name in info["inputNames"]]
-        inputs = [fed(array, declared) for array, declared in zip(arrays, info["inputs"], strict=True)]
-        return dict(zip(info["outputNames"], map(planar, module.forward(inputs)), strict=True))
-
-    return run
+    inputs = [fed(narrow(feeds[name]).copy(), x) for name, x in zip(info["inputNames"], info["inputs"], strict=True)]
+    return dict(zip(info["outputNames"], map(planar, module.forward(inputs)), strict=True))
 
 
 def narrowed(arrays):

@@ -143,9 +143,10 @@ def test_commands_that_read_what_earlier_trips_wrote(tmp_path):
     ("kind", "gates", "steps", "more"), [("LSTM", 4, "T", ""), ("GRU", 3, 5, ", linear_before_reset = 1")]
 )
 def test_recurrent_layers(kind, gates, steps, more, flags, tmp_path):
+    results = "y, h, memory" if kind == "LSTM" else "y, h"
     model = parse(
         f"""g (float[{steps}, N, 3] x) => (float[?, 2, N, 4] y, float[2, N, 4] h) {{
-            y, h{", memory" if kind == "LSTM" else ""} = {kind} <hidden_size = 4, direction = "bidirectional" {more}> (x, w, r, b)
+            {results} = {kind} <hidden_size = 4, direction = "bidirectional" {more}> (x, w, r, b)
         }}""",
         opset=17,
         w=noise(2, 4 * gates, 3),
@@ -173,7 +174,8 @@ def test_branches(tmp_path):
 def test_a_loop_that_carries_captures_and_stacks(tmp_path):
     model = parse(
         """g (float[N, 3] x, int64[1] n) => (float[N, 3] y, float[?, N, 3] all) {
-            y, all = Loop(n, go, x) <body = b (int64 i, bool c, float[?, 3] s) => (bool c2, float[?, 3] s2, float[?, 3] out) {
+            y, all = Loop(n, go, x) <body = b (int64 i, bool c, float[?, 3] s)
+                                         => (bool c2, float[?, 3] s2, float[?, 3] out) {
                 f = Cast <to = 1> (i)
                 c2 = Less(f, two)
                 t = Mul(s, x)

@@ -31,8 +31,8 @@ def ints(*values):
 def unary_cases():
     positive = "SQRT RSQRT LOG LOG1P RECIPROCAL ACOSH"
     others = (
-        "ABS NEG FLOOR CEIL SQUARE EXP SIN COS TAN ASIN ACOS ATAN BNLL SINH ASINH ATANH SIGN ROUND COSH ERF ERFC ERFINV "
-        "EXPM1 SIGMOID TANH HARDSWISH GELU GELU_STANDARD SILU"
+        "ABS NEG FLOOR CEIL SQUARE EXP SIN COS TAN ASIN ACOS ATAN BNLL SINH ASINH ATANH SIGN ROUND COSH ERF ERFC "
+        "ERFINV EXPM1 SIGMOID TANH HARDSWISH GELU GELU_STANDARD SILU"
     )
     for name in (positive + " " + others).split():
         x = np.abs(X) + 1 if name in positive.split() else UNIT
@@ -45,7 +45,8 @@ def binary_cases():
     both = "ADD SUB MUL REALDIV MINIMUM MAXIMUM GREATER GREATER_EQUAL LESS FLOORDIV SquaredDifference EQUAL LESS_EQUAL"
     both += " FLOORMOD MOD NOTEQUAL"
     for name in [*both.split(), "ATAN2"]:
-        yield Case("BinaryOp", [X, noise(2, 3, 4, seed=1)], "BinaryOp", {"opType": name})
+        other = noise(2, 3, 4, seed=1)
+        yield Case("BinaryOp", [X, other], "BinaryOp", {"opType": name}, want=[other > X] if name == "LESS" else None)
     for name in [*both.split(), "BITWISE_AND", "BITWISE_OR", "BITWISE_XOR"]:
         want = [INTEGERS % DIVISORS] if name == "FLOORMOD" else None
         yield Case("BinaryOp", [INTEGERS, DIVISORS], "BinaryOp", {"opType": name}, want=want)
@@ -260,7 +261,8 @@ def slice_cases():
     for masks in {}, {"beginMask": 2, "endMask": 1}, {"shrinkAxisMask": 1}, {"ellipsisMask": 1}, {"newAxisMask": 2}:
         yield Case("StridedSlice", [IMAGE, ints(1, 1), ints(2, -1), ints(1, 2)], "StridedSliceParam", masks)
     yield Case("StridedSlice", [X, [0, 1], [1, 3], [1, 1], noise(4)], "StridedSliceParam", {})
-    yield Case("StridedSlice", [IMAGE, [5, 1], [0, 2**31 - 1], [-1, 1], [-2, 2]], "StridedSliceParam", {"fromType": 1})
+    operands = [IMAGE, [5, 1], [0, 2**31 - 1], [-1, 1], [-2, 2]]
+    yield Case("StridedSlice", operands, "StridedSliceParam", {"fromType": 1}, want=[IMAGE[:, 1::2, :, 5:0:-2]])
     yield Case("Crop", [IMAGE, noise(2, 6, 4, 5)], "Crop", {"offset": [1, 2]}, C4)
     for mode in ("CONSTANT", "REFLECT", "SYMMETRIC", "EDGE"):
         yield Case("Padding", [X, [[0, 0], [1, 2], [2, 0]]], "PadParam", {"mode": mode})

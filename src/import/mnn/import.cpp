@@ -109,6 +109,7 @@ ImportedModel import_model(const ModelSource& source) {
   graph.outputs = source.outputs.empty() ? own_outputs(file, graph) : chosen_outputs(graph, source.outputs);
   std::vector<DeclaredInput> inputs = read_inputs(graph, reader.missing());
   std::vector<Format> formats;
+  formats.reserve(inputs.size());
   for (const DeclaredInput& input : inputs) formats.push_back(input.format);
   Net net = reader.read(graph, formats);
   refuse_missing(reader.missing());

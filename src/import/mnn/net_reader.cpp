@@ -121,7 +121,8 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   // or come from shape arithmetic, which leaves them in no particular format.
   const bool is_channels_last = file_.source() == fb::Source::TensorFlow || file_.source() == fb::Source::TFLite;
   const auto weight = [&](const Facts& x) {
-    return x.is_constant ? 0 : (x.format == Format::NC4HW4 ? 3 : ((x.format == Format::NHWC) == is_channels_last) + 1);
+    return x.is_constant ? 0
+                         : (x.format == Format::NC4HW4 ? 3 : ((x.format == Format::NHWC) == is_channels_last ? 2 : 1));
   };
   std::vector<Facts> operands;
   for (const int64_t input : step.inputs) operands.push_back(input < 0 ? Facts{} : tensors[input]);
