@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/deferred.hpp"
 #include "ops/fixed_point.hpp"
+#include "ops/quantize.hpp"
 #include "ops/reshape.hpp"
 
 namespace redpoll {
@@ -149,6 +149,30 @@ struct IntegerLstm final : Operator {
   int memory_bits = 0;  // Before the point.
 };
 
+constexpr int64_t kBasicZeroPoint = 128;
+
+/// Inputs: the gates' int32 sums, the memory.
+struct BasicIntegerCell final : Operator {
+  explicit BasicIntegerCell(const Multiplier& to_q3) : factor(to_q3) {}
+  std::string_view name() const override { return "BasicIntegerCell"; }
+
+  void evaluate(const Call& call) const override {
+    using fixed::multiply, fixed::shift_down, fixed::sigmoid, fixed::tanh;
+    const int64_t width = call.output().shape[1];
+    for (int64_t i = 0; i < call.output().count(); ++i) {
+      const int32_t* sums = call.input(0).as<int32_t>() + i / width * 4 * width + i % width;
+      const auto sum = [&](size_t gate) { return saturate(factor(sums[gate * width])); };
+      const int64_t added = shift_down(multiply(sigmoid(sum(Gates::kInput)), tanh(sum(Gates::kCandidate), 3)), 4);
+      const int64_t memory = saturate(added + multiply(sigmoid(sum(Gates::kForget)), call.input(1).as<int16_t>()[i]));
+      const int64_t shown = multiply(sigmoid(sum(Gates::kOutput)), tanh(saturate(2 * memory), 3));
+      call.output(0).set(i, saturate(shift_down(shown, 8), 8) + kBasicZeroPoint);
+      call.output(1).set(i, memory);
+    }
+  }
+
+  Multiplier factor;
+};
+
 Value* checked(Builder& b, Value* value, DType dtype, const Shape& shape) {
   validate(value->dtype() == dtype, "an operand must be {}, but is {}", name_of(dtype), name_of(value->dtype()));
   return reshape(b, value, shape);
@@ -212,6 +236,17 @@ LayerResults integer_lstm(Builder& b, const IntegerLstmLayer& layer, const Encod
             {Type::tensor(DType::kInt8, Shape{x.value->dim(0), batch, outputs}),
              Type::tensor(DType::kInt8, Shape{batch, outputs}), Type::tensor(DType::kInt16, Shape{batch, width})});
   return {results[0], results[1], results[2]};
+}
+
+LayerResults basic_integer_lstm(Builder& b, Value* x, const Encoded& weights, Value* bias, Value* memory) {
+  Value* sums = linear(b, centered(b, x, b.scalar(DType::kUInt8, kBasicZeroPoint)),
+                       centered(b, weights.value, encoded_zero(b, weights.encoding)), bias);
+  const Shape shape{x->dim(0), memory->dim(-1)};
+  const Values results =
+      b.add(std::make_shared<BasicIntegerCell>(Multiplier::of(weights.encoding.scale() / 128 / kGateScale)),
+            {checked(b, sums, DType::kInt32, {shape[0], 4 * shape[1]}), checked(b, memory, DType::kInt16, shape)},
+            {Type::tensor(DType::kUInt8, shape), Type::tensor(DType::kInt16, shape)});
+  return {results[0], results[0], results[1]};
 }
 
 }  // namespace redpoll

@@ -26,4 +26,9 @@ inline constexpr float kGateScale = 1.0F / 4096;
 LayerResults integer_lstm(Builder& b, const IntegerLstmLayer& layer, const Encoded& x, const Encoded& state,
                           const Encoded& memory);
 
+/// One step of the older uint8 form. `x` is [batch, features + width]: the input and then the state, both from -1 to 1.
+/// `weights` is [4 * width, features + width] in the order of LstmOperands' gates, and `bias` is int32 in the units of
+/// the products. The memory is int16 from -16 to 16. Gives the next state and memory.
+LayerResults basic_integer_lstm(Builder& b, Value* x, const Encoded& weights, Value* bias, Value* memory);
+
 }  // namespace redpoll

@@ -173,7 +173,8 @@ Values look_up_rows(Builder& b, Value* wanted, Value* keys, Value* rows) {
   Value* matches = binary(b, BinaryKind::kEqual, unsqueeze(b, wanted, {1}), reshape(b, keys, {rows->dim(0)}));
   Value* hits = reduce(b, ReduceKind::kMax, matches, {1}, false);
   Value* found = gather(b, rows, arg_reduce(b, ReduceKind::kMax, matches, 1, false), 0);
-  return {select(b, along_axis(b, hits, 0, rows->rank()), found, b.scalar(rows->dtype(), 0)), hits};
+  return {select(b, along_axis(b, hits, 0, rows->rank()), found, b.scalar(rows->dtype(), 0)),
+          cast(b, hits, DType::kUInt8)};
 }
 
 Value* reinterpret(Builder& b, Value* x, DType to) {

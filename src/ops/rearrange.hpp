@@ -43,7 +43,7 @@ Value* squeeze_all(Builder& b, Value* x);
 /// Passes indices on, for the formats in which a negative one is an error.
 Value* forbid_negative(Builder& b, Value* indices);
 
-/// For each of `wanted`, the row of `rows` that has this entry of `keys`, or zeros; and whether there is one.
+/// For each of `wanted`, the row of `rows` that has this entry of `keys`, or zeros; and a uint8 1 if there is one.
 Values look_up_rows(Builder& b, Value* wanted, Value* keys, Value* rows);
 
 /// The same bytes as another type. A narrower one adds a last axis for the parts, and a wider one takes it away.

@@ -41,10 +41,7 @@ Values lower_embedding(Builder& b, Operation& n) {
   return {dequantize(b, bit_cast(b, rows, table.dtype), scaling)};
 }
 
-Values lower_table_lookup(Builder& b, Operation& n) {
-  const Values results = look_up_rows(b, n[0], n[1], n[2]);
-  return {results[0], cast(b, results[1], DType::kUInt8)};
-}
+Values lower_table_lookup(Builder& b, Operation& n) { return look_up_rows(b, n[0], n[1], n[2]); }
 
 Values lower_hash_projection(Builder& b, Operation& n) {
   const int form = n.options<schema::LshProjection>().form;
