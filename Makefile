@@ -17,7 +17,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 build: build-tools
 	cmake -S . -B $(BUILD) -G Ninja -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
-	cmake --build $(BUILD) -j $(JOBS) --target redpoll redpoll_cli _native
+	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_cli _native
 	cmake --install $(BUILD) --component python --prefix $$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])') >/dev/null
 
 demo: build

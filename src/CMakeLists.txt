@@ -59,6 +59,8 @@ target_link_libraries(redpoll PRIVATE -Wl,--whole-archive redpoll_engine -Wl,--n
 target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
+add_subdirectory(nnapi)
+
 # Parsing these headers is half of the time that a file takes to compile.
 target_precompile_headers(redpoll_engine PRIVATE
   <algorithm> <array> <atomic> <bitset> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map> <memory>

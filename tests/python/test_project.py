@@ -17,6 +17,7 @@ MAY_INCLUDE = {
     "runtime": ["base", "ir", "ops", "passes"],
     "backends": ["base", "ir", "ops", "passes", "runtime"],
     "api": ["base", "ir", "ops", "import", "passes", "runtime", "backends"],
+    "nnapi": ["base", "ir", "ops", "passes", "runtime", "backends"],
 }
 
 
@@ -28,12 +29,13 @@ def test_a_layer_includes_only_from_those_before_it(layer):
 
 
 def test_public_headers_include_nothing_private():
-    for path in (ROOT / "include/redpoll").iterdir():
+    for path in (ROOT / "include").glob("*/*"):
         assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path
 
 
-def test_the_library_needs_only_the_c_and_cpp_runtimes():
-    library = COMMAND.parent.parent / "lib/libredpoll.so"
+@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so"])
+def test_a_library_needs_only_the_c_and_cpp_runtimes(name):
+    library = COMMAND.parent.parent / "lib" / name
     needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))
     assert needed and all(re.fullmatch(r"lib(c|m|stdc\+\+|gcc_s|pthread)|ld-linux.*", name) for name in needed)
 
