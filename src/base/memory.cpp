@@ -52,7 +52,7 @@ std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
     fail<LimitError>("the system refused {} bytes of memory", bytes);
   }
   prefer_huge_pages(block, bytes);
-  const std::shared_ptr<void> owner(block, std::move(release));
+  std::shared_ptr<void> owner(block, std::move(release));
   size_t space = bytes + kAlignment;
   return {owner, std::align(kAlignment, bytes, block, space)};
 }
