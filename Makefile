@@ -5,15 +5,15 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler
-TEST_PACKAGES := googletest libbenchmark-dev
+                  libflatbuffers-dev flatbuffers-compiler libstb-dev nlohmann-json3-dev
+TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
 # Keeps the peers that the tests compare against from reporting usage.
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-arm test-models bench lint format clean build-tools build-tests
+.PHONY: build demo test test-arm test-install test-models bench lint format clean build-tools build-tests
 
 build: build-tools
 	cmake -S . -B $(BUILD) -G Ninja -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -38,6 +38,11 @@ test-arm:
 	cmake --build build-arm -j $(JOBS)
 	ctest --test-dir build-arm -j $(JOBS) --output-on-failure
 
+# With the compiler and flags of `make build`, pip's builds come from the compiler cache.
+test-install: build .venv/dev
+	tools/apt-needs git pkg-config
+	REDPOLL_BUILD=$(BUILD) CXX=c++ CMAKE_ARGS='$(CMAKE_FLAGS)' $(PYTHON) -m pytest tests/install
+
 test-models: build .venv/models
 	$(PYTHON) -m pytest tests/models
 
@@ -58,7 +63,7 @@ format: .venv/dev
 	$(PYTHON) -m ruff format --quiet
 
 clean:
-	rm -rf $(BUILD) build-arm build-lint
+	rm -rf $(BUILD) build-arm build-lint build-wheel
 
 build-tools:
 	tools/apt-needs $(BUILD_PACKAGES)

@@ -1,84 +1,161 @@
 #include <CLI/CLI.hpp>
 
-#include <iostream>
-
 #include "commands.hpp"
 
+namespace redpoll::cli {
 namespace {
 
-using redpoll::cli::Arguments;
+constexpr const char* kStatuses = R"(Exit status:
+  0  Success
+  1  An error in the model, an input or a file, or a limit was reached
+  2  Wrong usage
+  3  The model needs something that Redpoll lacks
+  4  verify found a difference, or some files of a folder failed)";
 
-constexpr int kFailure = 1;
-constexpr int kUsageError = 2;
+struct Command {
+  const char* name;
+  Status (*action)(const Arguments&);
+  void (*add_options)(CLI::App&, Arguments&);
+  const char* help;
+  const char* example;
+};
 
-CLI::App* add_command(CLI::App& app, const char* name, const char* help, Arguments& arguments,
-                      void (*action)(const Arguments&)) {
-  CLI::App* command = app.add_subcommand(name, help)->callback([&arguments, action] { action(arguments); });
-  command->add_option("model", arguments.model, "The model file")->required();
-  command
-      ->add_option("--output", arguments.options.outputs,
-                   "A tensor to give in place of the model's outputs; may repeat")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
-  command->add_option("--signature", arguments.options.signature, "One of a TFLite file's signatures")
-      ->type_name("NAME");
-  command->add_option("--memory-limit", arguments.options.memory_limit, "Such as 512MiB")
-      ->transform(CLI::AsSizeValue(true))
-      ->option_text("SIZE");
-  return command;
-}
-
-void add_run_options(CLI::App* command, Arguments& arguments) {
-  command->add_option("inputs", arguments.inputs, "NAME=FILE.npy for each input, or FILE.npy for the only one");
-  command->add_option("-t,--threads", arguments.options.threads, "The most threads to use (default: every core)")
+void add_common_options(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  command.add_option("model", arguments.model, "An ONNX, TFLite or MNN file")->required();
+  command.add_option("inputs", arguments.inputs,
+                     "NAME=FILE for each input, or FILE for the only one: .npy, .npz, JPEG, PNG or WAV");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.add_option("-t,--threads", options.threads, "The most threads to use (default: every core)")
       ->check(CLI::Range(1, 1 << 16))
       ->option_text("N");
+  command.add_option("--output", options.outputs, "A tensor to give in place of the model's outputs; may repeat")
+      ->option_text("NAME")
+      ->allow_extra_args(false);
+  command.add_option("--signature", options.signature, "One of a TFLite file's signatures")->option_text("NAME");
+  command.add_option("--memory-limit", options.memory_limit, "Such as 512MiB")
+      ->transform(CLI::AsSizeValue(true))
+      ->option_text("SIZE");
 }
 
-int run_program(int argc, char** argv) {
+void add_media_options(CLI::App& command, MediaOptions& media) {
+  constexpr int kMaxSide = 1 << 15;
+  const auto grouped = [](CLI::Option* option, const char* value) {
+    return option->group("Images and sounds")->option_text(value)->allow_extra_args(false);
+  };
+  grouped(command.add_option("--resize", media.size, "The size of images (default: the model's, or else their own)"),
+          "HxW")
+      ->delimiter('x')
+      ->check(CLI::Range(1, kMaxSide));
+  grouped(command.add_flag("--crop", media.crop, "Keep the proportions and the middle, rather than stretch"), "");
+  grouped(command.add_option("--layout", media.layout, "Where the channels go (default: told from the shape)"),
+          "nchw|nhwc")
+      ->transform(CLI::IsMember({"nchw", "nhwc"}, CLI::ignore_case));
+  grouped(command.add_flag("--bgr", media.bgr, "Put blue first"), "");
+  grouped(command.add_option("--scale", media.scale,
+                             "Multiplies levels of 0 to 255 (default: 1/255), or samples of -1 to 1"),
+          "X");
+  grouped(command.add_option("--mean", media.mean, "Is then subtracted: one number, or one for each channel"), "X,Y,Z")
+      ->delimiter(',');
+  grouped(command.add_option("--std", media.deviation, "Then divides, in the same way"), "X,Y,Z")
+      ->delimiter(',')
+      ->check(CLI::PositiveNumber);
+  grouped(command.add_option("--sample-rate", media.sample_rate, "Refuse sounds of any other rate"), "HZ")
+      ->check(CLI::PositiveNumber);
+  command.final_callback([&media] {
+    if (media.size.size() > 2) throw CLI::ValidationError("--resize", "takes a height and a width");
+    if (media.size.size() == 1) media.size.push_back(media.size[0]);
+  });
+}
+
+void add_size_option(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("-s,--size", arguments.sizes,
+                  "For inputs that are made up: a size that varies (batch=8), or a shape (image=1x3x224x224)")
+      ->option_text("NAME=N")
+      ->allow_extra_args(false);
+}
+
+void add_inspect_options(CLI::App& command, Arguments& arguments) {
+  add_size_option(command, arguments);
+  command.add_option("--graph", arguments.graph, "Write the file's own graph, for Graphviz")->option_text("FILE");
+  command.add_option("--plan", arguments.plan, "Write the graph after optimisation, for Graphviz")->option_text("FILE");
+}
+
+void add_run_options(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("-o,--folder", arguments.folder, "Where to write the outputs (default: here, or nowhere with --top)")
+      ->option_text("FOLDER");
+  command.add_option("-k,--top", arguments.top, "Show the best classes of the first output")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->option_text("K");
+  command.add_option("--labels", arguments.labels, "A text file that names one class on each line")
+      ->option_text("FILE");
+  command.add_flag("--progress", arguments.progress, "Show a folder's progress bar even where there is no terminal");
+}
+
+void add_verify_options(CLI::App& command, Arguments& arguments) {
+  add_size_option(command, arguments);
+  command
+      .add_option("--against", arguments.against,
+                  "Another engine's tensors, by their names in the model: FILE.npz or NAME=FILE.npy; may repeat")
+      ->option_text("FILE")
+      ->allow_extra_args(false);
+  command.add_option("--tolerance", arguments.tolerance, "The greatest relative L2 error (default: 0.001)")
+      ->check(CLI::NonNegativeNumber)
+      ->option_text("X");
+}
+
+void add_bench_options(CLI::App& command, Arguments& arguments) {
+  add_size_option(command, arguments);
+  command.add_option("--seconds", arguments.seconds, "How long to measure")->capture_default_str();
+}
+
+void add_profile_options(CLI::App& command, Arguments& arguments) {
+  add_bench_options(command, arguments);
+  command.add_option("--trace", arguments.trace, "Also write a Chrome trace of one run")->option_text("FILE");
+}
+
+constexpr Command kCommands[] = {
+    {"inspect", inspect, add_inspect_options, "Show what a model takes, gives, holds, costs and lacks",
+     "inspect model.onnx --size batch=8 --plan plan.dot"},
+    {"run", run, add_run_options, "Run a model on files, or on each file of a folder",
+     "run model.tflite photos --top 3 --labels labels.txt"},
+    {"verify", verify, add_verify_options, "Compare the results with the plain evaluation's, or with another engine's",
+     "verify model.onnx inputs.npz --against outputs.npz"},
+    {"bench", bench, add_bench_options, "Time a model", "bench model.onnx --size batch=8 --threads 1"},
+    {"profile", profile, add_profile_options, "Time each step of a model", "profile model.mnn --trace trace.json"},
+};
+
+Status run_program(int argc, char** argv, Arguments& arguments) {
   CLI::App app("Runs neural network files as they are.", "redpoll");
-  app.set_version_flag("--version", std::string(redpoll::version()));
+  app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
-  Arguments arguments;
-
-  add_command(app, "inspect", "Show a model's inputs, outputs and operators", arguments, redpoll::cli::inspect);
-
-  CLI::App* run =
-      add_command(app, "run", "Run a model, and write each output as a .npy file", arguments, redpoll::cli::run);
-  add_run_options(run, arguments);
-  run->add_option("-o,--folder", arguments.folder, "Where to write the outputs")->capture_default_str();
-
-  CLI::App* bench = add_command(app, "bench", "Time a model, making up the inputs that are not given", arguments,
-                                redpoll::cli::bench);
-  CLI::App* profile =
-      add_command(app, "profile", "Time each step of a model, in the same way", arguments, redpoll::cli::profile);
-  profile->add_option("--trace", arguments.trace, "Also write a Chrome trace of one run")->type_name("FILE");
-  for (CLI::App* command : {bench, profile}) {
-    add_run_options(command, arguments);
-    command
-        ->add_option("-s,--size", arguments.sizes,
-                     "A size that varies (batch=8; default 1), or an input's shape (image=1x3x224x224)")
-        ->allow_extra_args(false);
-    command->add_option("--seconds", arguments.seconds, "How long to measure")->capture_default_str();
+  app.footer(kStatuses);
+  for (const Command& entry : kCommands) {
+    CLI::App& command = *app.add_subcommand(entry.name, entry.help);
+    command.footer(std::string("Example:\n  redpoll ") + entry.example + "\n\n" + kStatuses);
+    add_common_options(command, arguments);
+    entry.add_options(command, arguments);
+    add_media_options(command, arguments.media);
   }
-
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUsageError;
+    return app.exit(error) == 0 ? Status::kSuccess : Status::kUsageError;
   }
-  return 0;
+  return std::ranges::find_if(kCommands, [&](const Command& entry) { return app.got_subcommand(entry.name); })
+      ->action(arguments);
 }
 
 }  // namespace
+}  // namespace redpoll::cli
 
 int main(int argc, char** argv) {
+  redpoll::cli::Arguments arguments;
   try {
-    return run_program(argc, argv);
-  } catch (const std::filesystem::filesystem_error& error) {
-    std::cerr << "redpoll: " << error.path1().string() << ": " << error.code().message() << "\n";
-  } catch (const std::exception& error) {
-    std::cerr << "redpoll: " << error.what() << "\n";
+    return static_cast<int>(redpoll::cli::run_program(argc, argv, arguments));
+  } catch (const std::exception&) {
+    return static_cast<int>(redpoll::cli::report_failure(arguments));
   }
-  return kFailure;
 }

@@ -5,9 +5,10 @@
 #include <fstream>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
 #include "base/strided.hpp"
 #include "base/tensor_ref.hpp"
+#include "import/import.hpp"
+#include "zip.hpp"
 
 namespace redpoll::cli {
 namespace {
@@ -49,8 +50,12 @@ Extents parse_shape(std::string_view rest) {
   return shape;
 }
 
-Tensor parse(std::string_view bytes) {
-  if (!bytes.starts_with(kMagic) || bytes.size() < 12) fail<InputError>("it is no .npy file");
+}  // namespace
+
+bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+Tensor read_npy(std::string_view bytes) {
+  if (!is_npy(bytes) || bytes.size() < 12) fail<InputError>("it is no .npy file");
   const size_t size_bytes = bytes[6] == 1 ? 2 : 4;
   std::uint32_t header_size = 0;
   std::memcpy(&header_size, &bytes[8], size_bytes);
@@ -77,14 +82,16 @@ Tensor parse(std::string_view bytes) {
   return tensor;
 }
 
-}  // namespace
-
-Tensor read_npy(const std::filesystem::path& path) {
-  try {
-    return parse(MappedFile(path).bytes());
-  } catch (const Error&) {
-    rethrow_with_context(path.string());
+std::map<std::string, Tensor> read_npz(std::string_view bytes) {
+  std::map<std::string, Tensor> arrays;
+  for (const auto& [name, contents] : read_zip(bytes)) {
+    try {
+      arrays.emplace(printable(name.substr(0, name.rfind(".npy"))), read_npy(contents));
+    } catch (const Error&) {
+      rethrow_with_context(printable(name));
+    }
   }
+  return arrays;
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {

@@ -6,18 +6,22 @@ if(POLICY CMP0135)
 endif()
 
 # Defines the target deps::<name> for the headers in `folder`: the system's, or else those of a pinned archive.
+# A FLAT archive has the headers at its top.
 function(redpoll_headers name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER;HEADER;URL;SHA256;SUBDIR" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "FLAT" "FOLDER;HEADER;URL;SHA256;SUBDIR" "")
   find_path(REDPOLL_${name}_INCLUDE ${arg_FOLDER}/${arg_HEADER} NO_CMAKE_FIND_ROOT_PATH)
-  set(root ${REDPOLL_${name}_INCLUDE})
-  if(NOT root)
+  set(headers ${REDPOLL_${name}_INCLUDE}/${arg_FOLDER})
+  if(NOT REDPOLL_${name}_INCLUDE)
     FetchContent_Declare(${name} URL ${arg_URL} URL_HASH SHA256=${arg_SHA256} SOURCE_SUBDIR headers-only)
     FetchContent_MakeAvailable(${name})
-    set(root ${${name}_SOURCE_DIR}/${arg_SUBDIR})
+    set(headers ${${name}_SOURCE_DIR})
+    if(NOT arg_FLAT)
+      string(APPEND headers /${arg_SUBDIR}/${arg_FOLDER})
+    endif()
   endif()
   # A link to the one folder, because a cross compiler must not see the rest of the host's headers.
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/deps/${name})
-  file(CREATE_LINK ${root}/${arg_FOLDER} ${PROJECT_BINARY_DIR}/deps/${name}/${arg_FOLDER} SYMBOLIC)
+  file(CREATE_LINK ${headers} ${PROJECT_BINARY_DIR}/deps/${name}/${arg_FOLDER} SYMBOLIC)
   add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(deps::${name} INTERFACE ${PROJECT_BINARY_DIR}/deps/${name})
 endfunction()
@@ -51,4 +55,10 @@ if(REDPOLL_CLI)
   redpoll_headers(cli11 FOLDER CLI HEADER CLI.hpp SUBDIR include
     URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz
     SHA256 aac0ab42108131ac5d3344a9db0fdf25c4db652296641955720a4fbe52334e22)
+  redpoll_headers(json FOLDER nlohmann HEADER json.hpp SUBDIR include
+    URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+    SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+  redpoll_headers(stb FOLDER stb HEADER stb_image.h FLAT
+    URL https://github.com/nothings/stb/archive/28d546d5eb77d4585506a20480f4de2e706dff4c.tar.gz
+    SHA256 4ef16a0e174bc33887fec582b01ca239155466e0b48081cc27304298556bed47)
 endif()

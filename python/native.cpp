@@ -1,7 +1,9 @@
 // redpoll._native: sessions and numpy arrays. What needs no speed is in the Python package around it.
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -15,6 +17,7 @@
 #include "api/session.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "import/outline.hpp"
 
 namespace redpoll {
 namespace {
@@ -36,6 +39,22 @@ PyArray_Descr* descriptor_of(DType dtype) {
   return descriptor;
 }
 
+// The array shares the elements, and keeps their owner alive. Null strides are those of a dense array.
+nb::object array_over(DType dtype, std::span<const int64_t> shape, const npy_intp* strides, const void* data,
+                      std::shared_ptr<void> owner) {
+  static_assert(sizeof(npy_intp) == sizeof(int64_t));
+  PyArray_Descr* descriptor = descriptor_of(dtype);
+  nb::capsule keeper(new std::shared_ptr<void>(std::move(owner)),
+                     [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+  Py_INCREF(descriptor);
+  nb::object array = nb::steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(shape.size()),
+                                                    reinterpret_cast<const npy_intp*>(shape.data()), strides,
+                                                    const_cast<void*>(data), NPY_ARRAY_WRITEABLE, nullptr));
+  if (!array || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), keeper.release().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
 DType dtype_of_array(PyArrayObject* array, const TensorInfo& input) {
   if (input.dtype && PyArray_EquivTypes(PyArray_DESCR(array), descriptor_of(*input.dtype)) != 0) return *input.dtype;
   fail<InputError>("input '{}' must be {}, but is {}{}", input.name, describe_type(input),
@@ -43,18 +62,43 @@ DType dtype_of_array(PyArrayObject* array, const TensorInfo& input) {
                    to_string(std::vector<int64_t>(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array))));
 }
 
+// A numpy view of what speaks DLPack. numpy's own from_dlpack knows no bfloat16.
+nb::object view_of(nb::handle object, const TensorInfo& input) {
+  using Foreign = nb::ndarray<nb::ro, nb::device::cpu>;
+  static const std::map<int, std::string_view> kinds{{0, "int"}, {1, "uint"}, {2, "float"}, {4, "bfloat"}, {6, "bool"}};
+  Foreign foreign;
+  if (!nb::try_cast(object, foreign, false))
+    fail<InputError>("input '{}' is no tensor in the processor's memory", input.name);
+  const auto kind = kinds.find(foreign.dtype().code);
+  const std::string name =
+      kind == kinds.end() ? "" : (kind->second == "bool" ? "bool" : text("{}{}", kind->second, foreign.dtype().bits));
+  int code = 0;
+  while (code <= static_cast<int>(DType::kBool) && name_of(static_cast<DType>(code)) != name) ++code;
+  if (code > static_cast<int>(DType::kBool))
+    fail<InputError>("input '{}' has a type that Redpoll cannot take through DLPack", input.name);
+  std::vector<npy_intp> strides;
+  for (size_t axis = 0; axis < foreign.ndim(); ++axis)
+    strides.push_back(foreign.stride(axis) * static_cast<npy_intp>(foreign.itemsize()));
+  return array_over(static_cast<DType>(code), {foreign.shape_ptr(), foreign.ndim()}, strides.data(), foreign.data(),
+                    std::make_shared<Foreign>(foreign));
+}
+
+// What numpy can make an array of, with no copy where the object has memory to share.
+nb::object source_of(nb::handle object, const TensorInfo& input) {
+  PyObject* raw = object.ptr();
+  if (PyArray_Check(raw)) return nb::borrow(object);
+  if (PyBytes_Check(raw)) return nb::steal(PyMemoryView_FromObject(raw));
+  // Python's own numbers and lists have no element type, so they take the input's if that keeps their values.
+  if (PyList_Check(raw) || PyTuple_Check(raw) || PyFloat_CheckExact(raw) || PyLong_Check(raw)) {
+    const nb::handle dtype(reinterpret_cast<PyObject*>(descriptor_of(input.dtype.value_or(DType::kFloat32))));
+    return nb::module_::import_("redpoll._model").attr("typed_array")(object, input.name, dtype);
+  }
+  return nb::hasattr(object, "__dlpack__") ? view_of(object, input) : nb::borrow(object);
+}
+
 // Borrows the elements, of the object itself or of a dense copy. Either is kept alive in `held`.
 Tensor tensor_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held) {
-  // Python's own numbers and lists have no element type, so they take the input's if that keeps their values.
-  const bool is_untyped = PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()) ||
-                          PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr());
-  const nb::object source =
-      is_untyped
-          ? nb::module_::import_("redpoll._model")
-                .attr("typed_array")(
-                    object, input.name,
-                    nb::handle(reinterpret_cast<PyObject*>(descriptor_of(input.dtype.value_or(DType::kFloat32)))))
-          : nb::borrow(object);
+  const nb::object source = source_of(object, input);
   PyObject* dense =
       PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr);
   if (dense == nullptr)
@@ -74,19 +118,8 @@ Data data_from(nb::handle object, const TensorInfo& input, std::vector<nb::objec
   return items;
 }
 
-// The array shares the tensor's elements, and keeps them alive.
 nb::object array_from(const Tensor& tensor) {
-  static_assert(sizeof(npy_intp) == sizeof(int64_t));
-  PyArray_Descr* descriptor = descriptor_of(tensor.dtype());
-  nb::capsule owner(new std::shared_ptr<void>(tensor.owner()),
-                    [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
-  Py_INCREF(descriptor);
-  nb::object array = nb::steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(tensor.shape().size()),
-                                                    reinterpret_cast<const npy_intp*>(tensor.shape().data()), nullptr,
-                                                    const_cast<void*>(tensor.data()), NPY_ARRAY_CARRAY, nullptr));
-  if (!array || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr()) != 0)
-    throw nb::python_error();
-  return array;
+  return array_over(tensor.dtype(), tensor.shape(), nullptr, tensor.data(), tensor.owner());
 }
 
 nb::object object_from(const Data& data) {
@@ -160,6 +193,40 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
   return rows;
 }
 
+// `source` is a path or bytes.
+template <class Result>
+Result read_from(nb::handle source, const std::string& signature, Result (*read)(const ModelSource&)) {
+  if (nb::bytes bytes; nb::try_cast(source, bytes))
+    return read({{bytes.c_str(), bytes.size()}, nullptr, {}, {}, MemoryBudget(0), signature});
+  const auto path = nb::cast<std::filesystem::path>(source);
+  const MappedFile file(path);
+  return read({file.bytes(), &file, path, {}, MemoryBudget(0), signature});
+}
+
+// The standard entries and the custom ones, each a list of pairs of bytes.
+nb::tuple metadata_of(nb::handle source) {
+  const Metadata metadata = read_from(source, "", read_metadata);
+  const auto pairs = [](const std::map<std::string, std::string>& entries) {
+    nb::list rows;
+    for (const auto& [key, value] : entries)
+      rows.append(nb::make_tuple(nb::bytes(key.data(), key.size()), nb::bytes(value.data(), value.size())));
+    return rows;
+  };
+  return nb::make_tuple(pairs(metadata.standard), pairs(metadata.custom));
+}
+
+// Each tensor with its signature, the inputs, the outputs, the tensors that nodes compute, and the signatures' names.
+nb::tuple outline_of(nb::handle source, const std::string& signature) {
+  const Outline outline = read_from(source, signature, read_outline);
+  nb::list tensors;
+  for (const Outline::Entry& entry : outline.tensors)
+    tensors.append(nb::make_tuple(describe({entry.info})[0], entry.signature));
+  std::vector<size_t> computed;
+  for (const Outline::Step& step : outline.steps)
+    computed.insert(computed.end(), step.outputs.begin(), step.outputs.end());
+  return nb::make_tuple(tensors, outline.inputs, outline.outputs, computed, outline.signatures);
+}
+
 template <class Source>
 void open(Session* session, const Source& source, int threads, size_t memory_limit,
           const std::vector<std::string>& outputs, bool plain, const std::string& signature) {
@@ -194,6 +261,8 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
   module.def("operators", known_operators);
+  module.def("metadata", metadata_of);
+  module.def("outline", outline_of);
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
@@ -204,6 +273,7 @@ void define(nb::module_& module) {
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("steps", [](const Session& session) { return step_names(session.program()); })
+      .def("has_state", &Session::has_state)
       .def("reset_state", &Session::reset_state, nb::call_guard<nb::gil_scoped_release>())
       .def("profile", run_profiled, nb::arg("feeds").none())
       .def("run", run, nb::arg("feeds").none());

@@ -42,8 +42,17 @@ add_custom_target(redpoll_readers DEPENDS ${readers})
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/kernels/")
+foreach(front_end ONNX TFLITE MNN)
+  if(NOT REDPOLL_${front_end})
+    string(TOLOWER ${front_end} folder)
+    list(FILTER engine_sources EXCLUDE REGEX "/import/${folder}/")
+    set_property(SOURCE import/import.cpp APPEND PROPERTY COMPILE_DEFINITIONS REDPOLL_WITHOUT_${front_end})
+  endif()
+endforeach()
 add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/kernels/dispatch.cpp ${kernel_objects})
-target_link_libraries(redpoll_engine PUBLIC redpoll_internal PRIVATE deps::protozero deps::flatbuffers)
+target_link_libraries(redpoll_engine PUBLIC $<BUILD_INTERFACE:redpoll_internal>
+                      PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)
+set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)
 target_include_directories(redpoll_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 add_dependencies(redpoll_engine redpoll_readers)
 set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
@@ -53,13 +62,20 @@ add_library(redpoll SHARED)
 add_library(Redpoll::redpoll ALIAS redpoll)
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp CONTENT "")
 target_sources(redpoll PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-target_include_directories(redpoll PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(redpoll PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(redpoll PUBLIC cxx_std_20)
 target_link_libraries(redpoll PRIVATE -Wl,--whole-archive redpoll_engine -Wl,--no-whole-archive)
 target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 add_subdirectory(nnapi)
+
+# libredpoll.a, with the public headers alone.
+add_library(redpoll_static INTERFACE)
+add_library(Redpoll::redpoll_static ALIAS redpoll_static)
+target_include_directories(redpoll_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(redpoll_static INTERFACE cxx_std_20)
+target_link_libraries(redpoll_static INTERFACE $<LINK_ONLY:redpoll_engine> $<INSTALL_INTERFACE:Threads::Threads>)
 
 # Parsing these headers is half of the time that a file takes to compile.
 target_precompile_headers(redpoll_engine PRIVATE

@@ -1,5 +1,6 @@
 """Redpoll runs the neural network file that you already have, fast."""
 
+from redpoll import compat
 from redpoll._errors import Error, InputError, LimitError, ModelError, UnsupportedError
 from redpoll._model import Model, Quantization, TensorInfo, load
 from redpoll._native import version as __version__
@@ -17,9 +18,10 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "__version__",
+    "compat",
     "load",
 ]
 
 # Pickles and tracebacks then hold the public names, which stay when the private modules change.
-for _public in (globals()[name] for name in __all__ if name != "__version__"):
+for _public in (globals()[name] for name in __all__ if name not in ("__version__", "compat")):
     _public.__module__ = __name__

@@ -30,10 +30,12 @@ class Session {
   /// One feed for each input, and one result for each output. `buffers` is empty, or has a tensor or null for each.
   std::vector<Data> run(std::span<const Data> feeds, std::span<const Tensor* const> buffers = {}) const;
 
+  bool has_state() const { return program().outputs.size() > outputs_.size(); }
   void reset_state() const { state_.reset(); }
 
   const std::string& format() const { return format_; }
   const std::map<std::string, int64_t>& operator_counts() const { return operator_counts_; }
+  const MemoryBudget& memory() const { return memory_; }
   const Program& program() const { return plan_->program(); }
   const Backend* backend() const { return backend_.get(); }
   Isa isa() const { return isa_; }

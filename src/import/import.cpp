@@ -32,6 +32,47 @@ void refuse_lookalikes(std::string_view bytes) {
            "the file is compressed; unpack it first");
 }
 
+/// One that the build leaves out has only its name, and still knows its files.
+struct FrontEnd {
+  const char* name;
+  bool (*recognises)(std::string_view bytes);
+  ImportedModel (*import_model)(const ModelSource&) = nullptr;
+  Metadata (*read_metadata)(const ModelSource&) = nullptr;
+  Outline (*read_outline)(const ModelSource&) = nullptr;
+  std::vector<std::string> (*known_operators)() = nullptr;
+};
+
+// clang-format off
+constexpr FrontEnd kFrontEnds[] = {
+    {"tflite", tflite::recognises,
+#ifndef REDPOLL_WITHOUT_TFLITE
+     tflite::import_model, tflite::read_metadata, tflite::read_outline, tflite::known_operators
+#endif
+    },
+    {"mnn", mnn::recognises,
+#ifndef REDPOLL_WITHOUT_MNN
+     mnn::import_model, mnn::read_metadata, mnn::read_outline, mnn::known_operators
+#endif
+    },
+    {"onnx", [](std::string_view) { return true; },  // Its files have no mark.
+#ifndef REDPOLL_WITHOUT_ONNX
+     onnx::import_model, onnx::read_metadata, onnx::read_outline, onnx::known_operators
+#endif
+    },
+};
+// clang-format on
+
+const FrontEnd& front_end_for(const ModelSource& source) {
+  refuse_lookalikes(source.bytes);
+  const FrontEnd& found =
+      *std::ranges::find_if(kFrontEnds, [&](const FrontEnd& x) { return x.recognises(source.bytes); });
+  if (!source.signature.empty() && found.recognises != tflite::recognises)
+    fail<InputError>("only TFLite files have signatures");
+  if (found.import_model == nullptr)
+    fail<UnsupportedError>("the model needs what this build of Redpoll leaves out: the {} front end", found.name);
+  return found;
+}
+
 bool is_within(const fs::path& file, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
@@ -79,15 +120,16 @@ std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) co
   }
 }
 
-ImportedModel import_model(const ModelSource& source) {
-  refuse_lookalikes(source.bytes);
-  if (tflite::recognises(source.bytes)) return tflite::import_model(source);
-  if (!source.signature.empty()) fail<InputError>("only TFLite files have signatures");
-  return mnn::recognises(source.bytes) ? mnn::import_model(source) : onnx::import_model(source);
-}
+ImportedModel import_model(const ModelSource& source) { return front_end_for(source).import_model(source); }
+Metadata read_metadata(const ModelSource& source) { return front_end_for(source).read_metadata(source); }
+Outline read_outline(const ModelSource& source) { return front_end_for(source).read_outline(source); }
 
 std::map<std::string, std::vector<std::string>> known_operators() {
-  return {{"mnn", mnn::known_operators()}, {"onnx", onnx::known_operators()}, {"tflite", tflite::known_operators()}};
+  std::map<std::string, std::vector<std::string>> names;
+  for (const FrontEnd& front_end : kFrontEnds) {
+    if (front_end.known_operators != nullptr) names[front_end.name] = front_end.known_operators();
+  }
+  return names;
 }
 
 void refuse_missing(const std::set<std::string>& missing) {

@@ -2,7 +2,7 @@
 file(GLOB_RECURSE nnapi_sources CONFIGURE_DEPENDS *.cpp)
 add_library(neuralnetworks SHARED ${nnapi_sources})
 add_library(Redpoll::neuralnetworks ALIAS neuralnetworks)
-target_include_directories(neuralnetworks PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(neuralnetworks PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(neuralnetworks PRIVATE redpoll_engine)
 target_link_options(neuralnetworks PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--no-undefined)
 set_source_files_properties(device.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")

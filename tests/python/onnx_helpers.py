@@ -1,6 +1,7 @@
 """Making small ONNX models, and running them every way."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,12 @@ from redpoll import _native
 ROOT = Path(__file__).parent.parent.parent
 DIGITS = ROOT / "examples/digits/digits.onnx"
 COMMAND = ROOT / os.environ.get("REDPOLL_BUILD", "build") / "bin/redpoll"
+
+
+def command(*arguments, status=0):
+    result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
+    assert result.returncode == status, result.stderr
+    return result.stderr if status else result.stdout
 
 
 def parse(graph, opset=21, **initializers):

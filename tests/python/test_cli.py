@@ -1,18 +1,11 @@
 import json
 import re
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 import redpoll
-from onnx_helpers import COMMAND, DIGITS, assert_close, noise, parse
-
-
-def command(*arguments, status=0):
-    result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
-    assert result.returncode == status, result.stderr
-    return result.stderr if status else result.stdout
+from onnx_helpers import DIGITS, assert_close, command, noise, parse
 
 
 def test_inspect():

@@ -6,14 +6,15 @@
 namespace redpoll::mnn {
 namespace {
 
-// The format has no identifier. But a file starts with the offset of its root table, which comes right after that.
-constexpr flatbuffers::uoffset_t kMaxRootOffset = 4096;
-
 const fb::Net& verified(std::string_view bytes) {
   validate(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "an MNN file cannot have {} bytes", bytes.size());
   flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
   validate(fb::VerifyNetBuffer(verifier), "this looks like an MNN file, but it is damaged or cut short");
   return *fb::GetNet(bytes.data());
+}
+
+std::string version_of(const fb::Net& file) {
+  return file.producer() != nullptr ? string_of(file.producer()->version()) : "";
 }
 
 // Old files do not list their outputs, which are then the results that no operator takes.
@@ -84,13 +85,6 @@ bool addresses_elements(const fb::Op* op) {
 
 }  // namespace
 
-bool recognises(std::string_view bytes) {
-  flatbuffers::uoffset_t root = 0;
-  if (bytes.size() < 2 * sizeof root) return false;
-  bytes.copy(reinterpret_cast<char*>(&root), sizeof root);
-  return root > 0 && root % sizeof root == 0 && root < kMaxRootOffset;
-}
-
 std::vector<std::string> known_operators() {
   std::vector<std::string> names{"Input"};
   for (const auto& [type, entry] : operator_table()) names.emplace_back(fb::EnumNameOpType(type));
@@ -98,9 +92,40 @@ std::vector<std::string> known_operators() {
   return names;
 }
 
+Metadata read_metadata(const ModelSource& source) {
+  const fb::Net& file = verified(source.bytes);
+  return {{{"converted from", fb::EnumNameSource(file.source())}, {"producer version", version_of(file)}}};
+}
+
+Outline read_outline(const ModelSource& source) {
+  const fb::Net& file = verified(source.bytes);
+  const StoredGraph graph(file);
+  Outline outline;
+  for (const std::string& name : graph.names) outline.tensors.push_back({{name}});
+  const auto present = [&](const List<std::int32_t>* list) {
+    std::vector<size_t> tensors;
+    for (const int64_t tensor : integers_of(list)) {
+      if (tensor >= 0) tensors.push_back(graph.checked(tensor));
+    }
+    return tensors;
+  };
+  for (const fb::Op* op : graph.ops) {
+    const bool is_input = op->type() == fb::OpType::Input;
+    const bool is_constant = op->options_as_Blob() != nullptr;
+    if (!is_input && !is_constant)
+      outline.steps.push_back({origin_of(*op), present(op->inputs()), present(op->outputs())});
+    for (const size_t tensor : present(op->outputs())) {
+      outline.tensors[tensor].is_constant = is_constant;
+      if (is_input) outline.inputs.emplace_back(graph.names[tensor], tensor);
+    }
+  }
+  for (const int64_t tensor : own_outputs(file, graph)) outline.outputs.emplace_back(graph.name(tensor), tensor);
+  return outline;
+}
+
 ImportedModel import_model(const ModelSource& source) {
   const fb::Net& file = verified(source.bytes);
-  const std::string version = file.producer() != nullptr ? string_of(file.producer()->version()) : "";
+  const std::string version = version_of(file);
   ImportedModel result{.format = version.empty() ? "MNN" : "MNN " + version};
   NetReader reader(file, source);
   if (file.usage() == fb::Usage::Training) reader.missing().insert("training graphs");

@@ -1,5 +1,7 @@
 #include "import/mnn/inputs.hpp"
 
+#include "ir/usual_size.hpp"
+
 namespace redpoll::mnn {
 namespace {
 
@@ -24,7 +26,7 @@ void build(Graph& graph, const Net& net, const std::vector<DeclaredInput>& input
         const std::string name = axis_name(inputs[i], extents->size(), shape.size());
         shape.push_back(fixed.contains({i, shape.size()})
                             ? extent
-                            : graph.dims()->symbol(extent > 0 ? text("{}@{}", name, extent) : name));
+                            : graph.dims()->symbol(extent > 0 ? with_usual_size(name, extent) : name));
       }
     }
     graph.add_input(std::move(type));

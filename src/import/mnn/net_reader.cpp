@@ -51,6 +51,8 @@ Lowering with_shape(Lowering lowering, const fb::Blob& blob) {
 
 }  // namespace
 
+Origin origin_of(const fb::Op& op) { return {operator_name(op), string_of(op.name())}; }
+
 StoredGraph::StoredGraph(const fb::Net& net)
     : names(strings_of(net.tensors())), ops(items_of(net.ops())), descriptions(items_of(net.descriptions())) {}
 
@@ -108,8 +110,7 @@ Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_f
 
 Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   if (++steps_ > kMaxSteps) fail<LimitError>("the model has more than {} operators", kMaxSteps);
-  Net::Step step{std::make_shared<Origin>(Origin{operator_name(op), string_of(op.name())}), integers_of(op.inputs()),
-                 integers_of(op.outputs())};
+  Net::Step step{std::make_shared<Origin>(origin_of(op)), integers_of(op.inputs()), integers_of(op.outputs())};
   ++counts_[step.origin->op];
   const auto entry = operator_table().find(op.type());
   if (entry == operator_table().end()) {

@@ -4,6 +4,8 @@
 
 namespace redpoll::mnn {
 
+Origin origin_of(const fb::Op& op);
+
 /// The main graph or a subgraph, as the file has it.
 struct StoredGraph {
   explicit StoredGraph(const fb::Net& net);

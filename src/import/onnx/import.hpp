@@ -1,10 +1,12 @@
 #pragma once
 
-#include "import/import.hpp"
+#include "import/outline.hpp"
 
 namespace redpoll::onnx {
 
 ImportedModel import_model(const ModelSource& source);
+Metadata read_metadata(const ModelSource& source);
+Outline read_outline(const ModelSource& source);
 std::vector<std::string> known_operators();
 
 }  // namespace redpoll::onnx

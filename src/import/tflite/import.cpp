@@ -110,8 +110,6 @@ TensorInfo hint_of(const std::string& name, const TensorDef& tensor) {
 
 }  // namespace
 
-bool recognises(std::string_view bytes) { return bytes.size() >= 8 && bytes.substr(4, 4) == schema::ModelIdentifier(); }
-
 std::vector<std::string> known_operators() {
   std::vector<std::string> names;
   for (const auto& [name, entry] : operator_table()) names.emplace_back(name);

@@ -61,6 +61,9 @@ struct Model {
   std::vector<std::shared_ptr<const Subgraph>> initializers;  ///< What CALL_ONCE calls.
 };
 
+/// Throws ModelError if the file is damaged.
+const schema::Model& verified(std::string_view bytes);
+
 /// Reads the source's signature, or else the first subgraph under its tensors' names.
 Model parse_model(const ModelSource& source);
 

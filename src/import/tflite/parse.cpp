@@ -9,16 +9,6 @@ constexpr int64_t kBuildsPerBody = 3;
 constexpr int64_t kMaxWork = int64_t{1} << 21;
 constexpr int kMaxNesting = 16;
 
-const schema::Model& verified(std::string_view bytes) {
-  // A larger file keeps its buffers after the flatbuffer.
-  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size);
-  validate(schema::VerifyModelBuffer(verifier), "the TFLite file is damaged or cut short");
-  const schema::Model& file = *schema::GetModel(bytes.data());
-  if (file.version() != 3) fail<UnsupportedError>("the model needs version {} of TFLite's format", file.version());
-  return file;
-}
-
 std::vector<int64_t> called_graphs(const schema::Operator& op) {
   if (const auto* options = op.options_as_If()) return {options->then_graph(), options->else_graph()};
   if (const auto* options = op.options_as_While()) return {options->condition_graph(), options->body_graph()};
@@ -186,6 +176,16 @@ class Parser {
 };
 
 }  // namespace
+
+const schema::Model& verified(std::string_view bytes) {
+  // A larger file keeps its buffers after the flatbuffer.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size);
+  validate(schema::VerifyModelBuffer(verifier), "the TFLite file is damaged or cut short");
+  const schema::Model& file = *schema::GetModel(bytes.data());
+  if (file.version() != 3) fail<UnsupportedError>("the model needs version {} of TFLite's format", file.version());
+  return file;
+}
 
 Model parse_model(const ModelSource& source) { return Parser(source).parse(); }
 

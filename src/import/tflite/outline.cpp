@@ -1,0 +1,62 @@
+#include "base/error.hpp"
+#include "import/tflite/import.hpp"
+#include "import/tflite/model.hpp"
+
+namespace redpoll::tflite {
+namespace {
+
+std::string raw(const flatbuffers::String* string) { return string != nullptr ? string->str() : ""; }
+
+}  // namespace
+
+Metadata read_metadata(const ModelSource& source) {
+  const schema::Model& file = verified(source.bytes);
+  Metadata result{{{"description", raw(file.description())}}};
+  for (size_t i = 0; file.metadata() != nullptr && i < file.metadata()->size(); ++i) {
+    const schema::Note& note = *file.metadata()->Get(i);
+    validate(file.buffers() != nullptr && note.buffer() < file.buffers()->size(), "there is no buffer {}",
+             note.buffer());
+    const auto* data = file.buffers()->Get(note.buffer())->data();
+    std::string value = data != nullptr ? std::string(data->begin(), data->end()) : "";
+    const size_t size = value.size();
+    value.resize(value.find_last_not_of('\0') + 1);
+    result.custom[raw(note.name())] = printable(value) == value ? value : text("({} bytes)", size);
+  }
+  return result;
+}
+
+Outline read_outline(const ModelSource& source) {
+  const Model model = parse_model(source);
+  const Subgraph& main = model.main;
+  Outline outline;
+  std::map<TensorPtr, size_t> positions;
+  for (const TensorPtr& tensor : main.tensors) {
+    positions.emplace(tensor, outline.tensors.size());
+    TensorInfo info{tensor->name, tensor->encoding.dtype, {{tensor->shape.begin(), tensor->shape.end()}}};
+    if (tensor->encoding.quantization) info.quantization = *tensor->encoding.quantization;
+    outline.tensors.push_back({std::move(info), tensor->signature, main.constants.contains(tensor)});
+  }
+  const auto positions_of = [&](const std::vector<TensorPtr>& tensors) {
+    std::vector<size_t> found;
+    for (const TensorPtr& tensor : tensors) {
+      if (tensor != nullptr) found.push_back(positions.at(tensor));
+    }
+    return found;
+  };
+  for (const auto& op : main.operators) {
+    const std::vector<size_t> outputs = positions_of(op->outputs);
+    outline.steps.push_back(
+        {{op->name, outputs.empty() ? "" : outline.name(outputs[0])}, positions_of(op->inputs), outputs});
+  }
+  for (size_t i = 0; i < main.inputs.size(); ++i)
+    outline.inputs.emplace_back(model.input_names[i], positions.at(main.inputs[i]));
+  for (size_t i = 0; i < main.outputs.size(); ++i)
+    outline.outputs.emplace_back(model.output_names[i], positions.at(main.outputs[i]));
+  const auto* signatures = verified(source.bytes).signatures();
+  for (size_t i = 0; signatures != nullptr && i < signatures->size(); ++i) {
+    outline.signatures.push_back(printable(raw(signatures->Get(i)->name())));
+  }
+  return outline;
+}
+
+}  // namespace redpoll::tflite

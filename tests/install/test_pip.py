@@ -1,0 +1,53 @@
+"""Installs the Python package into new environments, and runs a model of each format there."""
+
+import json
+import os
+import sys
+
+import numpy as np
+import pytest
+from install_helpers import call
+from mnn_helpers import from_onnx
+from onnx_helpers import ROOT, noise, parse
+from tflite_helpers import one_operator
+
+X = noise(1, 4)
+PROGRAM = """
+import sys, numpy, redpoll
+assert redpoll.__file__.startswith(sys.prefix)
+print(*(y.tolist() for y in redpoll.load(sys.argv[1]).run(numpy.load("x.npy")).values()))
+"""
+
+
+@pytest.fixture(autouse=True)
+def hide_the_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+def assert_installs(source, folder):
+    call(sys.executable, "-m", "venv", folder / "env")
+    programs = folder / "env/bin"
+    call(programs / "pip", "install", source)
+    packages = {package["name"] for package in json.loads(call(programs / "pip", "list", "--format=json"))}
+    assert {name.replace("-", "_") for name in packages} - {"pip", "setuptools"} == {"redpoll", "numpy", "ml_dtypes"}
+    assert {"py.typed", "_native.pyi"} <= set(os.listdir(next(folder.glob("env/lib/*/site-packages/redpoll"))))
+
+    from_onnx(folder, parse("g (float[1, 4] x) => (float[1, 4] y) { y = Relu(x) }", opset=17))
+    (folder / "model.tflite").write_bytes(bytes(one_operator("RELU", [X])))
+    np.save(folder / "x.npy", X)
+    for suffix in ("onnx", "tflite", "mnn"):
+        printed = call(programs / "python", "-c", PROGRAM, f"model.{suffix}", cwd=folder)
+        call(programs / "redpoll", "run", f"model.{suffix}", "x.npy", "-o", suffix, cwd=folder)
+        assert json.loads(printed) == np.load(next((folder / suffix).iterdir())).tolist() == X.clip(0).tolist()
+
+
+def test_a_wheel(tmp_path):
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, "-w", tmp_path / "plain")
+    tools = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    call(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("plain/*.whl"), "-w", tmp_path, env=tools)
+    (wheel,) = tmp_path.glob("*manylinux*.whl")
+    assert_installs(wheel, tmp_path)
+
+
+def test_a_git_url(tmp_path):
+    assert_installs(f"git+file://{ROOT}", tmp_path)
