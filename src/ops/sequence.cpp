@@ -1,6 +1,7 @@
 #include "ops/sequence.hpp"
 
 #include <cstring>
+#include <functional>
 
 #include "ops/movement.hpp"
 
