@@ -37,7 +37,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sec
                     $<$<BOOL:${REDPOLL_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # These fire inside the standard library and the intrinsics headers of g++ 12.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds -Wno-psabi)
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread
+                      -Wno-array-bounds -Wno-psabi)
 endif()
 add_link_options(-Wl,--gc-sections)
 
