@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace redpoll {
 namespace {
@@ -24,6 +25,58 @@ void copy_row(const std::byte* source, int64_t source_stride, std::byte* target,
   for (int64_t i = 0; i < count; ++i) {
     std::memcpy(target + i * target_stride * kSize, source + i * source_stride * kSize, kSize);
   }
+}
+
+// Transposes squares whose rows are 16 bytes, which every processor has vectors for.
+template <class T>
+struct Square {
+  static constexpr int64_t kSide = 16 / sizeof(T);
+  using Row [[gnu::vector_size(16)]] = T;
+
+  // Alternate elements of the first or the second halves.
+  template <size_t kHalf, size_t... kIndex>
+  static Row zip(Row a, Row b, std::index_sequence<kIndex...> /*lanes*/) {
+    return __builtin_shufflevector(a, b, (kHalf * kSide / 2 + kIndex / 2 + kIndex % 2 * kSide)...);
+  }
+
+  // The strides are in bytes. Each round of zips moves one bit of the row's number into the column's.
+  static void transpose(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride) {
+    Row rows[2][kSide];
+    for (int64_t i = 0; i < kSide; ++i) std::memcpy(&rows[0][i], source + i * source_stride, sizeof(Row));
+    int from = 0;
+#pragma GCC unroll 4
+    for (int64_t done = 1; done < kSide; done *= 2, from = 1 - from) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kSide / 2; ++i) {
+        rows[1 - from][2 * i] = zip<0>(rows[from][i], rows[from][i + kSide / 2], std::make_index_sequence<kSide>());
+        rows[1 - from][2 * i + 1] = zip<1>(rows[from][i], rows[from][i + kSide / 2], std::make_index_sequence<kSide>());
+      }
+    }
+    for (int64_t i = 0; i < kSide; ++i) std::memcpy(target + i * target_stride, &rows[from][i], sizeof(Row));
+  }
+};
+
+// Returns false if a square does not fit. The last squares overlap those before them.
+template <class T>
+bool transpose_squares(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride,
+                       int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = Square<T>::kSide;
+  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+  if (rows < kSide || columns < kSide) return false;
+  for (int64_t i = 0; i < rows; i += kSide) {
+    for (int64_t j = 0, row = std::min(i, rows - kSide); j < columns; j += kSide) {
+      const int64_t column = std::min(j, columns - kSide);
+      Square<T>::transpose(source + (column * source_stride + row) * kSize, source_stride * kSize,
+                           target + (row * target_stride + column) * kSize, target_stride * kSize);
+    }
+  }
+  return true;
+}
+
+auto square_transposer(int64_t element_size) {
+  if (element_size == 4) return transpose_squares<std::uint32_t>;
+  if (element_size == 8) return transpose_squares<uint64_t>;
+  return element_size == 2 ? transpose_squares<std::uint16_t> : transpose_squares<std::uint8_t>;
 }
 
 auto row_copier(int64_t element_size) {
@@ -108,6 +161,9 @@ void StridedCopy::copy_tile(const std::byte* source, std::byte* target, int64_t 
     return transpose_(reinterpret_cast<const float*>(source), columns_.source_stride, reinterpret_cast<float*>(target),
                       rows_.target_stride, rows, columns);
   }
+  if (rows_.source_stride == 1 && columns_.source_stride > 1 && columns_.target_stride == 1 &&
+      square_transposer(element_size_)(source, columns_.source_stride, target, rows_.target_stride, rows, columns))
+    return;
   if (columns_.source_stride == 1 && columns_.target_stride == 1 && columns >= std::min<int64_t>(rows, 4)) {
     for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(target + row * rows_.target_stride * element_size_,

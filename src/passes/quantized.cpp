@@ -1,5 +1,7 @@
 #include "passes/quantized.hpp"
 
+#include <cstring>
+
 #include "ops/gather.hpp"
 #include "ops/movement.hpp"
 #include "ops/pool.hpp"
@@ -11,9 +13,10 @@ namespace {
 bool varies_along(const TensorRef& tensor, int axis) {
   const AxisSplit split(tensor.shape, axis);
   const int64_t bytes = split.inner * tensor.element_size();
-  for (int64_t block = 1; block < split.outer * split.length; ++block) {
-    const std::byte* own = tensor.as<std::byte>() + block * bytes;
-    if (block % split.length != 0 && !std::equal(own, own + bytes, own - bytes)) return true;
+  // A run is the same all along if it equals itself moved by one place.
+  for (int64_t run = 0; run < split.outer; ++run) {
+    const std::byte* own = tensor.as<std::byte>() + run * split.length * bytes;
+    if (std::memcmp(own, own + bytes, (split.length - 1) * bytes) != 0) return true;
   }
   return false;
 }
