@@ -87,6 +87,16 @@ bool can_run(Isa isa) {
   return isa == Isa::kPortable;
 }
 
+bool multiplies_bfloats([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::kAvx512Vnni && __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+  return isa == Isa::kNeonDot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#else
+  return false;
+#endif
+}
+
 Isa choose_isa() {
   const char* variable = std::getenv("REDPOLL_ISA");
   const std::string_view cap = variable == nullptr || *variable == '\0' ? name_of(kIsas.back()) : variable;

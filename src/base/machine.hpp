@@ -18,6 +18,9 @@ inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);
 
+/// Whether the processor has a dot product of bfloat16, which goes with the most capable set of its kind.
+bool multiplies_bfloats(Isa isa);
+
 /// The best instruction set that the processor has and REDPOLL_ISA allows. Throws InputError for an unknown name.
 Isa choose_isa();
 

@@ -8,27 +8,12 @@
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
-#include "runtime/recorder.hpp"
+#include "ops/pool.hpp"
 
 namespace redpoll::test {
 namespace {
 
-class FusedKernels : public Seeded {
- protected:
-  static Window square(int64_t taps, int64_t stride = 1) {
-    Window window({taps, taps});
-    window.stride = {stride, stride};
-    window.pad_begin = window.pad_end = Shape(2, taps / 2);
-    return window;
-  }
-};
-
-std::string method_of(const Function& function, const Tensors& inputs, Isa isa) {
-  const Compiled plan(function, inputs, isa);
-  Recorder recorder;
-  plan(inputs);
-  return std::string(recorder.records().at(0).method);
-}
+using FusedKernels = Seeded;
 
 TEST_F(FusedKernels, WinogradOfBothSizes) {
   std::set<std::string> methods;
@@ -48,7 +33,7 @@ TEST_F(FusedKernels, WinogradOfBothSizes) {
       return unary(b, {kind, -9, 9}, y);
     };
     expect_matches_plain(function, inputs, 1e-4, {"FusedConv"});
-    methods.insert(method_of(function, inputs, runnable_isas().back()));
+    methods.insert(Compiled(function, inputs, runnable_isas().back()).method(inputs));
   }
   EXPECT_TRUE(methods.contains("winograd 2") && methods.contains("winograd 4"));
 }
@@ -78,6 +63,112 @@ TEST_F(FusedKernels, BottlenecksOverSeveralBands) {
       const Compiled fast(function, inputs, isa, {1, 2}, 1 + round % 3);
       EXPECT_EQ(fast.steps()[0], "Bottleneck");
       EXPECT_TRUE(is_close(fast(inputs), want, 5e-5)) << name_of(isa) << " " << round;
+    }
+  }
+}
+
+TEST_F(FusedKernels, MaxPoolingOnBands) {
+  for (int round = 0; round < 8; ++round) {
+    const int64_t wide = any({7, 32});
+    const Window window = square(any({2, 3}), any({1, 2, 2}));
+    const Function function = [&](Builder& b, const Values& x) {
+      Value* y = conv(b, x[0], b.constant(random_tensor({wide, 3, 3, 3})), nullptr, square(3));
+      y = pool(b, PoolKind::kMax, relu(b, y), window);
+      return round % 2 == 0 ? y : conv(b, y, b.constant(random_tensor({5, 1, 1, wide})), nullptr, square(1));
+    };
+    const Tensors inputs{random({round < 2 ? 1 : 2, round < 2 ? 37 : 5, round < 2 ? 4000 / wide : any({2, 23}), 3})};
+    const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
+    for (const Isa isa : runnable_isas()) {
+      const Compiled fast(function, inputs, isa, {1, 2}, 1 + round % 3);
+      EXPECT_EQ(fast.steps(), std::vector<std::string>{"Bottleneck"});
+      EXPECT_TRUE(is_close(fast(inputs), want, 5e-5)) << name_of(isa) << " " << round;
+    }
+  }
+}
+
+TEST_F(FusedKernels, LeakyRectifiersInTheTile) {
+  for (int round = 0; round < 12; ++round) {
+    const int64_t filters = any({5, 16, 70});
+    const int64_t taps = any({1, 3});
+    const Tensor slopes = random({round % 3 == 0 ? 1 : filters});
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* y = conv(b, x[0], b.constant(random_tensor({filters, taps, taps, 32})), nullptr, square(taps));
+          y = add(b, y, x[1]);
+          return round % 4 == 0 ? unary(b, {UnaryKind::kLeakyRelu, 0.1F}, y)
+                                : binary(b, BinaryKind::kPRelu, y, b.constant(slopes));
+        },
+        {random({1, 9, 11, 32}), random({1, 9, 11, filters})}, 1e-4, {"FusedConv"});
+  }
+}
+
+TEST_F(FusedKernels, SlopesThatVaryByPixelStayApart) {
+  expect_matches_plain(
+      [](Builder& b, const Values& x) {
+        Value* y = conv(b, x[0], b.constant(random_tensor({4, 1, 1, 4})), nullptr, square(1));
+        return binary(b, BinaryKind::kPRelu, y, b.constant(random_tensor({4, 1})));
+      },
+      {random({1, 4, 4, 4})}, 1e-5, {"FusedConv", "Chain"});
+}
+
+TEST_F(FusedKernels, GatesGoIntoTheWeights) {
+  for (int round = 0; round < 12; ++round) {
+    const int64_t channels = any({3, 40, 530});
+    const int64_t filters = any({5, 16, 70});
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* gated = round % 2 == 0 ? mul(b, x[0], x[1]) : mul(b, x[1], x[0]);
+          Value* y = conv(b, gated, b.constant(random_tensor({filters, 1, 1, channels})),
+                          b.constant(random_tensor({filters})), square(1));
+          return round % 3 == 0 ? y : relu(b, add(b, y, x[2]));
+        },
+        {random({2, 7, 11, channels}), random({any({1, 2}), 1, 1, channels}), random({2, 7, 11, filters})}, 5e-5,
+        {"GatedConv"});
+  }
+}
+
+TEST_F(FusedKernels, ConvolutionsWriteIntoTheirConcatenation) {
+  for (int round = 0; round < 8; ++round) {
+    const Sizes filters{any({1, 16, 70}), any({23, 64})};
+    const UnaryFunction activation{round % 2 == 0 ? UnaryKind::kClamp : UnaryKind::kSilu, 0, 6};
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          const auto branch = [&](int64_t count, int64_t taps) {
+            return unary(b, activation,
+                         conv(b, x[0], b.constant(random_tensor({count, taps, taps, 32})),
+                              b.constant(random_tensor({count})), square(taps)));
+          };
+          return concat(b, {branch(filters[0], 1), x[0], branch(filters[1], 3)}, -1);
+        },
+        {random({any({1, 2}), any({2, 9}), 11, 32})}, 1e-4, {"JoinedConvs"});
+  }
+}
+
+// The plain evaluation of operands that are already rounded gives what the kernels should.
+TEST_F(FusedKernels, ProductsOfBFloats) {
+  for (int round = 0; round < 16; ++round) {
+    const bool is_conv = round % 2 == 0;
+    const Window window = random_window(static_cast<int>(any({1, 2})));
+    const int64_t channels = is_conv ? any({2, 6, 34}) : any({2, 34, 1100});
+    const int64_t columns = any({32, 37, 70});
+    const Tensor weights = is_conv ? weights_for(window, columns, channels) : random({channels, columns});
+    const Tensors inputs{is_conv ? image_for(window, channels) : random({2, any({1, 7}), channels})};
+    const auto function = [&](bool rounds) {
+      return [&, rounds](Builder& b, const Values& x) {
+        const auto operand = [&](Value* value) {
+          return rounds ? cast(b, cast(b, value, DType::kBFloat16), DType::kFloat32) : value;
+        };
+        Value* y = is_conv ? conv(b, operand(x[0]), operand(b.constant(weights)), nullptr, window)
+                           : matmul(b, operand(x[0]), operand(b.constant(weights)));
+        return unary(b, UnaryKind::kSoftsign, add(b, y, b.constant(random_tensor({columns}))));
+      };
+    };
+    const Tensor want = Compiled(function(true), inputs, std::nullopt)(inputs);
+    for (const Isa isa : runnable_isas()) {
+      if (isa != Isa::kPortable && !multiplies_bfloats(isa)) continue;
+      const Compiled fast(function(false), inputs, isa, {}, 1 + round % 3, true);
+      EXPECT_EQ(fast.method(inputs), "bfloat16");
+      EXPECT_TRUE(is_close(fast(inputs), want, 1e-4)) << name_of(isa) << " " << round;
     }
   }
 }

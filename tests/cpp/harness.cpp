@@ -4,6 +4,7 @@
 #include <random>
 
 #include "backends/cpu/cpu_backend.hpp"
+#include "runtime/recorder.hpp"
 
 namespace redpoll::test {
 
@@ -37,11 +38,12 @@ Tensor tensor_of(DType dtype, const Sizes& shape, const std::vector<double>& val
 std::vector<double> values_of(const Tensor& tensor) { return TensorRef(tensor).to_vector<double>(); }
 
 Compiled::Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
-                   const std::vector<int>& symbolic_axes, int threads) {
+                   const std::vector<int>& symbolic_axes, int threads, bool uses_bfloats) {
   static ThreadPool pool(3);  // More than the machine may have cores.
   Graph graph;
   Target target{MemoryBudget(0)};
-  if (isa) target.backend = std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory);
+  if (isa)
+    target.backend = std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory, uses_bfloats);
   Builder builder(graph, target.memory);
   builder.set_origin(std::make_shared<Origin>(Origin{"Test", "subject"}));
   for (const Tensor& example : examples) {
@@ -59,6 +61,12 @@ Compiled::Compiled(const Function& function, const Tensors& examples, std::optio
 Tensor Compiled::operator()(const Tensors& inputs) const {
   const FlushDenormals flush;
   return plan->run(std::vector<Data>(inputs.begin(), inputs.end()))[0].tensor();
+}
+
+std::string Compiled::method(const Tensors& inputs) const {
+  Recorder recorder;
+  (*this)(inputs);
+  return std::string(recorder.records().at(0).method);
 }
 
 Tensor evaluate(const Function& function, const Tensors& inputs) {

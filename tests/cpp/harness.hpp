@@ -37,10 +37,13 @@ inline Tensor integers(const Sizes& shape, const std::vector<double>& values) {
 /// Plans for inputs like `examples`. Those of `symbolic_axes` that an input has can take any size.
 struct Compiled {
   Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
-           const std::vector<int>& symbolic_axes = {}, int threads = 1);
+           const std::vector<int>& symbolic_axes = {}, int threads = 1, bool uses_bfloats = false);
 
   Tensor operator()(const Tensors& inputs) const;
   std::vector<std::string> steps() const { return step_names(plan->program()); }
+
+  /// That of the first step.
+  std::string method(const Tensors& inputs) const;
 
   std::unique_ptr<Plan> plan;
 };
@@ -60,6 +63,13 @@ class Seeded : public testing::Test {
  protected:
   int64_t any(const Sizes& options) { return options[engine_() % options.size()]; }
   Tensor random(const Sizes& shape) { return random_tensor(shape, engine_()); }
+
+  static Window square(int64_t taps, int64_t stride = 1) {
+    Window window({taps, taps});
+    window.stride = {stride, stride};
+    window.pad_begin = window.pad_end = Shape(2, taps / 2);
+    return window;
+  }
 
   Window random_window(int rank) {
     Window window(Extents::filled(rank, 1));

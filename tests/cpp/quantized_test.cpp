@@ -1,6 +1,7 @@
 // Quantized operators: the same bits on every instruction set, and within a step of their meaning in floats.
 #include <cmath>
 
+#include "backends/cpu/kernels/kernels.hpp"
 #include "harness.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_transpose.hpp"
@@ -106,7 +107,7 @@ TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
   for (int round = 0; round < 30; ++round) {
     Window window({any({1, 3}), any({1, 3})});
     window.pad_begin = window.pad_end = {window.size[0] / 2, window.size[1] / 2};
-    const int64_t channels = any({4, 36, 72});
+    const int64_t channels = window.size.product() == 1 && round < 9 ? 1060 : any({4, 36, 72});
     const DType dtype = any_byte();
     const Tensor weights = stored(weights_for(window, channels, channels).shape(), DType::kInt8);
     const auto zero = static_cast<double>(any({-128, -120}));
@@ -121,6 +122,83 @@ TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
           {random_tensor({1, 3, any({1, 9}), channels}, round, dtype, lowest,
                          lowest + static_cast<double>(any({140, 255})))},
           {"IntegerProduct"});
+  }
+}
+
+// The most capable instruction set that runs Winograd's method in integers, if there is one.
+std::optional<Isa> winograd_isa() {
+  std::optional<Isa> found;
+  for (const Isa isa : runnable_isas()) found = cpu::kernels_for(isa).multiply_quads == nullptr ? isa : found;
+  return found;
+}
+
+TEST_F(Quantized, WinogradIsExact) {
+  std::set<std::string> methods;
+  for (int round = 0; round < 16; ++round) {
+    const int64_t channels = any({34, 64});
+    const Tensor weights = stored({round % 4 == 0 ? channels : any({47, 70}), 3, 3, channels}, any_byte());
+    const auto zero = static_cast<double>(any({0, -100}));
+    Window window = square(3);
+    if (round % 4 != 0) window.pad_begin = {any({0, 1, 2}), any({0, 1})};
+    const Tensors inputs{stored({any({1, 2}), round % 2 == 0 ? 6 : 11, any({6, 13}), channels}, any_byte())};
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto [w, bias] = parameters(b, weights, 0, zero);
+      const Scaling result = scaling(b, x[0]->dtype(), 0.6, 5);
+      Value* y = quantize(b, conv(b, real(b, x[0]), w, bias, window), result);
+      return round % 4 != 0 ? y : quantize(b, add(b, real(b, y, result), real(b, x[0])), result);
+    };
+    expect_matches_plain(function, inputs, 0, {"IntegerProduct"});
+    methods.insert(Compiled(function, inputs, winograd_isa()).method(inputs));
+  }
+  EXPECT_TRUE(!winograd_isa() || (methods.contains("winograd 2") && methods.contains("winograd 4")));
+}
+
+TEST_F(Quantized, WinogradTakesSmallerTilesWhereSumsWouldWrap) {
+  for (const int64_t channels : {56, 58}) {
+    const Function function = [&](Builder& b, const Values& x) {
+      Value* weights = centered(b, filled(b, DType::kUInt8, {48, 3, 3, channels}, 0), b.scalar(DType::kUInt8, 255));
+      return conv(b, centered(b, x[0], nullptr), weights, nullptr, square(3));
+    };
+    const Tensors inputs{tensor_of(DType::kUInt8, {1, 12, 12, channels}, std::vector<double>(144 * channels, 255))};
+    expect_matches_plain(function, inputs, 0, {"IntegerProduct"});
+    if (!winograd_isa()) continue;
+    EXPECT_EQ(Compiled(function, inputs, winograd_isa()).method(inputs), channels == 56 ? "winograd 4" : "winograd 2");
+  }
+}
+
+TEST_F(Quantized, BottlenecksOverSeveralBands) {
+  for (int round = 0; round < 16; ++round) {
+    const int64_t wide = any({4, 32, 52});
+    const bool expands = round % 4 != 0;
+    const int64_t narrow = expands ? any({3, 8}) : wide;
+    const int64_t first_taps = round % 8 == 2 ? 3 : 1;
+    const Window filter = square(any({3, 3, 4, 5}), any({1, 2}));
+    const DType dtype = any_byte();
+    const auto inner_zero = static_cast<double>(any({-128, -3}));
+    const auto weight_zero = static_cast<double>(any({0, 0, 9}));
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto layer = [&](Value* y, const Sizes& shape, const Window& window, int64_t groups, double zero) {
+        const auto [w, bias] = parameters(b, random_tensor(shape, 0, dtype), 0, weight_zero);
+        const Scaling result = scaling(b, dtype, 0.05, zero);
+        return real(b, quantize(b, conv(b, y, w, bias, window, groups), result), result);
+      };
+      Value* const input = real(b, x[0]);
+      Value* y =
+          expands ? layer(input, {wide, first_taps, first_taps, narrow}, square(first_taps), 1, inner_zero) : input;
+      y = layer(y, {wide, filter.size[0], filter.size[1], 1}, filter, wide, inner_zero);
+      if (round % 4 == 1) return quantize(b, y, scaling(b, dtype, 0.05, inner_zero));
+      y = layer(y, {narrow, 1, 1, wide}, square(1), 1, 2);
+      return quantize(b, y->shape() == input->shape() ? add(b, y, input) : y, scaling(b, dtype, 0.05, 2));
+    };
+    // The first few are large enough for several bands.
+    const Tensors inputs{stored(
+        {round < 4 ? 1 : 2, round < 4 ? 37 : any({1, 6}), round < 4 ? 2400 / wide : any({1, 23}), narrow}, dtype)};
+    const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
+    for (const Isa isa : runnable_isas()) {
+      const Compiled fast(function, inputs, isa, {1, 2}, 1 + round % 3);
+      EXPECT_EQ(fast.steps()[0], "Bottleneck");
+      EXPECT_TRUE(is_close(fast(inputs), want, 0)) << name_of(isa) << " " << round;
+    }
   }
 }
 

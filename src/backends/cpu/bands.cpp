@@ -24,8 +24,7 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
   output_floats_ = scratch_floats(band_rows_ * output_line);
 }
 
-void Bands::run(float* scratch, Transfer make, FunctionRef<void(const Sliding::Piece&)> slide, Transfer take,
-                const float* input, float* output) const {
+void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const float* input, float* output) const {
   const Sliding::Axis& down = sliding_.vertical();
   const Sliding::Axis& across = sliding_.horizontal();
   const int64_t input_line = across.input * sliding_.channels();
@@ -51,15 +50,17 @@ void Bands::run(float* scratch, Transfer make, FunctionRef<void(const Sliding::P
         if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
         const int64_t fresh = last - first - kept;
         if (fresh > 0)
-          make((image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line);
+          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line});
       }
       top = first;
       bottom = last;
 
-      float* const results = output != nullptr ? output + row * output_line : inputs + input_floats_;
+      const Band results{row * across.output, count * across.output,
+                         output != nullptr ? output + row * output_line : inputs + input_floats_};
       const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
-      for (int64_t i = 0; i < count; ++i) slide(sliding_.row_at(y + i, band, top, results + i * output_line));
-      take(row * across.output, count * across.output, results);
+      for (int64_t i = 0; i < count; ++i)
+        slide(sliding_.row_at(y + i, band, top, results.pixels + i * output_line), results);
+      take(results);
       row += count;
     }
   });

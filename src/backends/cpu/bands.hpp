@@ -8,8 +8,14 @@ namespace redpoll::cpu {
 /// output leaves the cache. Each thread goes down a run of rows, and keeps those that two bands share.
 class Bands {
  public:
-  /// Makes or takes `count` pixels. They are numbered over all images.
-  using Transfer = FunctionRef<void(int64_t first_pixel, int64_t count, float* pixels)>;
+  /// Whole rows of pixels, which are numbered over all images.
+  struct Band {
+    int64_t first;
+    int64_t count;
+    float* pixels;
+  };
+  using Transfer = FunctionRef<void(const Band&)>;
+  using Slide = FunctionRef<void(const Sliding::Piece& row, const Band& results)>;
 
   Bands(const Sliding& sliding, const Threads& threads);
 
@@ -17,8 +23,8 @@ class Bands {
   int64_t scratch_size() const { return threads_.count() * (input_floats_ + output_floats_); }
 
   /// If `input` is given it is read in place, and nothing is made. If `output` is, the results are written there.
-  void run(float* scratch, Transfer make, FunctionRef<void(const Sliding::Piece&)> slide, Transfer take,
-           const float* input = nullptr, float* output = nullptr) const;
+  void run(float* scratch, Transfer make, Slide slide, Transfer take, const float* input = nullptr,
+           float* output = nullptr) const;
 
  private:
   Sliding sliding_;

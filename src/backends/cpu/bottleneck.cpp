@@ -1,3 +1,4 @@
+// A Bottleneck of floats.
 #include "backends/cpu/bands.hpp"
 #include "backends/cpu/conv.hpp"
 #include "backends/cpu/creators.hpp"
@@ -8,58 +9,53 @@ namespace redpoll::cpu {
 namespace {
 
 // One of the convolutions, with its packed weights.
-struct Stage {
-  // Its inputs as it would have them by itself, except for the first.
-  Call call_within(const Call& call) const {
-    return {call.inputs.subspan(first - 1, op.epilogue.inputs() + 1), call.outputs, call.dims};
-  }
+struct Convolution {
   const float* packed() const { return weights.get({}, nullptr); }
+  Gemm::Operands operands(const Call& call, const float* a, float* c) const {
+    return operands_of(op.epilogue, stage.call_within(call), a, packed(), c);
+  }
+  double operations(const Call& call, const Extents& result) const {
+    return convolution_operations(result, stage.call_within(call).input(1));
+  }
 
-  FusedConv op;
-  size_t first;  // Which input its weights are.
+  const Bottleneck::Stage& stage;
+  const FusedConv& op;
   Weights weights;
 };
 
 class BottleneckKernel final : public Kernel {
  public:
   BottleneckKernel(const Node& node, Context context, PackedWeights& shared)
-      : op_(std::static_pointer_cast<const Bottleneck>(node.op)), context_(std::move(context)) {
-    size_t next = 1;
-    const auto stage = [&](const std::optional<FusedConv>& op, bool is_dense) -> std::optional<Stage> {
-      if (!op) return std::nullopt;
-      const size_t first = std::exchange(next, next + op->epilogue.inputs());
-      return Stage{*op, first,
-                   is_dense ? pack_filters(node.inputs[first], 1, context_, shared)
-                            : pack_taps(node.inputs[first], context_, shared)};
-    };
-    expand_ = stage(op_->expand, true);
-    depthwise_ = stage(op_->depthwise, false);
-    project_ = stage(op_->project, true);
-  }
+      : op_(std::static_pointer_cast<const Bottleneck>(node.op)),
+        context_(std::move(context)),
+        expand_(pack(op_->expand, node, shared)),
+        depthwise_(pack(op_->filter, node, shared)),
+        project_(pack(op_->project, node, shared)) {}
 
   bool reads(size_t input) const override {
     return std::ranges::none_of(std::array{&expand_, &depthwise_, &project_},
-                                [&](const auto* stage) { return *stage && (*stage)->first == input; });
+                                [&](const auto* part) { return *part && (*part)->stage.first + 1 == input; });
   }
 
   Task prepare(const Call& call) const override {
     const Extents expanded = call.dims(op_->expanded);
     const Extents filtered = call.dims(op_->filtered);
     checked_count(expanded);
-    Prepared prepared{Bands(Sliding(depthwise_->op.conv.window, call.dims, expanded, filtered), context_.threads)};
-    double operations = convolution_operations({DType::kFloat32, filtered, nullptr}, call.input(depthwise_->first));
+    const Window& filter = depthwise_ ? depthwise_->op.conv.window : op_->filter.as<Pool>()->window;
+    Prepared prepared{Bands(Sliding(filter, call.dims, expanded, filtered), context_.threads)};
+    double operations = depthwise_ ? depthwise_->operations(call, filtered) : 0;
     if (expand_) {
       const Window& window = expand_->op.conv.window;
       prepared.image.emplace(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
       if (expanded.product() > 0)
         prepared.expand.emplace(context_.kernels, geometry_of(expand_->op.conv, prepared.image->shape(), expanded),
                                 Threads(1));
-      operations += convolution_operations({DType::kFloat32, expanded, nullptr}, call.input(expand_->first));
+      operations += expand_->operations(call, expanded);
     }
     if (project_) {
       prepared.project.emplace(context_.kernels, geometry_of(project_->op.conv, filtered, call.output().shape),
                                Threads(1));
-      operations += convolution_operations(call.output(), call.input(project_->first));
+      operations += project_->operations(call, call.output().shape);
     }
     const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() +
                            (expand_ ? prepared.image->scratch_size() : 0);
@@ -75,36 +71,46 @@ class BottleneckKernel final : public Kernel {
     std::optional<Gemm> project;
   };
 
+  std::optional<Convolution> pack(const Bottleneck::Stage& stage, const Node& node, PackedWeights& shared) const {
+    const auto* op = stage.as<FusedConv>();
+    if (op == nullptr) return std::nullopt;
+    const Value* weights = stage.inputs_within(node)[1];
+    return Convolution{
+        stage, *op,
+        &stage == &op_->filter ? pack_taps(weights, context_, shared) : pack_filters(weights, 1, context_, shared)};
+  }
+
   void execute(const Call& call, const Prepared& prepared, float* scratch) const {
-    const int64_t channels = prepared.bands.sliding().channels();
-    const Depthwise filter(context_.kernels, depthwise_->op.epilogue, depthwise_->packed(),
-                           depthwise_->call_within(call), scratch);
-    scratch += scratch_floats(channels);
+    std::optional<Depthwise> filter;
+    if (depthwise_)
+      filter.emplace(context_.kernels, depthwise_->op.epilogue, depthwise_->packed(), op_->filter.call_within(call),
+                     scratch);
+    scratch += scratch_floats(prepared.bands.sliding().channels());
     const float* input = call.input(0).as<float>();
     if (expand_) input = prepared.image->get(input, scratch + prepared.bands.scratch_size(), context_.threads);
 
-    const auto make = [&](int64_t pixel, int64_t count, float* target) {
-      prepared.expand->run(
-          operands_of(expand_->op.epilogue, expand_->call_within(call), input, expand_->packed(), target), pixel,
-          count);
+    const auto make = [&](const Bands::Band& band) {
+      prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count);
     };
-    const auto take = [&](int64_t pixel, int64_t count, const float* results) {
+    const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& /*results*/) {
+      filter ? (*filter)(piece) : context_.kernels.pool(piece.row, ReduceKind::kMax);
+    };
+    const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
-      const int64_t offset = pixel * call.output().shape.back();
-      Gemm::Operands operands = operands_of(project_->op.epilogue, project_->call_within(call), results,
-                                            project_->packed(), call.output().as<float>() + offset);
+      const int64_t offset = band.first * call.output().shape.back();
+      Gemm::Operands operands = project_->operands(call, band.pixels, call.output().as<float>() + offset);
       if (operands.residual != nullptr) operands.residual += offset;
-      prepared.project->run(operands, 0, count);
+      prepared.project->run(operands, 0, band.count);
     };
-    prepared.bands.run(scratch, make, filter, take, expand_ ? nullptr : input,
+    prepared.bands.run(scratch, make, slide, take, expand_ ? nullptr : input,
                        project_ ? nullptr : call.output().as<float>());
   }
 
   std::shared_ptr<const Bottleneck> op_;
   Context context_;
-  std::optional<Stage> expand_;
-  std::optional<Stage> depthwise_;
-  std::optional<Stage> project_;
+  std::optional<Convolution> expand_;
+  std::optional<Convolution> depthwise_;  // Absent if the filter is a max pooling.
+  std::optional<Convolution> project_;
 };
 
 }  // namespace

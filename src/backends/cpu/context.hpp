@@ -14,6 +14,7 @@ struct Context {
   const Kernels& kernels;
   Threads threads;
   MemoryBudget memory;
+  bool uses_bfloats = false;  ///< Products of floats may round their operands to bfloat16.
 };
 
 /// A kernel that keeps nothing but its operator, and is all in the function that prepares it.

@@ -46,8 +46,28 @@ Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents
   return geometry;
 }
 
+Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call) {
+  Gemm::Geometry geometry = geometry_of(op.conv, image, call.output().shape);
+  geometry.columns = call.input(1).shape[0] / op.conv.groups;
+  return geometry;
+}
+
+bool is_pointwise(const Conv& conv) {
+  const Window& window = conv.window;
+  const Shape none(window.rank(), 0);
+  return conv.groups == 1 && window.size.product() == 1 && window.stride.product() == 1 && window.pad_begin == none &&
+         window.pad_end == none;
+}
+
 Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c) {
-  return {a, packed, c, epilogue.bias(call), epilogue.residual(call), epilogue.bounds(), epilogue.second_pass()};
+  return {a,
+          packed,
+          c,
+          epilogue.bias(call),
+          epilogue.residual(call),
+          epilogue.bounds(),
+          epilogue.second_pass(),
+          epilogue.slope_by_column()};
 }
 
 namespace {
@@ -64,15 +84,16 @@ class ConvKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const Window& window = op_->conv.window;
     const PaddedImage image(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
-    const auto execute = [this, &call, image,
-                          gemm = Gemm(context_.kernels, geometry_of(op_->conv, image.shape(), call.output().shape),
-                                      context_.threads)](std::byte* scratch) {
-      gemm.run(operands_of(
-          op_->epilogue, call, image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
-          weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()), call.output().as<float>()));
-    };
+    const auto execute =
+        [this, &call, image,
+         gemm = Gemm(context_.kernels, geometry_of(*op_, image.shape(), call), context_.threads)](std::byte* scratch) {
+          gemm.run(operands_of(op_->epilogue, call,
+                               image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
+                               weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()),
+                               call.output().as<float>() + op_->first_channel));
+        };
     return {execute, (image.scratch_size() + weights_.scratch_size()) * kFloatBytes, "direct",
-            convolution_operations(call.output(), call.input(1))};
+            convolution_operations(call.output().shape, call.input(1))};
   }
 
  private:
@@ -83,7 +104,9 @@ class ConvKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_conv(const Node& node, const Context& context, PackedWeights& packed) {
+std::unique_ptr<Kernel> create_dense_conv(const Node& node, const Context& context, PackedWeights& packed) {
+  if (auto kernel = create_winograd(node, context, packed)) return kernel;
+  if (auto kernel = create_bfloat_product(node, context, packed)) return kernel;
   return std::make_unique<ConvKernel>(node, context, packed);
 }
 

@@ -12,10 +12,16 @@ Weights pack_filters(const Value* value, int64_t groups, const Context& context,
 /// `image` includes its border, and counts its channels in words.
 Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output);
 
+/// The same for a convolution that may have only some of the output's channels.
+Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call);
+
 Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c);
 
-inline double convolution_operations(const TensorRef& result, const TensorRef& weights) {
-  return operations_of(result, weights.shape.product(1, weights.rank()));
+/// Whether it is a matrix product of the image as it lies.
+bool is_pointwise(const Conv& conv);
+
+inline double convolution_operations(const Extents& result, const TensorRef& weights) {
+  return 2 * static_cast<double>(result.product(0, result.size() - 1)) * static_cast<double>(weights.count());
 }
 
 }  // namespace redpoll::cpu

@@ -24,12 +24,16 @@ struct Entry {
 const std::array kCreators{
     Entry{typeid(Chain), create_chain},
     Entry{typeid(FusedConv), create_depthwise},
-    Entry{typeid(FusedConv), create_winograd},
-    Entry{typeid(FusedConv), create_conv},
+    Entry{typeid(FusedConv), create_dense_conv},
+    Entry{typeid(GatedConv), create_gated_conv},
+    Entry{typeid(JoinedConvs), create_joined_convs},
+    Entry{typeid(Bottleneck), create_integer_bottleneck},
     Entry{typeid(Bottleneck), create_bottleneck},
     Entry{typeid(FusedAttention), create_attention},
     Entry{typeid(IntegerProduct), create_integer_depthwise},
+    Entry{typeid(IntegerProduct), create_integer_winograd},
     Entry{typeid(IntegerProduct), create_integer_product},
+    Entry{typeid(FusedMatMul), create_bfloat_product},
     Entry{typeid(FusedMatMul), create_matmul},
     Entry{typeid(Pool), create_pool},
     Entry{typeid(Reduce), create_reduce},
@@ -47,8 +51,8 @@ const std::array kCreators{
 }  // namespace
 
 void CpuBackend::rewrite(Graph& graph) const {
-  for (const auto pass :
-       {legalize, fuse_integer_products, fuse_attention, fuse_products, fuse_bottlenecks, fuse_chains})
+  for (const auto pass : {legalize, fuse_integer_products, fuse_attention, fuse_products, fuse_bottlenecks, fuse_gates,
+                          fuse_concats, fuse_chains})
     pass(graph, context_.memory);
   explain_unfused(graph);
 }

@@ -8,7 +8,9 @@ namespace redpoll::cpu {
 /// Runs float32 and quantized operators on SIMD kernels and a thread pool, and moves data of every type.
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Isa isa, Threads threads, MemoryBudget memory) : context_{kernels_for(isa), threads, std::move(memory)} {}
+  /// `uses_bfloats` needs `multiplies_bfloats(isa)`, or the portable kernels, which only imitate it.
+  CpuBackend(Isa isa, Threads threads, MemoryBudget memory, bool uses_bfloats = false)
+      : context_{kernels_for(isa), threads, std::move(memory), uses_bfloats} {}
 
   void rewrite(Graph& graph) const override;
   std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const override;

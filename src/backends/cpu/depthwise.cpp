@@ -66,7 +66,7 @@ class DepthwiseKernel final : public Kernel {
       });
     };
     return {execute, (weights_.scratch_size() + scratch_floats(sliding.channels())) * kFloatBytes, "depthwise",
-            convolution_operations(call.output(), call.input(1))};
+            convolution_operations(call.output().shape, call.input(1))};
   }
 
  private:

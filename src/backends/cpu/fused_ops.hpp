@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/kernels.hpp"
 #include "ops/conv.hpp"
 #include "ops/movement.hpp"
+#include "ops/pool.hpp"
 
 namespace redpoll::cpu {
 
@@ -26,6 +27,8 @@ struct Epilogue {
   /// A clamp is done in registers, and any other activation in a second pass over the block.
   Bounds bounds() const { return is_clamp() ? Bounds{activation->alpha, activation->beta} : Bounds{}; }
   const UnaryFunction* second_pass() const { return activation && !is_clamp() ? &*activation : nullptr; }
+  const float* slope_by_column() const { return slopes ? slopes->values<float>().data() : nullptr; }
+  bool is_activated() const { return activation || slopes; }
   bool is_clamp() const { return activation && activation->kind == UnaryKind::kClamp; }
 
   /// How many inputs it has, with the weights.
@@ -34,6 +37,7 @@ struct Epilogue {
   bool has_bias = false;
   bool has_residual = false;
   std::optional<UnaryFunction> activation;
+  std::optional<Tensor> slopes;  ///< For a dense convolution, in place of that: a leaky rectifier's, by column.
 };
 
 struct FusedConv final : Op {
@@ -42,6 +46,29 @@ struct FusedConv final : Op {
 
   Conv conv;
   Epilogue epilogue;
+  int64_t first_channel = 0;  ///< Where in the output's channels its filters go. See JoinedConvs.
+};
+
+/// A pointwise convolution of an image times a factor for each channel, as squeeze-and-excite has it. The factors go
+/// into the weights, which are fewer than the image's elements. Inputs: the convolution's, and then the factors.
+struct GatedConv final : Op {
+  explicit GatedConv(FusedConv ungated) : conv(std::move(ungated)) {}
+  std::string_view name() const override { return "GatedConv"; }
+
+  FusedConv conv;
+};
+
+/// A concatenation of channels, into which dense convolutions write. Inputs: each part's in turn.
+struct JoinedConvs final : Op {
+  struct Part {
+    std::shared_ptr<const FusedConv> conv;  ///< Null for a tensor that is copied.
+    int64_t first_channel;
+    size_t inputs;
+  };
+
+  std::string_view name() const override { return "JoinedConvs"; }
+
+  std::vector<Part> parts;
 };
 
 /// transpose(transpose(x, left) times transpose(y, right), result), with the transposes done by strides.
@@ -55,15 +82,34 @@ struct FusedMatMul final : Op {
   Epilogue epilogue;
 };
 
-/// A depthwise convolution with the dense one before it, the pointwise one after it, or both, run on bands of rows so
-/// that what passes between them stays in the cache. Inputs: the image, then each stage's others in turn.
+/// A depthwise convolution or a max pooling with the dense convolution before it, the pointwise one after it, or both,
+/// run on bands of rows so that what passes between them stays in the cache. The convolutions are all FusedConv or all
+/// IntegerProduct. Inputs: the image, then each stage's others in turn.
 struct Bottleneck final : Op {
+  struct Stage {
+    explicit operator bool() const { return op != nullptr; }
+    template <class T>
+    const T* as() const {
+      return dynamic_cast<const T*>(op.get());
+    }
+
+    /// Its inputs as it would have them by itself, except for the first.
+    std::span<Value* const> inputs_within(const Node& node) const {
+      return std::span(node.inputs).subspan(first, count);
+    }
+    Call call_within(const Call& call) const { return {call.inputs.subspan(first, count), call.outputs, call.dims}; }
+
+    std::shared_ptr<const Op> op;  ///< Null if there is no such stage.
+    size_t first = 0;
+    size_t count = 0;
+  };
+
   std::string_view name() const override { return "Bottleneck"; }
 
-  std::optional<FusedConv> expand;
-  std::optional<FusedConv> depthwise;
-  std::optional<FusedConv> project;
-  Shape expanded;  ///< The depthwise stage's input and output.
+  Stage expand;
+  Stage filter;
+  Stage project;
+  Shape expanded;  ///< The filter's input and output.
   Shape filtered;
 };
 

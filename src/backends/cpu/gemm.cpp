@@ -86,12 +86,13 @@ void Gemm::split_work() {
 }
 
 void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows) const {
+  const auto multiply = operands.are_bfloats ? kernels_.multiply_bfloats : kernels_.multiply;
   run(operands, first_row, rows, [&](const Panel& panel, const Place& place) {
-    kernels_.multiply(panel,
-                      {operands.c + place.offset, geometry_.c_stride, !place.is_first,
-                       place.is_first && operands.bias != nullptr ? operands.bias + place.column : nullptr,
-                       place.is_last && operands.residual != nullptr ? operands.residual + place.offset : nullptr,
-                       place.is_last ? operands.bounds : Bounds{}});
+    multiply(panel, {operands.c + place.offset, geometry_.c_stride, !place.is_first,
+                     place.is_first && operands.bias != nullptr ? operands.bias + place.column : nullptr,
+                     place.is_last && operands.residual != nullptr ? operands.residual + place.offset : nullptr,
+                     place.is_last ? operands.bounds : Bounds{},
+                     place.is_last && operands.slopes != nullptr ? operands.slopes + place.column : nullptr});
   });
 }
 
@@ -117,6 +118,10 @@ void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multip
 void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
   const Extents& shape = geometry_.row_shape;
   const int64_t stride = geometry_.row_strides.back();
+  if (shape.size() == 1) {
+    for (int64_t i = 0; i < count; ++i) offsets[i] = (first + i) * stride;
+    return;
+  }
   Extents index = unravel(first, shape);
   for (int64_t done = 0; done < count;) {
     const int64_t start = dot(index, geometry_.row_strides);

@@ -38,6 +38,8 @@ class Gemm {
     const float* residual = nullptr;
     Bounds bounds;
     const UnaryFunction* activation = nullptr;
+    const float* slopes = nullptr;
+    bool are_bfloats = false;  ///< The words of `a` and `packed`.
   };
 
   /// Where one panel's part of the result lies.

@@ -1,32 +1,77 @@
 #include "backends/cpu/integer_weights.hpp"
 
+#include <cstring>
+
 #include "backends/cpu/gemm.hpp"
 #include "ops/builder.hpp"
 
 namespace redpoll::cpu {
 namespace {
 
-// One column as a row of words. Returns its sum.
-template <class To, class From>
-std::int32_t gather_column(const IntegerWeights& w, const From* source, int zero, To* row) {
-  const int64_t channels = w.channels;
-  const int64_t step = w.depth_stride;
-  const int64_t padded = w.words_per_tap() * kFloatBytes / static_cast<int64_t>(sizeof(To));
-  int64_t sum = 0;
-  for (int64_t tap = 0; tap < w.taps; ++tap, source += channels * step, row += padded) {
-    for (int64_t c = 0; c < channels; ++c) sum += row[c] = static_cast<To>(source[c * step] - zero);
-    std::fill(row + channels, row + padded, To{});
+using Input = IntegerProduct::Input;
+
+// Runs of a fixed length let the compiler use vectors.
+std::int32_t sum_of(const std::int8_t* bytes, int64_t count) {
+  constexpr int64_t kRun = 16;
+  std::uint32_t sum = 0;
+  int64_t done = 0;
+  for (; done + kRun <= count; done += kRun) {
+    std::int16_t part = 0;
+    for (int64_t i = 0; i < kRun; ++i) part = static_cast<std::int16_t>(part + bytes[done + i]);
+    sum += part;
   }
+  for (; done < count; ++done) sum += bytes[done];
   return static_cast<std::int32_t>(sum);
 }
 
-template <class From>
-std::int32_t gather_words(const IntegerWeights& w, const From* source, int zero, float* row) {
-  return w.uses_quads ? gather_column(w, source, zero, reinterpret_cast<std::int8_t*>(row))
-                      : gather_column(w, source, zero, reinterpret_cast<std::int16_t*>(row));
+// One dense column as a row of words.
+void center_column(const Kernels& kernels, const IntegerWeights& w, DType dtype, const std::byte* source, int zero,
+                   float* row) {
+  const bool is_padded = w.channels % (w.uses_quads() ? 4 : 2) != 0;
+  const int64_t runs = is_padded ? w.taps : 1;
+  const int64_t count = w.taps * w.channels / runs;
+  for (int64_t run = 0; run < runs && count > 0; ++run, source += count, row += w.words_per_tap()) {
+    if (is_padded) row[w.words_per_tap() - 1] = 0;
+    if (!w.uses_quads()) {
+      kernels.center_to_pairs(dtype, source, zero, reinterpret_cast<std::int16_t*>(row), count);
+    } else if (dtype == DType::kUInt8) {
+      kernels.flip_signs(source, row, count);
+    } else {
+      std::memcpy(row, source, count);
+    }
+  }
+}
+
+// Whether the weights less their zero points are all within int8.
+bool fits_quads(const Value* weights, const Value* zeros) {
+  const int64_t middle = weights->dtype() == DType::kInt8 ? 0 : 128;
+  return zeros->constant && std::ranges::all_of(TensorRef(*zeros->constant).to_vector<int64_t>(),
+                                                [&](int64_t zero) { return zero == middle; });
 }
 
 }  // namespace
+
+IntegerMethod choose_method(const IntegerProduct& op, std::span<Value* const> inputs, DType dtype,
+                            const Kernels& kernels) {
+  // A zero point this close to the bottom of the range is the mark of a rectifier.
+  constexpr double kMaxRectifiedZero = 16;
+  const Value* weights = inputs[Input::kWeights];
+  if (size_of(dtype) > 1 || !fits_quads(weights, inputs[Input::kWeightZero])) return IntegerMethod::kPairs;
+  if (kernels.multiply_quads != nullptr) return IntegerMethod::kQuads;
+  const Dim& channels = weights->dim(op.conv ? -1 : -2);
+  const double zero =
+      known_scalar(inputs[Input::kXZero]).value_or(INFINITY) - static_cast<double>(lowest_integer(dtype));
+  const bool clips = kernels.multiply_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
+                     channels.constant() % 4 == 0;
+  return clips ? IntegerMethod::kClipped : IntegerMethod::kPairs;
+}
+
+IntegerWeights IntegerWeights::of(const IntegerProduct& op, const Extents& shape, IntegerMethod method) {
+  if (!op.conv) return {1, shape.back(), 1, shape[shape.size() - 2], 1, shape.back(), method};
+  const int64_t groups = op.conv->groups;
+  return {groups, shape[0] / groups, op.conv->window.size.product(), shape.back(), shape.product(1, shape.size()), 1,
+          method};
+}
 
 int64_t IntegerWeights::panels_size(const Kernels& kernels) const {
   return scratch_floats(checked_mul(groups, packed_floats(kernels, depth(), columns)));
@@ -38,13 +83,18 @@ void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64
   for (int64_t group = 0; group < groups; ++group) {
     for (int64_t start = 0; start < columns; start += kernels.panel_width) {
       const int64_t width = std::min(kernels.panel_width, columns - start);
+      const std::byte* source = stored.address(first + (group * columns + start) * column_stride);
+      if (depth_stride != 1) {
+        auto* const dense = reinterpret_cast<std::byte*>(scratch + kernels.panel_width * depth());
+        const StridedCopy copy({width, channels}, {{column_stride, depth_stride}}, {{channels, 1}}, 1);
+        if (copy.parts() > 0) copy.run(std::exchange(source, dense), dense, 0, copy.parts());
+      }
       for (int64_t i = 0; i < width; ++i) {
         const int64_t column = group * columns + start + i;
-        const int64_t at = first + column * column_stride;
         const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
-        sums[column] = stored.dtype == DType::kInt8
-                           ? gather_words(*this, stored.as<const std::int8_t>() + at, zero, scratch + i * depth())
-                           : gather_words(*this, stored.as<const std::uint8_t>() + at, zero, scratch + i * depth());
+        float* const row = scratch + i * depth();
+        center_column(kernels, *this, stored.dtype, source + i * taps * channels, zero, row);
+        if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kFloatBytes);
       }
       kernels.pack({scratch, depth(), width, 1, depth()}, packed);  // It only moves words, whatever they hold.
       packed += packed_floats(kernels, depth(), width);
@@ -52,10 +102,15 @@ void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64
   }
 }
 
-bool fits_quads(const Value* weights, const Value* zeros) {
-  const int64_t middle = weights->dtype() == DType::kInt8 ? 0 : 128;
-  return zeros->constant && std::ranges::all_of(TensorRef(*zeros->constant).to_vector<int64_t>(),
-                                                [&](int64_t zero) { return zero == middle; });
+std::shared_ptr<const float> IntegerWeights::pack(const Context& context, const Value* stored,
+                                                  const Value* zeros) const {
+  const auto floats = [&](int64_t count) {
+    return std::static_pointer_cast<float>(context.memory.allocate(checked_mul(count, kFloatBytes)));
+  };
+  std::shared_ptr<float> packed = floats(packed_size(context.kernels));
+  pack(context.kernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
+       floats(scratch_size(context.kernels)).get());
+  return packed;
 }
 
 }  // namespace redpoll::cpu

@@ -43,12 +43,15 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
     const int64_t channels = out.shape.back();
     bands.run(
         as_floats(scratch),
-        [&](int64_t pixel, int64_t count, float* target) {
-          context.kernels.to_floats(in.dtype, in.address(pixel * channels), target, count * channels);
+        [&](const Bands::Band& band) {
+          context.kernels.to_floats(in.dtype, in.address(band.first * channels), band.pixels, band.count * channels);
         },
-        [&](const Sliding::Piece& piece) { pool_piece(op, context.kernels, bands.sliding(), piece); },
-        [&](int64_t pixel, int64_t count, float* results) {
-          context.kernels.from_floats(out.dtype, results, out.address(pixel * channels), count * channels);
+        [&](const Sliding::Piece& piece, const Bands::Band&) {
+          pool_piece(op, context.kernels, bands.sliding(), piece);
+        },
+        [&](const Bands::Band& band) {
+          context.kernels.from_floats(out.dtype, band.pixels, out.address(band.first * channels),
+                                      band.count * channels);
         });
   };
   return {execute, bands.scratch_size() * kFloatBytes, "bands"};

@@ -18,8 +18,14 @@ void fuse_attention(Graph& graph, const MemoryBudget& memory);
 /// Gives convolutions and matrix products their residual, their activation, and the transposes around them.
 void fuse_products(Graph& graph, const MemoryBudget& memory);
 
-/// Joins a depthwise convolution of a large image with its neighbours.
+/// Joins a depthwise convolution or a max pooling of a large image with its neighbours.
 void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory);
+
+/// Gives a pointwise convolution the factors that the channels of its input are multiplied by.
+void fuse_gates(Graph& graph, const MemoryBudget& memory);
+
+/// Lets convolutions write into the concatenation of their results.
+void fuse_concats(Graph& graph, const MemoryBudget& memory);
 
 /// Joins the elementwise operators that remain into chains.
 void fuse_chains(Graph& graph, const MemoryBudget& memory);

@@ -46,5 +46,6 @@ inline constexpr int64_t kDepthwiseForm = -1;
 inline constexpr int64_t kWinogradForm = -10;  ///< Less the size of a tile.
 inline constexpr int64_t kRecurrentForm = -2;
 inline constexpr int64_t kSplitRecurrentForm = -3;
+inline constexpr int64_t kBFloatForm = -4;  ///< Less 1 for a matrix that is transposed.
 
 }  // namespace redpoll::cpu

@@ -1,4 +1,5 @@
 // Between float32 and the other element types. The integer loops are simple enough for the compiler to vectorise.
+#include <bit>
 #include <limits>
 
 #include "backends/cpu/kernels/simd.hpp"
@@ -76,7 +77,31 @@ void narrow_halves(const float* x, std::uint16_t* y, int64_t count) {
   for (; i < count; ++i) y[i] = static_cast<std::uint16_t>(encode_small_float(DType::kFloat16, x[i], false));
 }
 
+// Ties go to even. A NaN could carry over into a number, so it is cut short instead.
+HWY_INLINE std::uint32_t bfloat_bits(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  return (std::isnan(x) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+HWY_INLINE std::uint32_t int16_bits(float x) { return static_cast<std::int32_t>(x) & 0xFFFF; }
+
+template <std::uint32_t (*kBits)(float)>
+void pair_rows_as(const float* HWY_RESTRICT panel, int64_t pairs, int64_t width, std::uint32_t* HWY_RESTRICT words) {
+  for (int64_t pair = 0; pair < pairs; ++pair, panel += 2 * width, words += width) {
+    for (int64_t i = 0; i < width; ++i) words[i] = kBits(panel[i]) | kBits(panel[width + i]) << 16;
+  }
+}
+
 }  // namespace
+
+void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words) {
+  (dtype == DType::kInt16 ? pair_rows_as<int16_bits> : pair_rows_as<bfloat_bits>)(panel, pairs, width,
+                                                                                  static_cast<std::uint32_t*>(words));
+}
+
+void to_bfloats(const float* HWY_RESTRICT x, std::uint16_t* HWY_RESTRICT y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<std::uint16_t>(bfloat_bits(x[i]));
+}
 
 void to_floats(DType dtype, const void* x, float* y, int64_t count) {
   // clang-format off
@@ -108,22 +133,25 @@ void flip_signs(const void* x, void* y, int64_t count) {
 }
 
 #if REDPOLL_X86_VECTORS
-void clip_bytes(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count) {
+void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count) {
   const hn::ScalableTag<std::uint16_t> pairs;
-  const auto clip = [&](const void* from, void* to) HWY_ATTR {
+  const auto clip = [&](const void* from, void* kept, void* cut) HWY_ATTR {
     const auto v = hn::Xor(hn::LoadU(pairs, static_cast<const std::uint16_t*>(from)), hn::Set(pairs, flip * 0x101));
     const auto sum = hn::And(v, hn::Set(pairs, 0xFF)) + hn::ShiftRight<8>(v);
-    const auto excess = hn::ShiftLeft<8>(hn::SaturatedSub(sum, hn::Set(pairs, 256)));
-    hn::StoreU(gives_excess ? excess : v - excess, pairs, static_cast<std::uint16_t*>(to));
+    const auto over = hn::ShiftLeft<8>(hn::SaturatedSub(sum, hn::Set(pairs, 256)));
+    hn::StoreU(v - over, pairs, static_cast<std::uint16_t*>(kept));
+    hn::StoreU(over, pairs, static_cast<std::uint16_t*>(cut));
   };
-  std::array<char, 4 * kLanes> rest{};
+  constexpr int64_t kBytes = 4 * kLanes;
   int64_t i = 0;
-  for (; i + std::ssize(rest) <= count; i += std::ssize(rest))
-    clip(static_cast<const char*>(x) + i, static_cast<char*>(y) + i);
+  for (; i + kBytes <= count; i += kBytes)
+    clip(static_cast<const char*>(x) + i, static_cast<char*>(clipped) + i, static_cast<char*>(excess) + i);
   if (i == count) return;
+  std::array<char, 2 * kBytes> rest{};
   std::memcpy(rest.data(), static_cast<const char*>(x) + i, count - i);
-  clip(rest.data(), rest.data());
-  std::memcpy(static_cast<char*>(y) + i, rest.data(), count - i);
+  clip(rest.data(), rest.data(), rest.data() + kBytes);
+  std::memcpy(static_cast<char*>(clipped) + i, rest.data(), count - i);
+  std::memcpy(static_cast<char*>(excess) + i, rest.data() + kBytes, count - i);
 }
 #endif
 

@@ -51,8 +51,6 @@ HWY_INLINE Vec square_root(Vec v) {
   return kLanes > 1 ? hn::Sqrt(v) : each_lane(v, v, [](float x, float) { return std::sqrt(x); });
 }
 
-HWY_INLINE Vec unless_negative(Vec v, Vec otherwise) { return hn::IfThenElse(hn::Lt(v, splat(0)), otherwise, v); }
-
 }  // namespace
 
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count) {
@@ -76,7 +74,7 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
     case UnaryKind::kErf:         return run([](Vec v) HWY_ATTR { return erf(v); });
     case UnaryKind::kSigmoid:     return run([](Vec v) HWY_ATTR { return sigmoid(v); });
     case UnaryKind::kSoftplus:    return run([](Vec v) HWY_ATTR { return softplus(v); });
-    case UnaryKind::kSilu:        return run([](Vec v) HWY_ATTR { return v * sigmoid(v); });
+    case UnaryKind::kSilu:        return run([](Vec v) HWY_ATTR { return times_sigmoid(v, v); });
     case UnaryKind::kGelu:        return run([](Vec v) HWY_ATTR { return gelu(v); });
     case UnaryKind::kGeluTanh:    return run([](Vec v) HWY_ATTR { return gelu_tanh(v); });
     case UnaryKind::kHardSigmoid: return run(ramp);

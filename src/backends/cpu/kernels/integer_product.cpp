@@ -1,6 +1,7 @@
-// Products of integers. They are exact, and their one rounding is the same on every instruction set.
+// Products of integers, which are exact.
 #include <bit>
 
+#include "backends/cpu/kernels/rounding.hpp"
 #include "backends/cpu/kernels/tiles.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -9,87 +10,34 @@ namespace {
 
 using std::int32_t;
 
-// Adding this rounds a small float to an integer, which is then in the low bits.
-constexpr float kRounder = 0x1.8p23F;
+// The commonest results go straight from the registers. Any other goes through the first-level cache, so that one copy
+// of the long epilogue serves tiles of every size.
+enum class Exit { kBytes, kWholeFloats, kSums, kGeneral };
 
-template <class T>
-HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
-  const auto bits = hn::BitCast(Narrow<std::uint32_t>(), v);
-  std::array<T, kLanes> lanes;
-  T* const whole = count >= kLanes ? to : lanes.data();
-  if constexpr (sizeof(T) == 4) {
-    hn::StoreU(bits, Narrow<T>(), whole);
-  } else {
-    hn::StoreU(hn::TruncateTo(Narrow<T>(), bits), Narrow<T>(), whole);
+struct Results : Rescale {
+  Results(const Rescale& to, const Panel& panel) : Rescale(to) {
+    if (panel.columns % kLanes != 0 || !is_plain()) return;
+    if (gives_bytes()) exit = Exit::kBytes;
+    if (rounds) exit = Exit::kWholeFloats;
+    if (dtype == DType::kInt32) exit = Exit::kSums;
   }
-  if (count < kLanes) std::copy_n(lanes.data(), count, to);
-}
 
-HWY_INLINE IntVec whole_numbers(const int32_t* sums, int64_t /*count*/) { return hn::LoadU(kInts, sums); }
-HWY_INLINE IntVec whole_numbers(const float* sums, int64_t count) { return hn::ConvertTo(kInts, load(sums, count)); }
+  Exit exit = Exit::kGeneral;
+};
 
-HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
-  std::array<std::uint8_t, kLanes> lanes{};
-  if (count < kLanes) std::copy_n(from, count, lanes.data());
-  return hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint8_t>(), count < kLanes ? lanes.data() : from));
-}
-
-// T is float, or an unsigned type of the result's width. A column's constants stay in registers down the rows.
-template <class T, bool kAdds, class Sum>
-HWY_NOINLINE void rescale_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                             const Rescale& target) {
-  const Rescale to = target;  // A store of bytes could change anything that is not local.
-  const Addition addition = kAdds ? *to.addition : Addition{};
-  const IntVec zero = hn::Set(kInts, to.zero - std::bit_cast<int32_t>(kRounder));
-  const int32_t flip = addition.other_dtype == DType::kInt8 ? 128 : 0;
-  for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
-    const IntVec bias = hn::LoadU(kInts, to.bias + i);
-    const Vec multiplier = to.multiplier != nullptr ? load(to.multiplier + i) : splat(1);
-    const Vec shift = to.shift != nullptr ? load(to.shift + i) : splat(0);
-    for (int64_t row = 0, at = first_row * to.stride + i; row < rows; ++row, at += to.stride) {
-      T* const c = static_cast<T*>(to.c) + at;
-      const IntVec total = whole_numbers(sums + row * sums_stride + i, n) + bias;
-      Vec v = hn::ConvertTo(kFloats, total) * multiplier;
-      if (to.shift != nullptr) v = v + shift;
-      if (to.residual != nullptr) v = v + load(to.residual + at, n);
-      v = clamp(v, to.bounds.low, to.bounds.high);
-      if constexpr (kAdds) {
-        const IntVec other =
-            hn::Xor(load_bytes(to.other + at, n), hn::Set(kInts, flip)) - hn::Set(kInts, addition.other_zero + flip);
-        v = (v + splat(kRounder) - splat(kRounder)) * splat(addition.scale) +
-            hn::ConvertTo(kFloats, other) * splat(addition.other_scale);
-        v = clamp(v, addition.bounds.low, addition.bounds.high);
-      }
-      if constexpr (std::is_same_v<T, float>) {
-        store(v, c, n);
-      } else {
-        store_low_bits(sizeof(T) == 4 ? total : hn::BitCast(kInts, v + splat(kRounder)) + zero, c, n);
-      }
-    }
-  });
-}
-
-template <class Sum>
-HWY_NOINLINE void rescale_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                               const Rescale& to) {
-  if (to.addition != nullptr) return rescale_as<std::uint8_t, true>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kInt8 || to.dtype == DType::kUInt8)
-    return rescale_as<std::uint8_t, false>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kFloat32) return rescale_as<float, false>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kInt32)
-    return rescale_as<std::uint32_t, false>(sums, sums_stride, first_row, rows, columns, to);
-  rescale_as<std::uint16_t, false>(sums, sums_stride, first_row, rows, columns, to);
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void store_tile(IntVec (*sums)[kVectors], int32_t* block) {
+// Calls `put(sum, vector, address)` for each of a tile's vectors.
+template <int kRows, int kVectors, class T, class Put>
+HWY_INLINE void put_tile(IntVec (*sums)[kVectors], T* c, int64_t stride, const Put& put) {
   REDPOLL_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i / kVectors][i % kVectors], kInts, block + i * kLanes);
+  for (int r = 0; r < kRows; ++r, c += stride) {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) put(sums[r][v], v, c + v * kLanes);
+  }
 }
 
 struct Integers {
   using Sum = IntVec;
-  using Target = Rescale;
+  using Target = Results;
   static constexpr int kUnroll = 2;
   static constexpr bool kSplitsDepth = false;
 
@@ -102,15 +50,38 @@ struct Integers {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void start(IntVec (* /*sums*/)[kVectors], const Rescale& /*to*/, int64_t /*row*/,
-                               int64_t /*columns*/) {}
+  static HWY_INLINE void start(IntVec (*sums)[kVectors], const Results& to, int64_t /*row*/, const Panel& /*panel*/) {
+    REDPOLL_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] = hn::LoadU(kInts, to.bias + i % kVectors * kLanes);
+  }
 
-  // The tile goes through the first-level cache, so that one copy of the long epilogue serves tiles of every size.
   template <int kRows, int kVectors>
-  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Rescale& to, int64_t row, const Panel& panel) {
-    alignas(64) int32_t block[kRows * kVectors * kLanes];
-    store_tile<kRows>(sums, block);
-    rescale_rows(block, kVectors * kLanes, row, kRows, panel.columns, to);
+  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Results& to, int64_t row, const Panel& panel) {
+    const auto as_they_are = [](IntVec sum, int, int32_t* at) HWY_ATTR { hn::StoreU(sum, kInts, at); };
+    // Tiles of fewer rows are rare.
+    const Exit exit = kRows >= 4 ? to.exit : Exit::kGeneral;
+    const float* const multiplier = to.multiplier;
+    const int64_t offset = row * to.stride;
+    if (exit == Exit::kBytes) {
+      const Rounding rounding(to);
+      put_tile<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride,
+                      [&](IntVec sum, int v, std::uint8_t* at) HWY_ATTR {
+                        store_low_bits(rounding.stored(rounding.scaled(sum, load(multiplier + v * kLanes))), at,
+                                       kLanes);
+                      });
+    } else if (exit == Exit::kWholeFloats) {
+      const Rounding rounding(to);
+      put_tile<kRows>(sums, static_cast<float*>(to.c) + offset, to.stride, [&](IntVec sum, int v, float* at) HWY_ATTR {
+        store(whole(rounding.scaled(sum, load(multiplier + v * kLanes))), at);
+      });
+    } else if (exit == Exit::kSums) {
+      put_tile<kRows>(sums, static_cast<int32_t*>(to.c) + offset, to.stride, as_they_are);
+    } else {
+      alignas(64) int32_t block[kRows * kVectors * kLanes];
+      put_tile<kRows>(sums, block, kVectors * kLanes, as_they_are);
+      rescale_totals(block, kVectors * kLanes, row, kRows, panel.columns, to);
+    }
   }
 };
 
@@ -178,47 +149,80 @@ struct Clipped : Integers {
     return sum;
   }
 
-  // `b` is the weights for the first of `count` words.
+  // Words of the excess are rare, and where they lie cannot be predicted. So those of a stretch of the depth are first
+  // listed, without a branch for each, and then multiplied in one loop.
+  static constexpr int64_t kStretch = 256;
+
+  // Multiplies the words that are not zero, among `count`. `b` is the weights for the first.
   template <int kVectors>
-  static HWY_INLINE void add_words(const float* words, int64_t count, const Word* b, int32_t* sums) {
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(kInts, hn::Ne(hn::BitCast(kInts, load(words, count)), zero()), bits.data());
-    for (unsigned marks = bits[0] | bits[1] << 8; marks != 0; marks &= marks - 1) {
-      const int64_t k = std::countr_zero(marks);
-      const IntVec x = broadcast(reinterpret_cast<const Word*>(words + k));
+  static HWY_INLINE void add_excess(const float* words, int64_t count, const Word* b, int32_t* totals) {
+    std::array<int32_t, kStretch + kLanes> places;
+    int64_t listed = 0;
+    IntVec at = hn::Iota(kInts, 0);
+    for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
+      const auto is_set = hn::Ne(hn::BitCast(kInts, load(words + k, n)), zero());
+      hn::StoreU(hn::Compress(at, is_set), kInts, places.data() + listed);
+      listed += static_cast<int64_t>(hn::CountTrue(kInts, is_set));
+      at += hn::Set(kInts, kLanes);
+    });
+    IntVec sums[kVectors];
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[v] = hn::Load(kInts, totals + v * kLanes);
+    for (int64_t i = 0; i < listed; ++i) {
+      const IntVec x = broadcast(reinterpret_cast<const Word*>(words + places[i]));
+      const Word* const row = opaque(b + places[i] * kVectors * kLanes);
       REDPOLL_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v) {
-        hn::Store(accumulate(hn::Load(kInts, sums + v * kLanes), x, weights(b + (k * kVectors + v) * kLanes)), kInts,
-                  sums + v * kLanes);
-      }
+      for (int v = 0; v < kVectors; ++v) sums[v] = accumulate(sums[v], x, weights(row + v * kLanes));
     }
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) hn::Store(sums[v], kInts, totals + v * kLanes);
   }
 
+  // Returns false, and leaves the block alone, if these rows have no excess.
   template <int kVectors>
-  static HWY_NOINLINE void add_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
-    std::array<int64_t, kTileRows> offsets;
-    REDPOLL_UNROLL
-    for (int64_t row = 0; row < kTileRows; ++row) offsets[row] = p.row_offsets[first_row + std::min(row, rows - 1)];
+  static HWY_NOINLINE bool sum_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
+    bool has_any = false;
     for (int64_t segment = 0; segment < p.segments; ++segment) {
-      const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment];
-      for_each_vector(p.depth, [&](int64_t k, auto n) HWY_ATTR {
-        Vec any = splat(0);
+      for (int64_t done = 0; done < p.depth; done += kStretch) {
+        const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment] + done;
+        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + done) * kVectors * kLanes;
+        const int64_t count = std::min(kStretch, p.depth - done);
+        std::array<const float*, kTileRows> words;
         REDPOLL_UNROLL
-        for (const int64_t offset : offsets) any = hn::Or(any, load(start + offset + k, n));
-        if (hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, any), zero()))) return;
-        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + k) * kVectors * kLanes;
-        for (int64_t row = 0; row < rows; ++row)
-          add_words<kVectors>(start + offsets[row] + k, n, b, block + row * kVectors * kLanes);
-      });
+        for (int64_t row = 0; row < kTileRows; ++row)
+          words[row] = start + p.row_offsets[first_row + std::min(row, rows - 1)];
+        Vec any[kTileRows];
+        REDPOLL_UNROLL
+        for (Vec& bits : any) bits = splat(0);
+        for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
+          REDPOLL_UNROLL
+          for (int row = 0; row < kTileRows; ++row) any[row] = hn::Or(any[row], load(words[row] + k, n));
+        });
+        unsigned marks = 0;
+        REDPOLL_UNROLL
+        for (int row = 0; row < kTileRows; ++row)
+          marks |= (hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, any[row]), zero())) ? 0U : 1U) << row;
+        for (marks &= (1U << rows) - 1; marks != 0; marks &= marks - 1) {
+          if (!std::exchange(has_any, true)) {
+            REDPOLL_UNROLL
+            for (int i = 0; i < kTileRows * kVectors; ++i) hn::Store(zero(), kInts, block + i * kLanes);
+          }
+          const int row = std::countr_zero(marks);
+          add_excess<kVectors>(words[row], count, b, block + row * kVectors * kLanes);
+        }
+      }
     }
+    return has_any;
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Rescale& to, int64_t row, const Panel& panel) {
-    alignas(64) int32_t block[kRows * kVectors * kLanes];
-    store_tile<kRows>(sums, block);
-    add_excess<kVectors>(block, panel, row, kRows);
-    rescale_rows(block, kVectors * kLanes, row, kRows, panel.columns, to);
+  static HWY_INLINE void start(IntVec (*sums)[kVectors], const Results& to, int64_t row, const Panel& panel) {
+    alignas(64) int32_t block[kTileRows * kVectors * kLanes];
+    const bool has_excess = sum_excess<kVectors>(block, panel, row, kRows);
+    Integers::start<kRows>(sums, to, row, panel);
+    if (!has_excess) return;
+    REDPOLL_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] += hn::Load(kInts, block + i * kLanes);
   }
 };
 #endif
@@ -226,21 +230,14 @@ struct Clipped : Integers {
 }  // namespace
 
 #if REDPOLL_X86_VECTORS
-void multiply_clipped(const Panel& panel, const Rescale& rescale) { multiply_panel<Clipped>(panel, rescale); }
+void multiply_clipped(const Panel& panel, const Rescale& rescale) { multiply_panel<Clipped>(panel, {rescale, panel}); }
 #endif
 
-void multiply_pairs(const Panel& panel, const Rescale& rescale) { multiply_panel<Pairs>(panel, rescale); }
+void multiply_pairs(const Panel& panel, const Rescale& rescale) { multiply_panel<Pairs>(panel, {rescale, panel}); }
 
-#if REDPOLL_HAS_QUADS
-void multiply_quads(const Panel& panel, const Rescale& rescale) { multiply_panel<Quads>(panel, rescale); }
+#if REDPOLL_HAS_DOTS
+void multiply_quads(const Panel& panel, const Rescale& rescale) { multiply_panel<Quads>(panel, {rescale, panel}); }
 #endif
-
-void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale) {
-  constexpr int64_t kBlockRows = 8;  // Their lines stay in the first-level cache from one column to the next.
-  for (int64_t row = 0; row < rows; row += kBlockRows) {
-    rescale_rows(sums + row * columns, columns, row, std::min(kBlockRows, rows - row), columns, rescale);
-  }
-}
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();

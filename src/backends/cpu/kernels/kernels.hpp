@@ -54,6 +54,7 @@ struct Finish {
   const float* bias;      ///< May be null.
   const float* residual;  ///< May be null. It is laid out as c, and added before clamping.
   Bounds bounds;
+  const float* slopes;  ///< May be null. Before clamping, negative results are multiplied by their column's.
 };
 
 /// A second rounding, for a quantized addition: clamp(whole result * scale + (other - other_zero) * other_scale).
@@ -69,6 +70,10 @@ struct Addition {
 /// A result of 8 or 16 bits then rounds to even and gains `zero`; the bounds must keep it in range. An int32 result is
 /// sum + bias alone. The three arrays by column are padded to whole vectors.
 struct Rescale {
+  /// Whether each sum is only multiplied and clamped.
+  bool is_plain() const { return shift == nullptr && residual == nullptr && addition == nullptr; }
+  bool gives_bytes() const { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
   void* c;
   int64_t stride;
   DType dtype;
@@ -80,6 +85,7 @@ struct Rescale {
   std::int32_t zero;
   const Addition* addition;  ///< May be null. It comes before the result gains `zero`.
   const std::uint8_t* other;
+  bool rounds;  ///< A float32 result, to whole numbers.
 };
 
 /// Rows of attention scores. See Kernels::weigh_scores.
@@ -98,6 +104,19 @@ struct Scores {
 /// These round about a fifth as much as 1 and 2 do.
 inline constexpr float kWinogradNear = 0.625F;
 inline constexpr float kWinogradFar = 1.5F;
+
+/// In integers the results come out 576 or 4 times too large, and wrap. The factor 9 has an inverse modulo 2^32, but
+/// each factor 2 costs a bit.
+constexpr int64_t exact_winograd_sum(int size) { return INT32_MAX / (size == 4 ? 64 : 4); }
+
+/// The results of one such tile that lie inside the image.
+struct WinogradTile {
+  int size;  ///< Of a whole tile: 2 or 4.
+  int64_t height;
+  int64_t width;
+  int64_t image_width;
+  int64_t channels;
+};
 
 /// Output pixels [first, last) of one row of a two-dimensional sliding window. Images are channels-last.
 struct WindowRow {
@@ -155,6 +174,15 @@ struct Kernels {
   void (*pack)(const Matrix& matrix, float* packed);
   void (*multiply)(const Panel& panel, const Finish& finish);
 
+  /// The same, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
+  void (*multiply_bfloats)(const Panel& panel, const Finish& finish);
+
+  /// Makes words of each two rows of a packed panel, as int16 or as bfloat16.
+  void (*pair_rows)(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
+
+  /// Multiplies each row of a packed panel by its factor.
+  void (*scale_rows)(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
+
   /// Sums of products of int16, which wrap.
   void (*multiply_pairs)(const Panel& panel, const Rescale& rescale);
 
@@ -167,8 +195,8 @@ struct Kernels {
   /// words of their excess. Null on other processors.
   void (*multiply_clipped)(const Panel& panel, const Rescale& rescale);
 
-  /// Either of those two parts, of an even count of bytes after an exclusive or with `flip`.
-  void (*clip_bytes)(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count);
+  /// Those two parts, of an even count of bytes after an exclusive or with `flip`.
+  void (*clip_bytes)(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
 
   /// For sums that are whole numbers in floats, in dense rows.
   void (*rescale)(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
@@ -177,21 +205,30 @@ struct Kernels {
   void (*center_to_pairs)(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
   void (*center_to_floats)(DType dtype, const void* x, int zero, float* y, int64_t count);
 
+  /// To the nearest bfloat16.
+  void (*to_bfloats)(const float* x, std::uint16_t* y, int64_t count);
+
   /// Adds 128 to each byte, which turns int8 into uint8 and back.
   void (*flip_signs)(const void* x, void* y, int64_t count);
 
   /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
-  /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors. Back from there,
-  /// `offsets` says where each result pixel lies in finish.c, with -1 for one outside the image.
-  void (*winograd_input)(int size, const float* const* pixels, int64_t channels, float* rows, int64_t stride);
-  void (*winograd_output)(int size, const float* rows, int64_t stride, const int64_t* offsets, int64_t channels,
-                          const Finish& finish);
+  /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
+  void (*winograd_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+  void (*winograd_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+
+  /// The same from int16 and back from int32, exactly. It interpolates at 1 and 2, and the filters' transform leaves
+  /// out its divisions. The sums must be within `exact_winograd_sum`. Null in the portable kernels.
+  void (*winograd_pairs_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+  void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
 
   /// Turns each score s into exp(s * scale + mask - the highest in its row), and gives each row's sum.
   void (*weigh_scores)(const Scores& scores, float* sums);
 
   /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
+
+  /// The same of whole numbers, whose sums go to rescale.c in place of row.output. It must be plain, and give bytes.
+  void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Rescale& rescale);
 
   /// The maximum or the sum of the taps inside the image.
   void (*pool)(const WindowRow& row, ReduceKind kind);

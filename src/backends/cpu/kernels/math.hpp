@@ -25,6 +25,10 @@ HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
 }
 
+/// ln 2 in two parts, of which the first has so few bits that its product with an exponent is exact.
+inline constexpr float kShortLn2 = 0x1.62e4p-1F;
+inline constexpr float kRestOfLn2 = 1.42860682e-6F;
+
 /// e^x as (1 + fraction) * 2^n.
 struct ExpParts {
   Vec fraction;
@@ -34,8 +38,7 @@ struct ExpParts {
 HWY_INLINE ExpParts split_exp(Vec x) {
   const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kExponentRounder));
   const Vec n = rounded - splat(kExponentRounder);
-  // ln 2 in two parts, of which the first has so few bits that its product with n is exact.
-  const Vec r = hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
+  const Vec r = hn::NegMulAdd(n, splat(kRestOfLn2), hn::NegMulAdd(n, splat(kShortLn2), x));
   const Vec tail = polynomial(r, 0.00138146686F, 0.00836871658F, 0.0416683853F, 0.166665211F, 0.49999994F);
   return {hn::MulAdd(r * r, tail, r), rounded};
 }
@@ -76,11 +79,17 @@ HWY_INLINE Vec log(Vec x) {
                         hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN)));
 }
 
-HWY_INLINE Vec sigmoid(Vec x) {
-  // Beyond 88 the scale is 0 or infinity. It has a factor of its own, since either times a fraction of 0 would be NaN.
-  const ExpParts parts = split_exp(clamp(hn::Neg(x), -88, 89));
-  return splat(1) / hn::MulAdd(parts.fraction + splat(1), power_of_two(parts.rounded), splat(1));
+/// x / (1 + e^-t).
+HWY_INLINE Vec times_sigmoid(Vec x, Vec t) {
+  t = clamp(t, -89, 88);  // There the scale is infinity or 0.
+  const Vec rounded = hn::NegMulAdd(t, splat(std::numbers::log2e_v<float>), splat(kExponentRounder));
+  const Vec n = rounded - splat(kExponentRounder);
+  const Vec r = hn::MulAdd(n, splat(kRestOfLn2), hn::MulAdd(n, splat(kShortLn2), t));
+  const Vec fraction = polynomial(r, -0.00829059202F, 0.0418979873F, -0.166676335F, 0.499991502F, -0.999999745F, 1.0F);
+  return x / hn::MulAdd(fraction, power_of_two(rounded), splat(1));
 }
+
+HWY_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), x); }
 
 HWY_INLINE Vec tanh(Vec x) {
   const Vec e = expm1_of_nonpositive(hn::Abs(x) * splat(-2));
@@ -109,7 +118,7 @@ HWY_INLINE Vec gelu(Vec x) {
   return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
 }
 
-HWY_INLINE Vec gelu_tanh(Vec x) { return x * sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
+HWY_INLINE Vec gelu_tanh(Vec x) { return times_sigmoid(x, x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
 
 HWY_INLINE Vec erf(Vec x) {
   const Vec small = x * polynomial(x * x, 0.00427135732F, -0.026466243F, 0.112768099F, -0.376122087F, 1.12837911F);

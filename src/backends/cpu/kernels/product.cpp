@@ -34,7 +34,17 @@ struct Floats {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void start(Vec (*sums)[kVectors], const Finish& to, int64_t row, int64_t columns) {
+  static HWY_INLINE void prefetch(const float* rows, int64_t stride) {
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      REDPOLL_UNROLL
+      for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(rows + r * stride + i, 0, 3);
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void start(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.columns;
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const Vec bias = to.bias != nullptr ? load(to.bias + v * kLanes, lanes<kVectors>(v, columns)) : splat(0);
@@ -43,12 +53,8 @@ struct Floats {
     }
     if (to.accumulate) return add<kRows>(sums, to.c + row * to.stride, to.stride, columns);
     // The lines that `finish` touches arrive while the sums are made.
-    for (int r = 0; r < kRows; ++r) {
-      for (int64_t i = 0; i < kVectors * kLanes; i += 16) {
-        __builtin_prefetch(to.c + (row + r) * to.stride + i, 1, 3);
-        if (to.residual != nullptr) __builtin_prefetch(to.residual + (row + r) * to.stride + i, 0, 3);
-      }
-    }
+    prefetch<kRows, kVectors>(to.c + row * to.stride, to.stride);
+    if (to.residual != nullptr) prefetch<kRows, kVectors>(to.residual + row * to.stride, to.stride);
   }
 
   template <int kRows, int kVectors>
@@ -56,6 +62,14 @@ struct Floats {
     const int64_t columns = panel.columns;
     const int64_t stride = to.stride;
     if (to.residual != nullptr) add<kRows>(sums, to.residual + row * stride, stride, columns);
+    if (to.slopes != nullptr) {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec slope = load(to.slopes + v * kLanes, lanes<kVectors>(v, columns));
+        REDPOLL_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r][v] = unless_negative(sums[r][v], sums[r][v] * slope);
+      }
+    }
     const Vec low = splat(to.bounds.low);
     const Vec high = splat(to.bounds.high);
     float* c = to.c + row * stride;
@@ -68,11 +82,40 @@ struct Floats {
   }
 };
 
+struct BFloats : Floats<kLanes == 1> {
+  static constexpr int kUnroll = 2;
+
+  // The instructions are spelt out because g++ 12 spills the sums around their intrinsics.
+  static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) {
+#if REDPOLL_X86_VECTORS
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_SCALAR
+    const auto high = [](Vec v) { return hn::And(v, hn::BitCast(kFloats, hn::Set(kInts, -0x10000))); };
+    const auto low = [](Vec v) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kInts, v))); };
+    sum = sum + high(x) * high(w) + low(x) * low(w);
+#else
+    asm(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sum.raw) : "w"(x.raw), "w"(w.raw));
+#endif
+    return sum;
+  }
+};
+
 }  // namespace
+
+#if REDPOLL_HAS_DOTS
+void multiply_bfloats(const Panel& panel, const Finish& finish) { multiply_panel<BFloats>(panel, finish); }
+#endif
 
 void multiply(const Panel& panel, const Finish& finish) {
   if (panel.columns % kLanes == 0) return multiply_panel<Floats<true>>(panel, finish);
   multiply_panel<Floats<kLanes == 1>>(panel, finish);
+}
+
+void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled) {
+  for (int64_t row = 0; row < rows; ++row, panel += width, scaled += width) {
+    const Vec factor = splat(factors[row]);
+    for (int64_t i = 0; i < width; i += kLanes) store(load(panel + i) * factor, scaled + i);
+  }
 }
 
 void pack(const Matrix& matrix, float* packed) {

@@ -23,8 +23,9 @@
 #define REDPOLL_X86_VECTORS 0
 #endif
 
-// Whether the target has, or can be extended by, a dot product of four bytes. The fallback does it lane by lane.
-#define REDPOLL_HAS_QUADS (HWY_TARGET != HWY_AVX2)
+// Whether the target has, or can be extended by, dot products of four bytes and of two bfloat16. The fallback does
+// them lane by lane.
+#define REDPOLL_HAS_DOTS (HWY_TARGET != HWY_AVX2)
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -47,6 +48,14 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kLanes == 4 || kLanes == 16 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+
+/// The same value, but the compiler no longer knows where it came from. That keeps it from working out addresses
+/// before a loop, which it would then have no registers to hold.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
 
 HWY_INLINE Vec splat(float x) { return hn::Set(kFloats, x); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -105,6 +114,8 @@ HWY_INLINE Vec clamp(Vec v, float low, float high) { return clamp(v, splat(low),
 HWY_INLINE Vec maximum(Vec a, Vec b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
 HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
 
+HWY_INLINE Vec unless_negative(Vec v, Vec otherwise) { return hn::IfThenElse(hn::Lt(v, splat(0)), otherwise, v); }
+
 HWY_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 
 /// Calls `body(i, n)` for each vector of [0, count), where n lanes are in range. Whole vectors get a constant n, so
@@ -116,22 +127,32 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (i < count) body(i, count - i);
 }
 
+/// Applies a Rescale to a block of sums that already hold their bias, and whose rows are padded to whole vectors.
+void rescale_totals(const std::int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
+                    const Rescale& to);
+
 // The entries of the table.
 void pack(const Matrix& matrix, float* packed);
 void multiply(const Panel& panel, const Finish& finish);
+void multiply_bfloats(const Panel& panel, const Finish& finish);
+void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
+void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
 void multiply_pairs(const Panel& panel, const Rescale& rescale);
 void multiply_quads(const Panel& panel, const Rescale& rescale);
 void multiply_clipped(const Panel& panel, const Rescale& rescale);
-void clip_bytes(const void* x, std::uint8_t flip, bool gives_excess, void* y, int64_t count);
+void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
 void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
 void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
+void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
 void flip_signs(const void* x, void* y, int64_t count);
-void winograd_input(int size, const float* const* pixels, int64_t channels, float* rows, int64_t stride);
-void winograd_output(int size, const float* rows, int64_t stride, const int64_t* offsets, int64_t channels,
-                     const Finish& finish);
+void winograd_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
 void weigh_scores(const Scores& scores, float* sums);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
+void depthwise_to_bytes(const WindowRow& row, const float* weights, const Rescale& rescale);
 void pool(const WindowRow& row, ReduceKind kind);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);

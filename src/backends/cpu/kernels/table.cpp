@@ -10,16 +10,20 @@ constexpr Kernels make_table() {
       .panel_width = kPanelWidth,
       .pack = pack,
       .multiply = multiply,
+      .pair_rows = pair_rows,
+      .scale_rows = scale_rows,
       .multiply_pairs = multiply_pairs,
       .quad_type = HWY_ARCH_ARM && kLanes > 1 ? DType::kInt8 : DType::kUInt8,
       .rescale = rescale,
       .center_to_pairs = center_to_pairs,
       .center_to_floats = center_to_floats,
+      .to_bfloats = to_bfloats,
       .flip_signs = flip_signs,
       .winograd_input = winograd_input,
       .winograd_output = winograd_output,
       .weigh_scores = weigh_scores,
       .depthwise = depthwise,
+      .depthwise_to_bytes = depthwise_to_bytes,
       .pool = pool,
       .unary = unary,
       .binary = binary,
@@ -33,7 +37,12 @@ constexpr Kernels make_table() {
       .norm = norm,
       .transpose = transpose,
   };
-#if REDPOLL_HAS_QUADS
+#if HWY_TARGET != HWY_SCALAR
+  kernels.winograd_pairs_input = winograd_pairs_input;
+  kernels.winograd_pairs_output = winograd_pairs_output;
+#endif
+#if REDPOLL_HAS_DOTS
+  kernels.multiply_bfloats = multiply_bfloats;
   kernels.multiply_quads = multiply_quads;
 #endif
 #if REDPOLL_X86_VECTORS

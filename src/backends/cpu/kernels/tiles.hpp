@@ -37,6 +37,8 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
   constexpr int kSets = !Arithmetic::kSplitsDepth || kRows * kVectors > 6 ? 1 : (kRows * kVectors > 2 ? 2 : 4);
   constexpr int kUnroll = Arithmetic::kUnroll;
   constexpr int64_t kWidth = kVectors * kLanes;
+  // AVX-512 can broadcast within a multiply-add, which stays one micro-operation only if its address has no index.
+  constexpr bool kMovesRows = kLanes == 16 && kVectors == 1 && Arithmetic::kSplitsDepth;
   const int64_t depth = p.depth;
   const char* prefetch = ahead.next;
   const int64_t prefetch_step = ahead.step;
@@ -45,29 +47,36 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
     typename Arithmetic::Sum sums[kSets * kRows][kVectors];
     REDPOLL_UNROLL
     for (int i = 0; i < kSets * kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Arithmetic::zero();
-    Arithmetic::template start<kRows>(sums, target, row, p.columns);
+    Arithmetic::template start<kRows>(sums, target, opaque(row), p);
     const auto* b = static_cast<const Word*>(p.weights);
     for (int64_t segment = 0; segment < p.segments; ++segment) {
       const Word* a[kRows];
+      const Word* const first = static_cast<const Word*>(p.a) + p.segment_offsets[segment];
+      const int64_t* const offsets = opaque(p.row_offsets + row);
       REDPOLL_UNROLL
-      for (int r = 0; r < kRows; ++r)
-        a[r] = static_cast<const Word*>(p.a) + p.segment_offsets[segment] + p.row_offsets[row + r];
+      for (int r = 0; r < kRows; ++r) a[r] = first + offsets[r];
       int64_t k = 0;
       for (; k + kUnroll <= depth; k += kUnroll, b += kUnroll * kWidth) {
         REDPOLL_UNROLL
         for (int u = 0; u < kUnroll; ++u, prefetch += prefetch_step) {
           if (kWidth * sizeof(Word) > 64 || u == 0) __builtin_prefetch(prefetch, 0, 2);
-          multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, k + u, b + u * kWidth);
+          multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, kMovesRows ? u : k + u, b + u * kWidth);
         }
+        REDPOLL_UNROLL
+        for (int r = 0; r < (kMovesRows ? kRows : 0); ++r) a[r] = opaque(a[r] + kUnroll);
       }
-      for (; k < depth; ++k, b += kWidth) multiply_step<Arithmetic, kRows>(sums, a, k, b);
+      REDPOLL_UNROLL
+      for (int u = 0; u < kUnroll - 1; ++u, b += kWidth) {
+        if (k + u >= depth) break;
+        multiply_step<Arithmetic, kRows>(sums, a, kMovesRows ? u : k + u, b);
+      }
     }
     REDPOLL_UNROLL
     for (int i = kRows * kVectors; i < kSets * kRows * kVectors; ++i) {
       auto& sum = sums[i / kVectors % kRows][i % kVectors];
       sum = sum + sums[i / kVectors][i % kVectors];
     }
-    Arithmetic::template finish<kRows>(sums, target, row, p);
+    Arithmetic::template finish<kRows>(sums, target, opaque(row), p);
   }
   ahead.next = prefetch;
 }
