@@ -33,6 +33,15 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
       ->option_text("NAME")
       ->allow_extra_args(false);
   command.add_option("--signature", options.signature, "One of a TFLite file's signatures")->option_text("NAME");
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&options](const std::string& name) {
+            options.precision = name == "bf16" ? Precision::kBFloat16 : Precision::kFloat32;
+          },
+          "With bf16, products may round their operands where that is faster (default: f32)")
+      ->check(CLI::IsMember({"f32", "bf16"}))
+      ->option_text("f32|bf16");
   command.add_option("--memory-limit", options.memory_limit, "Such as 512MiB")
       ->transform(CLI::AsSizeValue(true))
       ->option_text("SIZE");

@@ -229,10 +229,11 @@ nb::tuple outline_of(nb::handle source, const std::string& signature) {
 
 template <class Source>
 void open(Session* session, const Source& source, int threads, size_t memory_limit,
-          const std::vector<std::string>& outputs, bool plain, const std::string& signature) {
+          const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats) {
   const nb::gil_scoped_release unlocked;
-  new (session) Session(source, {threads, memory_limit, outputs, signature},
-                        plain ? Session::Mode::kPlain : Session::Mode::kFast);
+  new (session)
+      Session(source, {threads, memory_limit, outputs, signature, bfloats ? Precision::kBFloat16 : Precision::kFloat32},
+              plain ? Session::Mode::kPlain : Session::Mode::kFast);
 }
 
 void translate(const std::exception_ptr& pointer, void* /*unused*/) {
@@ -266,8 +267,9 @@ void define(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
-              const std::vector<std::string>& outputs, bool plain, const std::string& signature) {
-             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain, signature);
+              const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats) {
+             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain, signature,
+                  bfloats);
            })
       .def("__init__", open<std::filesystem::path>)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })

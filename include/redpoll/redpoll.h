@@ -51,6 +51,9 @@ typedef enum redpoll_dtype {
   REDPOLL_FLOAT4_E2M1
 } redpoll_dtype;
 
+/* With bfloat16, products may round their float32 operands, on a processor that multiplies those faster. */
+typedef enum redpoll_precision { REDPOLL_PRECISION_FLOAT32, REDPOLL_PRECISION_BFLOAT16 } redpoll_precision;
+
 typedef struct redpoll_options redpoll_options;
 typedef struct redpoll_model redpoll_model;
 typedef struct redpoll_info redpoll_info;       /* An input or output. It lives as long as its model. */
@@ -67,6 +70,7 @@ REDPOLL_API redpoll_status redpoll_options_set_threads(redpoll_options* options,
 REDPOLL_API redpoll_status redpoll_options_set_memory_limit(redpoll_options* options, size_t bytes);
 REDPOLL_API redpoll_status redpoll_options_add_output(redpoll_options* options, const char* name);
 REDPOLL_API redpoll_status redpoll_options_set_signature(redpoll_options* options, const char* name);
+REDPOLL_API redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision);
 REDPOLL_API void redpoll_options_free(redpoll_options* options);
 
 /* `options` may be null. Neither the file nor the bytes are needed afterwards. */

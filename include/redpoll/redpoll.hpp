@@ -35,11 +35,18 @@ struct TensorInfo {
   bool is_optional = false;
 };
 
+/// How a model's float32 arithmetic is done.
+enum class Precision {
+  kFloat32,
+  kBFloat16,  ///< Products may round their operands to bfloat16, on a processor that multiplies those faster.
+};
+
 struct Options {
   int threads = 0;                   ///< The most threads that one run uses; 0 for every available core.
   std::size_t memory_limit = 0;      ///< Bytes of weights and working memory; 0 for the machine's memory.
   std::vector<std::string> outputs;  ///< Any tensors of the file, to return in place of its own outputs.
   std::string signature;             ///< One of a TFLite file's signatures, whose names then apply.
+  Precision precision = Precision::kFloat32;
 };
 
 /// Inputs or outputs by name, in order.

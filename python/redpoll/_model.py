@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from redpoll._errors import InputError
+from redpoll._errors import InputError, UnsupportedError
 from redpoll._native import Session
 from redpoll._profile import Profile
 
@@ -79,7 +79,8 @@ class Model:
 def load(
     source: Source,
     threads: int | None = None,
-    *,
+    device: str = "cpu",
+    precision: str = "f32",
     memory_limit: int | None = None,
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
@@ -87,9 +88,12 @@ def load(
     """Open a model from a path or from bytes. Its format is told from its content.
 
     `threads` is the most that one run uses, by default every available core. `memory_limit` is in bytes.
+    With `precision="bf16"`, products may round their operands, on a processor that multiplies bfloat16 faster.
     `outputs` names any tensors of the file, to return in place of its own outputs.
     `signature` picks one of a TFLite file's signatures, whose input and output names then apply.
     """
+    _check_choice("device", device, offered=["cpu"], absent=["cuda"])
+    _check_choice("precision", precision, offered=["f32", "bf16"], absent=["f16"])
     kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
@@ -101,10 +105,10 @@ def load(
         names or [],
         False,
         signature or "",
+        precision == "bf16",
     )
-    return Model(
-        session, kept, {"threads": threads, "memory_limit": memory_limit, "outputs": names, "signature": signature}
-    )
+    options = {"threads": threads, "memory_limit": memory_limit, "outputs": names, "signature": signature}
+    return Model(session, kept, {**options, "device": device, "precision": precision})
 
 
 def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -124,6 +128,14 @@ def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _absolute(path: str | os.PathLike[str]) -> str:
     # Not normalised: dropping a ".." after a link would name another file.
     return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _check_choice(name: str, value: str, offered: list[str], absent: list[str]) -> None:
+    choices = " or ".join(map(repr, offered))
+    if value in absent:
+        raise UnsupportedError(f"{name} {value!r} needs a GPU backend, which Redpoll does not have: use {choices}")
+    if value not in offered:
+        raise InputError(f"{name} must be {choices}, but is {value!r}")
 
 
 def _count(name: str, value: int | None, bits: int) -> int:

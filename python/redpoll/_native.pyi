@@ -8,7 +8,15 @@ def outline(source: bytes | str, signature: str, /) -> tuple[list[Any], list[Any
 
 class Session:
     def __init__(
-        self, source: bytes | str, threads: int, memory_limit: int, outputs: list[str], plain: bool, signature: str, /
+        self,
+        source: bytes | str,
+        threads: int,
+        memory_limit: int,
+        outputs: list[str],
+        plain: bool,
+        signature: str,
+        bfloats: bool,
+        /,
     ) -> None: ...
     def inputs(self) -> list[tuple[Any, ...]]: ...
     def outputs(self) -> list[tuple[Any, ...]]: ...

@@ -126,6 +126,10 @@ redpoll_status redpoll_options_set_signature(redpoll_options* options, const cha
   return guarded([&] { required(options, "options")->signature = required(name, "name"); });
 }
 
+redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision) {
+  return guarded([&] { required(options, "options")->precision = static_cast<Precision>(precision); });
+}
+
 void redpoll_options_free(redpoll_options* options) { delete options; }
 
 redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model) {

@@ -80,7 +80,10 @@ std::span<const Tensor> tensors_of(const Data& data) {
 Session::Session(const Options& options)
     : memory_(options.memory_limit),
       isa_(choose_isa()),
-      threads_(options.threads == 0 ? usable_cores() : std::min(options.threads, usable_cores())) {
+      threads_(options.threads == 0 ? usable_cores() : std::min(options.threads, usable_cores())),
+      uses_bfloats_(options.precision == Precision::kBFloat16 && multiplies_bfloats(isa_)) {
+  if (options.precision != Precision::kFloat32 && options.precision != Precision::kBFloat16)
+    fail<InputError>("there is no precision {}", static_cast<int>(options.precision));
   if (options.threads < 0) fail<InputError>("threads cannot be {}", options.threads);
 }
 
@@ -106,7 +109,8 @@ void Session::plan(ImportedModel model, Mode mode) {
   format_ = std::move(model.format);
   operator_counts_ = std::move(model.operator_counts);
   unused_inputs_ = std::move(model.unused_inputs);
-  if (mode == Mode::kFast) backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_);
+  if (mode == Mode::kFast)
+    backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_, uses_bfloats_);
   plan_ = std::make_unique<Plan>(graph, Target{memory_, backend_});
 }
 

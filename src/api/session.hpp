@@ -51,6 +51,7 @@ class Session {
   MemoryBudget memory_;
   Isa isa_;
   int threads_;
+  bool uses_bfloats_;
   std::string format_;
   std::map<std::string, int64_t> operator_counts_;
   std::vector<TensorInfo> inputs_;

@@ -23,6 +23,7 @@ static void test_errors(const char* path) {
   CHECK(redpoll_options_set_memory_limit(options, 100) == REDPOLL_OK);
   CHECK(redpoll_model_load(path, options, &model) == REDPOLL_LIMIT_ERROR);
   CHECK(redpoll_options_set_memory_limit(options, 0) == REDPOLL_OK);
+  CHECK(redpoll_options_set_precision(options, REDPOLL_PRECISION_FLOAT32) == REDPOLL_OK);
   CHECK(redpoll_options_add_output(options, "absent") == REDPOLL_OK);
   CHECK(redpoll_model_load(path, options, &model) == REDPOLL_INPUT_ERROR);
   redpoll_options_free(options);

@@ -61,7 +61,7 @@ def one_node(op, inputs, outputs=1, opset=21, constants=(), attributes=None, **m
 
 def plain(data):
     """A session with no rewrites and no kernels."""
-    return _native.Session(data, 1, 0, [], True, "")
+    return _native.Session(data, 1, 0, [], True, "", False)
 
 
 def onnx_runtime(source):

@@ -111,6 +111,28 @@ def test_the_memory_limit_covers_loading_and_running_but_not_results_that_were_r
     assert sum(y.size for y in [model.run([1 << 17])["y"] for _ in range(8)]) == 1 << 20
 
 
+def test_bfloat16_stays_close_and_survives_pickling():
+    x = np.random.default_rng(0).random((3, 1, 8, 8), np.float32)
+    model = redpoll.load(DIGITS, 1, "cpu", "bf16")
+    got = model.run(x)["probabilities"]
+    np.testing.assert_allclose(got, redpoll.load(DIGITS).run(x)["probabilities"], atol=0.03)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).run(x)["probabilities"], got)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("device", "cuda", redpoll.UnsupportedError),
+        ("device", "CPU0", redpoll.InputError),
+        ("precision", "f16", redpoll.UnsupportedError),
+        ("precision", "fast", redpoll.InputError),
+    ],
+)
+def test_another_device_or_precision_is_refused_by_name(name, value, error):
+    with pytest.raises(error, match=f"{name}.*{value}"):
+        redpoll.load(DIGITS, **{name: value})
+
+
 @pytest.mark.parametrize("options", [{"threads": 0}, {"threads": -1}, {"memory_limit": -5}, {"outputs": []}])
 def test_bad_options_are_refused(options):
     with pytest.raises(redpoll.InputError):
