@@ -13,7 +13,7 @@ SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-arm test-install test-models bench lint format clean build-tools build-tests
+.PHONY: build demo test test-arm test-install test-models bench bench-kernels lint format clean build-tools build-tests
 
 build: build-tools
 	cmake -S . -B $(BUILD) -G Ninja -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -46,7 +46,10 @@ test-install: build .venv/dev
 test-models: build .venv/models
 	$(PYTHON) -m pytest tests/models
 
-bench: build-tests
+bench: build .venv/bench
+	$(PYTHON) bench/models.py --chart $(BUILD)/speed.svg
+
+bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench
 
 lint: .venv/dev
@@ -80,4 +83,10 @@ build-tools:
 
 .venv/models: tests/models/requirements.txt .venv/dev
 	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+# Of MediaPipe, only the model files are used.
+.venv/bench: .venv/models
+	$(PYTHON) -m pip install --quiet openvino
+	$(PYTHON) -m pip install --quiet --no-deps mediapipe==0.10.21
 	touch $@

@@ -1,54 +1,92 @@
-"""Time Redpoll and ONNX Runtime in alternating rounds on the models of tools/zoo.py. Needs `make test-models` first.
+"""Time Redpoll beside ONNX Runtime, LiteRT, OpenVINO and MNN, and print a Markdown table of milliseconds.
 
-python bench/models.py [--threads N] [NAME ...]
+Each engine has a process of its own, and they take turns. One whose results differ from those of the format's own
+engine is left out.
 """
 
 import argparse
+import multiprocessing
+import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-import onnxruntime
-import redpoll
+import numpy as np
+from engines import ENGINES, READERS, Arrays, Runner
+from report import Row, chart, table_head
+from subjects import SUBJECTS, from_file
 
-sys.path.append(str(Path(__file__).parent.parent / "tools"))
-import zoo
+ROUNDS, ROUND_SECONDS = 7, 0.2
+REST_SECONDS = 0.1  # For the threads of the engine before to stop spinning.
+TOLERANCE = 0.05  # Engines round quantized values each in their own way.
 
-ROUNDS, ROUND_SECONDS = 5, 0.3
+loaded: list[Runner] = []  # In an engine's process, its one model.
 
 
-def milliseconds(run: Callable[[], object]) -> float:
-    time.sleep(0.2)  # The other engine's threads stop spinning.
-    run()
-    times: list[float] = []
-    while sum(times) < ROUND_SECONDS:
+def load(engine: str, path: Path, threads: int, feeds: Arrays) -> Any:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # MNN chatters.
+    loaded.append(ENGINES[engine](path, threads))
+    return np.concatenate([np.ravel(result) for result in loaded[0](feeds)], dtype=np.float64)
+
+
+def time_round(feeds: Arrays) -> float:
+    time.sleep(REST_SECONDS)
+    loaded[0](feeds)
+    seconds: list[float] = []
+    while sum(seconds) < ROUND_SECONDS:
         begin = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - begin)
-    return statistics.median(times) * 1e3
+        loaded[0](feeds)
+        seconds.append(time.perf_counter() - begin)
+    return statistics.median(seconds) * 1e3
+
+
+def compare(name: str, path: Path, feeds: Arrays, threads: int) -> Row:
+    row, processes, expected = Row(name, threads, {}, {}), {}, None
+    with ExitStack() as stack:
+        for engine in READERS[path.suffix]:
+            process = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            loading = process.submit(load, engine, path, threads, feeds)
+            is_needed = expected is None or engine == "Redpoll"
+            if not is_needed and loading.exception():
+                row.left_out[engine] = "fails"
+                continue
+            got = loading.result()
+            expected = got if expected is None else expected
+            if got.shape == expected.shape and np.linalg.norm(got - expected) <= TOLERANCE * np.linalg.norm(expected):
+                processes[engine] = process
+            elif is_needed:
+                sys.exit(f"{name}: {engine} does not agree with {READERS[path.suffix][0]}")
+            else:
+                row.left_out[engine] = "differs"
+        for _ in range(ROUNDS):
+            for engine, process in processes.items():
+                row.rounds.setdefault(engine, []).append(process.submit(time_round, feeds).result())
+    return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(zoo.MODELS))
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("models", nargs="*", default=list(SUBJECTS), help=f"files, or of: {', '.join(SUBJECTS)}")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the speed-ups as SVG")
     arguments = parser.parse_args()
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = arguments.threads
-    for name in arguments.names:
-        path, feeds = zoo.MODELS[name].path(), zoo.MODELS[name].feeds()[0]
-        ours = partial(redpoll.load(path, arguments.threads).run, feeds)
-        theirs = partial(onnxruntime.InferenceSession(path, options).run, None, feeds)
-        rounds = [(milliseconds(ours), milliseconds(theirs)) for _ in range(ROUNDS)]
-        share = statistics.median(a / b for a, b in rounds)
-        print(
-            f"{name:<16} {statistics.median(a for a, _ in rounds):8.2f} ms, {share:.2f} of ONNX Runtime's time",
-            flush=True,
-        )
+    for name in arguments.models:
+        if name not in SUBJECTS and not (Path(name).suffix in READERS and Path(name).is_file()):
+            parser.error(f"{name} is neither a known model nor a file that ends in {', '.join(READERS)}")
+    subjects = {name: SUBJECTS[name]() if name in SUBJECTS else from_file(Path(name)) for name in arguments.models}
+    print(table_head())
+    rows = []
+    for name, (path, feeds) in subjects.items():
+        for threads in arguments.threads:
+            rows.append(compare(name, path, feeds, threads))
+            print(rows[-1].line(), flush=True)
+    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(row.speed_up() for row in rows):.2f}")
+    if arguments.chart:
+        arguments.chart.write_text(chart(rows))
 
 
 if __name__ == "__main__":
