@@ -151,8 +151,15 @@ int64_t peak_resident_bytes() {
 
 void prefer_huge_pages(void* block, size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
-  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
+  // From this size on, one call costs less than the faults even if it is needless nine times in ten.
+  constexpr size_t kMinPopulated = size_t{64} << 10;
+  constexpr int kPopulateWrite = 23;  // A Linux before 5.14 refuses it, which does no harm.
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr) {
     madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  } else if (bytes >= kMinPopulated && std::align(page, page, block, bytes) != nullptr) {
+    madvise(block, bytes / page * page, kPopulateWrite);
+  }
 }
 
 int process_id() { return getpid(); }

@@ -90,6 +90,8 @@ Polynomial expand(const Dim& dim) {
 Dim collect(const Polynomial& terms) {
   std::vector<Dim> operands;
   std::vector<int64_t> weights;
+  operands.reserve(terms.size());
+  weights.reserve(terms.size());
   Bounds range{0, 0};
   for (const auto& [term, weight] : terms) {
     if (weight == 0) continue;
@@ -104,7 +106,15 @@ Dim collect(const Polynomial& terms) {
 }
 
 Dim add_scaled(const Dim& a, const Dim& b, int64_t scale) {
+  // Windows and slices mostly add nothing and multiply by one.
+  if (b == 0) return a;
+  if (a == 0 && scale == 1) return b;
+  if (a == b && scale == -1) return 0;
   Polynomial terms = expand(a);
+  if (b.is_constant()) {
+    terms[1] = checked_add(terms[1], checked_mul(b.constant(), scale));
+    return collect(terms);
+  }
   for (const auto& [term, weight] : expand(b)) terms[term] = checked_add(terms[term], checked_mul(weight, scale));
   return collect(terms);
 }
@@ -298,7 +308,9 @@ Dim DimTable::symbol(std::string name, int64_t lower, int64_t upper) {
 }
 
 Dim DimTable::intern(DimExpr expr) {
-  std::vector<int64_t> key = expr.weights;
+  std::vector<int64_t> key;
+  key.reserve(3 * expr.operands.size() + 1);
+  key = expr.weights;
   for (const Dim& operand : expr.operands) {
     key.insert(key.end(), {operand.is_constant() ? -1 : operand.expr()->id, operand.constant()});
     if (!operand.is_constant()) expr.depth = std::max(expr.depth, operand.expr()->depth + 1);

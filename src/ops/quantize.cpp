@@ -28,8 +28,10 @@ Value* add_elementwise(Builder& b, std::shared_ptr<const Operator> op, const Val
 
 Scaling scaling_of(Builder& b, const Quantization& quantization, DType stored, const Shape& shape) {
   const auto operand = [&](const auto& numbers) {
-    Value* vector = b.constant(b.memory().copy(Tensor::view(numbers, {std::ssize(numbers)})));
-    if (std::ranges::count(numbers, numbers.at(0)) == std::ssize(numbers)) return pick(b, vector, 0, 0);
+    const Tensor all = Tensor::view(numbers, {std::ssize(numbers)});
+    if (std::ranges::count(numbers, numbers.at(0)) == std::ssize(numbers))
+      return b.constant(b.memory().copy(Tensor(all.dtype(), {}, all.data())));
+    Value* vector = b.constant(b.memory().copy(all));
     if (quantization.block_size > 0) {
       Shape blocks = shape;
       blocks.at(quantization.axis) = ceil_div(shape.at(quantization.axis), quantization.block_size);

@@ -32,7 +32,9 @@ void Window::pad_to_same(const Value* x, bool odd_one_at_end) {
   validate_for(x);
   for (int axis = 0; axis < rank(); ++axis) {
     const Dim& length = x->dim(axis + 1);
-    const Dim total = max((ceil_div(length, stride[axis]) - 1) * stride[axis] + span(axis) - length, 0);
+    const Dim total = stride[axis] == 1
+                          ? span(axis) - 1
+                          : max((ceil_div(length, stride[axis]) - 1) * stride[axis] + span(axis) - length, 0);
     const Dim half = floor_div(total, 2);
     pad_begin[axis] = odd_one_at_end ? half : total - half;
     pad_end[axis] = total - pad_begin[axis];
@@ -48,12 +50,15 @@ Shape Window::output_shape(Builder& b, const Value* x, const Dim& channels, bool
       validate(!amount.is_constant() || (amount.constant() >= 0 && amount.constant() <= kMaxWindowNumber),
                "{} cannot be a window's padding", to_string(amount));
     }
-    const Dim room = length + pad_begin[axis] + pad_end[axis] - span(axis);
-    Dim count = (round_up ? ceil_div : floor_div)(room, stride[axis]) + 1;
+    // With a stride of 1 the parts other than the length mostly cancel, and the length then stays as it is.
+    const Dim room = length + (pad_begin[axis] + pad_end[axis] - span(axis) + stride[axis]);
+    Dim count = (round_up ? ceil_div : floor_div)(room, stride[axis]);
     // Rounding up adds no window that would start beyond the input.
     if (round_up) count = count - less_equal(length + pad_begin[axis], (count - 1) * stride[axis]);
-    b.require(either(less(0, count), equal(length, 0)), "a window of {} does not fit an axis of length {}",
-              {span(axis), length});
+    if (count != length) {
+      b.require(either(less(0, count), equal(length, 0)), "a window of {} does not fit an axis of length {}",
+                {span(axis), length});
+    }
     shape.push_back(count);
   }
   shape.push_back(channels);

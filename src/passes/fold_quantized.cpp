@@ -37,8 +37,10 @@ Value* integer_bias(Builder& b, const Value* bias, const Value* unit, const Valu
   if (bias->shape() != Shape{sums->dim(-1)} || known_scalar(shrink(b, stored->zero)) != 0) return nullptr;
   const auto own = TensorRef(*stored->scale->constant).to_vector<double>();
   const auto wanted = TensorRef(*unit->constant).to_vector<double>();
+  if (own.empty() || wanted.empty()) return nullptr;
   for (size_t i = 0; i < std::max(own.size(), wanted.size()); ++i) {
-    if (!(std::abs(own[i % own.size()] / wanted[i % wanted.size()] - 1) < 1e-6)) return nullptr;
+    if (!(std::abs(own[std::min(i, own.size() - 1)] / wanted[std::min(i, wanted.size() - 1)] - 1) < 1e-6))
+      return nullptr;
   }
   return bits_of(stored->integers->dtype()) <= bits_of(sums->dtype()) ? cast(b, stored->integers, sums->dtype())
                                                                       : nullptr;

@@ -1,5 +1,6 @@
 // Every fast kernel against the plain evaluation, at sizes around the widths of vectors, tiles and blocks.
 #include <cmath>
+#include <numeric>
 
 #include "backends/cpu/kernels/kernels.hpp"
 #include "harness.hpp"
@@ -49,6 +50,14 @@ TEST_F(Kernels, UnaryFunctionsAreRightElementByElement) {
       }
     }
   }
+}
+
+TEST_F(Kernels, EveryFloat16WidensExactly) {
+  Tensor halves(DType::kFloat16, {1 << 16});
+  std::iota(static_cast<std::uint16_t*>(halves.data()), static_cast<std::uint16_t*>(halves.data()) + halves.size(), 0);
+  const Function function = [](Builder& b, const Values& x) { return cast(b, x[0], DType::kFloat32); };
+  EXPECT_TRUE(is_close(evaluate(function, {halves}), floats(halves.shape(), values_of(halves)), 0));
+  expect_matches_plain(function, {halves}, 0);
 }
 
 TEST_F(Kernels, BinaryFunctionsKeepSpecialValues) {

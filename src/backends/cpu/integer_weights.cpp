@@ -78,28 +78,34 @@ int64_t IntegerWeights::panels_size(const Kernels& kernels) const {
 }
 
 void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64_t first, const TensorRef& zeros,
-                          float* packed, float* scratch) const {
+                          float* packed, float* scratch, const Threads& threads) const {
   auto* sums = reinterpret_cast<std::int32_t*>(packed + panels_size(kernels));
-  for (int64_t group = 0; group < groups; ++group) {
-    for (int64_t start = 0; start < columns; start += kernels.panel_width) {
+  const int64_t panels = div_up(columns, kernels.panel_width);
+  threads.for_ranges(groups * panels, kernels.panel_width * depth(), [&](int64_t begin, int64_t end, int thread) {
+    float* const rows = scratch + thread * scratch_size(kernels);
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const int64_t group = panel / panels;
+      const int64_t start = panel % panels * kernels.panel_width;
       const int64_t width = std::min(kernels.panel_width, columns - start);
       const std::byte* source = stored.address(first + (group * columns + start) * column_stride);
       if (depth_stride != 1) {
-        auto* const dense = reinterpret_cast<std::byte*>(scratch + kernels.panel_width * depth());
+        auto* const dense = reinterpret_cast<std::byte*>(rows + kernels.panel_width * depth());
         const StridedCopy copy({width, channels}, {{column_stride, depth_stride}}, {{channels, 1}}, 1);
-        if (copy.parts() > 0) copy.run(std::exchange(source, dense), dense, 0, copy.parts());
+        if (copy.parts() > 0) copy.run(source, dense, 0, copy.parts());
+        source = dense;
       }
       for (int64_t i = 0; i < width; ++i) {
         const int64_t column = group * columns + start + i;
         const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
-        float* const row = scratch + i * depth();
+        float* const row = rows + i * depth();
         center_column(kernels, *this, stored.dtype, source + i * taps * channels, zero, row);
         if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kFloatBytes);
       }
-      kernels.pack({scratch, depth(), width, 1, depth()}, packed);  // It only moves words, whatever they hold.
-      packed += packed_floats(kernels, depth(), width);
+      // It only moves words, whatever they hold.
+      kernels.pack({rows, depth(), width, 1, depth()},
+                   packed + group * packed_floats(kernels, depth(), columns) + start * depth());
     }
-  }
+  });
 }
 
 std::shared_ptr<const float> IntegerWeights::pack(const Context& context, const Value* stored,
@@ -107,9 +113,11 @@ std::shared_ptr<const float> IntegerWeights::pack(const Context& context, const 
   const auto floats = [&](int64_t count) {
     return std::static_pointer_cast<float>(context.memory.allocate(checked_mul(count, kFloatBytes)));
   };
+  // More threads would each need their scratch, and gain little.
+  const Threads threads(std::min(context.threads.count(), 4));
   std::shared_ptr<float> packed = floats(packed_size(context.kernels));
   pack(context.kernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
-       floats(scratch_size(context.kernels)).get());
+       floats(threads.count() * scratch_size(context.kernels)).get(), threads);
   return packed;
 }
 

@@ -26,11 +26,13 @@ struct IntegerWeights {
   /// In words: the panels of each group, then for quads the sum of each column.
   int64_t panels_size(const Kernels& kernels) const;
   int64_t packed_size(const Kernels& kernels) const { return panels_size(kernels) + scratch_floats(groups * columns); }
-  int64_t scratch_size(const Kernels& kernels) const { return scratch_floats(2 * kernels.panel_width * depth()); }
+  int64_t scratch_size(const Kernels& kernels) const {
+    return scratch_floats((depth_stride == 1 ? 1 : 2) * kernels.panel_width * depth());
+  }
 
-  /// Packs the matrix that starts at element `first` of `stored`, less its zero points.
+  /// Packs the matrix that starts at element `first` of `stored`, less its zero points. Each thread needs scratch.
   void pack(const Kernels& kernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, float* packed,
-            float* scratch) const;
+            float* scratch, const Threads& threads = Threads(1)) const;
 
   /// The same of constants, into a new block.
   std::shared_ptr<const float> pack(const Context& context, const Value* stored, const Value* zeros) const;
