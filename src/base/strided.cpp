@@ -10,6 +10,8 @@ namespace {
 // A tile's source and target fit the first-level cache together.
 constexpr int64_t kTileBytes = 16384;
 
+constexpr int64_t kLineBytes = 64;
+
 // A transposed tile spans a few cache lines each way.
 constexpr int64_t kTransposedColumns = 64;
 
@@ -42,6 +44,7 @@ struct Square {
   // The strides are in bytes. Each round of zips moves one bit of the row's number into the column's.
   static void transpose(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride) {
     Row rows[2][kSide];
+#pragma GCC unroll 16
     for (int64_t i = 0; i < kSide; ++i) std::memcpy(&rows[0][i], source + i * source_stride, sizeof(Row));
     int from = 0;
 #pragma GCC unroll 4
@@ -52,6 +55,7 @@ struct Square {
         rows[1 - from][2 * i + 1] = zip<1>(rows[from][i], rows[from][i + kSide / 2], std::make_index_sequence<kSide>());
       }
     }
+#pragma GCC unroll 16
     for (int64_t i = 0; i < kSide; ++i) std::memcpy(target + i * target_stride, &rows[from][i], sizeof(Row));
   }
 };
@@ -63,9 +67,18 @@ bool transpose_squares(const std::byte* source, int64_t source_stride, std::byte
   constexpr int64_t kSide = Square<T>::kSide;
   constexpr auto kSize = static_cast<int64_t>(sizeof(T));
   if (rows < kSide || columns < kSide) return false;
-  for (int64_t i = 0; i < rows; i += kSide) {
-    for (int64_t j = 0, row = std::min(i, rows - kSide); j < columns; j += kSide) {
-      const int64_t column = std::min(j, columns - kSide);
+  // Both sides are short runs far apart, which the processor does not foresee.
+  const auto prefetch = [](const std::byte* first, int64_t runs, int64_t stride, int64_t length) {
+    for (int64_t run = 0; run < runs; ++run) {
+      for (int64_t at = 0; at < length * kSize; at += kLineBytes)
+        __builtin_prefetch(first + run * stride * kSize + at, 0, 2);
+    }
+  };
+  prefetch(source, columns, source_stride, rows);
+  prefetch(target, rows, target_stride, columns);
+  for (int64_t j = 0; j < columns; j += kSide) {
+    for (int64_t i = 0, column = std::min(j, columns - kSide); i < rows; i += kSide) {
+      const int64_t row = std::min(i, rows - kSide);
       Square<T>::transpose(source + (column * source_stride + row) * kSize, source_stride * kSize,
                            target + (row * target_stride + column) * kSize, target_stride * kSize);
     }

@@ -10,9 +10,13 @@ namespace {
 
 using Input = IntegerProduct::Input;
 
-// A transformed weight is half the size of a float, but counts for more: those who quantize care for memory too.
-constexpr WinogradCosts kAgainstPairs{1, 0.5, 0.75};
-constexpr WinogradCosts kAgainstClipped{0.85, 0.25, 0.75};
+WinogradCosts costs_against(IntegerMethod direct, const Kernels& kernels) {
+  // Transformed weights count for more than the time to read them, and as much on any processor: those who quantize
+  // care for memory too.
+  const double per_weight = 16 / static_cast<double>(kernels.lanes);
+  return direct == IntegerMethod::kPairs ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
+                                         : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
+}
 
 // The weights less their zero points, as floats.
 class Filters {
@@ -136,7 +140,7 @@ std::unique_ptr<Kernel> create_integer_winograd(const Node& node, const Context&
       !weights->constant || !node.inputs[Input::kWeightZero]->constant || weights->dim(-1).constant() % 2 != 0)
     return nullptr;
   const IntegerMethod direct = choose_method(op, node.inputs, dtype, kernels);
-  const WinogradCosts& costs = direct == IntegerMethod::kPairs ? kAgainstPairs : kAgainstClipped;
+  const WinogradCosts costs = costs_against(direct, kernels);
   int size = direct == IntegerMethod::kQuads ? 0 : best_tile_size(weights, node.output(), costs, 4, kernels);
   if (size == 0) return nullptr;
   const Filters filters(node, kernels);

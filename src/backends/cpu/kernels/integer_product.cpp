@@ -149,30 +149,37 @@ struct Clipped : Integers {
     return sum;
   }
 
-  // Words of the excess are rare, and where they lie cannot be predicted. So those of a stretch of the depth are first
-  // listed, without a branch for each, and then multiplied in one loop.
+  // A row of the excess is searched this many words at a time.
   static constexpr int64_t kStretch = 256;
 
-  // Multiplies the words that are not zero, among `count`. `b` is the weights for the first.
+  // A bit for each word that is not zero, among at most 64.
+  static HWY_INLINE uint64_t marks_of(const float* words, int64_t count) {
+    uint64_t marks = 0;
+    for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
+      std::array<std::uint8_t, 8> bytes;
+      hn::StoreMaskBits(kInts, hn::Ne(hn::BitCast(kInts, load(words + k, n)), zero()), bytes.data());
+      std::conditional_t<kLanes == 8, std::uint8_t, std::uint16_t> bits = 0;
+      std::memcpy(&bits, bytes.data(), sizeof bits);
+      marks |= uint64_t{bits} << k;
+    });
+    return marks;
+  }
+
+  // Multiplies the words that are not zero, among `count`. `b` is the weights for the first. Where they lie cannot be
+  // predicted, so one loop takes as many as it can.
   template <int kVectors>
   static HWY_INLINE void add_excess(const float* words, int64_t count, const Word* b, int32_t* totals) {
-    std::array<int32_t, kStretch + kLanes> places;
-    int64_t listed = 0;
-    IntVec at = hn::Iota(kInts, 0);
-    for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
-      const auto is_set = hn::Ne(hn::BitCast(kInts, load(words + k, n)), zero());
-      hn::StoreU(hn::Compress(at, is_set), kInts, places.data() + listed);
-      listed += static_cast<int64_t>(hn::CountTrue(kInts, is_set));
-      at += hn::Set(kInts, kLanes);
-    });
     IntVec sums[kVectors];
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[v] = hn::Load(kInts, totals + v * kLanes);
-    for (int64_t i = 0; i < listed; ++i) {
-      const IntVec x = broadcast(reinterpret_cast<const Word*>(words + places[i]));
-      const Word* const row = opaque(b + places[i] * kVectors * kLanes);
-      REDPOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[v] = accumulate(sums[v], x, weights(row + v * kLanes));
+    for (; count > 0; count -= 64, words += 64, b += 64 * kVectors * kLanes) {
+      for (uint64_t marks = marks_of(words, std::min<int64_t>(count, 64)); marks != 0; marks &= marks - 1) {
+        const int64_t k = std::countr_zero(marks);
+        const IntVec x = broadcast(reinterpret_cast<const Word*>(words + k));
+        const Word* const row = opaque(b + k * kVectors * kLanes);
+        REDPOLL_UNROLL
+        for (int v = 0; v < kVectors; ++v) sums[v] = accumulate(sums[v], x, weights(row + v * kLanes));
+      }
     }
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) hn::Store(sums[v], kInts, totals + v * kLanes);

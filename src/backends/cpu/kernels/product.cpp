@@ -5,8 +5,9 @@ HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 namespace {
 
-// `kWhole` says that the last vector is full, which takes the masks out of the common case.
-template <bool kWhole>
+// `kWhole` says that the last vector is full, which takes the masks out of the common case. `kIsNarrow` says that there
+// is only one, which leaves registers to spare.
+template <bool kWhole, bool kIsNarrow = false>
 struct Floats {
   using Sum = Vec;
   using Target = Finish;
@@ -16,7 +17,16 @@ struct Floats {
   static HWY_INLINE Vec zero() { return splat(0); }
   static HWY_INLINE Vec weights(const Word* at) { return load(reinterpret_cast<const float*>(at)); }
   static HWY_INLINE Vec broadcast(const Word* at) { return splat(*reinterpret_cast<const float*>(at)); }
-  static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) { return hn::MulAdd(x, w, sum); }
+  static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) {
+#if REDPOLL_X86_VECTORS
+    // Left to choose among the instruction's forms, g++ 12 moves the sums about until some spill.
+    if constexpr (!kIsNarrow) {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+      return sum;
+    }
+#endif
+    return hn::MulAdd(x, w, sum);
+  }
 
   template <int kVectors>
   static HWY_INLINE int64_t lanes(int vector, int64_t columns) {
@@ -107,8 +117,10 @@ void multiply_bfloats(const Panel& panel, const Finish& finish) { multiply_panel
 #endif
 
 void multiply(const Panel& panel, const Finish& finish) {
-  if (panel.columns % kLanes == 0) return multiply_panel<Floats<true>>(panel, finish);
-  multiply_panel<Floats<kLanes == 1>>(panel, finish);
+  if (panel.columns == kLanes) return multiply_panel<Floats<true, true>, 1>(panel, finish);
+  if (panel.columns < kLanes) return multiply_panel<Floats<kLanes == 1, true>, 1>(panel, finish);
+  if (panel.columns % kLanes == 0) return multiply_panel<Floats<true>, kTileVectors, 2>(panel, finish);
+  multiply_panel<Floats<kLanes == 1>, kTileVectors, 2>(panel, finish);
 }
 
 void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled) {
@@ -127,7 +139,12 @@ void pack(const Matrix& matrix, float* packed) {
     if (matrix.column_stride == 1) {
       for (int64_t k = 0; k < matrix.depth; ++k) {
         const float* row = source + k * matrix.depth_stride;
-        for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR { store(load(row + i, n), panel + k * width + i); });
+        // The processor does not foresee such short runs so far apart.
+        const float* ahead = source + std::min(k + 8, matrix.depth - 1) * matrix.depth_stride;
+        for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
+          __builtin_prefetch(ahead + i);
+          store(load(row + i, n), panel + k * width + i);
+        });
       }
       continue;
     }

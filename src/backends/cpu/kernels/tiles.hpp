@@ -88,10 +88,10 @@ HWY_INLINE void multiply_rows(const Panel& p, const typename Arithmetic::Target&
   if constexpr (kRows > 1) multiply_rows<Arithmetic, kVectors, kRows - 1>(p, target, first_row, rows, tiles, ahead);
 }
 
-template <class Arithmetic, int kVectors = kTileVectors>
+template <class Arithmetic, int kVectors = kTileVectors, int kMinVectors = 1>
 void multiply_panel(const Panel& p, const typename Arithmetic::Target& target) {
-  if constexpr (kVectors > 1) {
-    if (p.columns <= (kVectors - 1) * kLanes) return multiply_panel<Arithmetic, kVectors - 1>(p, target);
+  if constexpr (kVectors > kMinVectors) {
+    if (p.columns <= (kVectors - 1) * kLanes) return multiply_panel<Arithmetic, kVectors - 1, kMinVectors>(p, target);
   }
   // The rows are shared evenly among the tiles: a last tile of one or two would run at a fraction of the speed.
   const auto all = static_cast<int>(p.rows);
