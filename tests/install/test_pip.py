@@ -49,5 +49,11 @@ def test_a_wheel(tmp_path):
     assert_installs(wheel, tmp_path)
 
 
+def test_a_source_archive(tmp_path):
+    call(sys.executable, "-m", "build", "--sdist", ROOT, "--outdir", tmp_path)
+    (archive,) = tmp_path.glob("*.tar.gz")
+    assert_installs(archive, tmp_path)
+
+
 def test_a_git_url(tmp_path):
     assert_installs(f"git+file://{ROOT}", tmp_path)
