@@ -78,7 +78,8 @@ Value* rebuild(Builder& b, const Stored& stored, DType dtype) {
 
 Value* shrink(Builder& b, Value* constant) {
   for (int axis = 0; constant->constant && axis < constant->rank(); ++axis) {
-    if (constant->constant->size() > 1 && !varies_along(TensorRef(*constant->constant), axis))
+    if (constant->constant->size() > 1 && constant->dim(axis) != 1 &&
+        !varies_along(TensorRef(*constant->constant), axis))
       constant = slice_axis(b, constant, axis, 0, 1);
   }
   return product(constant->shape()) == 1 ? reshape(b, constant, {}) : constant;

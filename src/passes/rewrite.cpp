@@ -30,18 +30,22 @@ void credit(Node* heir, const std::vector<const Node*>& erased) {
 
 void rewrite(Graph& graph, const MemoryBudget& memory, Rule rule) {
   Builder builder(graph, memory, Builder::Folding::kAll);
+  const size_t nodes_before = graph.nodes().size();
+  bool has_replaced = false;
   for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
     if (node->erased || node->outputs.size() != 1) continue;
     builder.move_to(node);
     builder.set_origin(node->origin);
     try {
-      if (Value* replacement = rule(builder, *node))
+      if (Value* replacement = rule(builder, *node)) {
         credit(replacement->producer, graph.replace(node->output(), replacement));
+        has_replaced = true;
+      }
     } catch (const Error&) {
       rethrow_with_context(to_string(*node->origin));
     }
   }
-  graph.sweep();
+  if (has_replaced || graph.nodes().size() != nodes_before) graph.sweep();
 }
 
 std::optional<std::pair<Value*, Value*>> match_binary(const Value* value, BinaryKind kind) {

@@ -15,8 +15,13 @@ using Input = IntegerProduct::Input;
 // early layers, which have few channels, are taken to be the large ones.
 bool is_large(const Value* image) {
   constexpr int64_t kMaxEarlyChannels = 192;
-  const std::optional<int64_t> size = usual_value(product(std::span(image->shape()).subspan(1)));
-  return size ? *size > l2_cache_bytes() / 2 / kFloatBytes : image->dim(-1).upper() <= kMaxEarlyChannels;
+  double bytes = kFloatBytes;
+  for (const Dim& dim : std::span(image->shape()).subspan(1)) {
+    const std::optional<int64_t> extent = usual_value(dim);
+    if (!extent) return image->dim(-1).upper() <= kMaxEarlyChannels;
+    bytes *= static_cast<double>(*extent);
+  }
+  return 2 * bytes > static_cast<double>(l2_cache_bytes());
 }
 
 // What a node could be in a Bottleneck.

@@ -10,17 +10,16 @@ namespace {
 
 using Input = IntegerProduct::Input;
 
-// Runs of a fixed length let the compiler use vectors.
+// Runs of a fixed length let the compiler use vectors, and these are short enough to add up in int16.
+template <int64_t kRun = 256>
 std::int32_t sum_of(const std::int8_t* bytes, int64_t count) {
-  constexpr int64_t kRun = 16;
   std::uint32_t sum = 0;
-  int64_t done = 0;
-  for (; done + kRun <= count; done += kRun) {
+  for (; count >= kRun; count -= kRun, bytes += kRun) {
     std::int16_t part = 0;
-    for (int64_t i = 0; i < kRun; ++i) part = static_cast<std::int16_t>(part + bytes[done + i]);
+    for (int64_t i = 0; i < kRun; ++i) part = static_cast<std::int16_t>(part + bytes[i]);
     sum += part;
   }
-  for (; done < count; ++done) sum += bytes[done];
+  if constexpr (kRun > 1) sum += sum_of<kRun / 16>(bytes, count);
   return static_cast<std::int32_t>(sum);
 }
 
