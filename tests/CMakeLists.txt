@@ -6,7 +6,8 @@ target_include_directories(redpoll_gtest SYSTEM PUBLIC ${gtest_root}/include PRI
 target_compile_options(redpoll_gtest PUBLIC -O0)  # The time of a test goes into the engine, not into itself.
 
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
-add_executable(redpoll_tests ${test_sources})
+add_executable(redpoll_tests ${test_sources} ${PROJECT_SOURCE_DIR}/bench/kernel_cases.cpp)
+target_include_directories(redpoll_tests PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 target_link_libraries(redpoll_tests PRIVATE redpoll_engine redpoll_gtest deps::protozero)
 target_compile_definitions(redpoll_tests PRIVATE REDPOLL_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 target_precompile_headers(redpoll_tests PRIVATE <gtest/gtest.h> <filesystem> <functional> <random>)

@@ -104,9 +104,7 @@ class ConvKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_dense_conv(const Node& node, const Context& context, PackedWeights& packed) {
-  if (auto kernel = create_winograd(node, context, packed)) return kernel;
-  if (auto kernel = create_bfloat_product(node, context, packed)) return kernel;
+std::unique_ptr<Kernel> create_conv(const Node& node, const Context& context, PackedWeights& packed) {
   return std::make_unique<ConvKernel>(node, context, packed);
 }
 

@@ -11,7 +11,7 @@ Creator create_attention;
 Creator create_bfloat_product;
 Creator create_bottleneck;
 Creator create_chain;
-Creator create_dense_conv;
+Creator create_conv;
 Creator create_depthwise;
 Creator create_gated_conv;
 Creator create_integer_bottleneck;
@@ -28,5 +28,22 @@ Creator create_reduce;
 Creator create_resize;
 Creator create_softmax;
 Creator create_winograd;
+
+struct KernelEntry {
+  std::string_view name;
+  const std::type_info& op;
+  Creator* create;
+};
+
+/// The one list behind dispatch, the kernel benchmarks and the test of each kernel.
+std::span<const KernelEntry> kernel_list();
+
+struct ChosenKernel {
+  std::string_view name;
+  std::unique_ptr<Kernel> kernel;  ///< Null if there is none.
+};
+
+/// From the first entry of the list that accepts the node.
+ChosenKernel choose_kernel(const Node& node, const Context& context, PackedWeights& packed);
 
 }  // namespace redpoll::cpu

@@ -1,6 +1,6 @@
 // JoinedConvs: the rewrite that finds it, and its kernel, which is made of each part's own.
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/fused_ops.hpp"
+#include "backends/cpu/depthwise.hpp"
 #include "backends/cpu/rewrites.hpp"
 #include "passes/rewrite.hpp"
 
@@ -27,7 +27,7 @@ class JoinedConvsKernel final : public Kernel {
     for (const JoinedConvs::Part& part : op_->parts) {
       const auto inputs = std::span(node.inputs).subspan(reads_.size(), part.inputs);
       const Node alone{part.conv, {inputs.begin(), inputs.end()}, node.outputs};
-      kernels_.push_back(part.conv ? create_dense_conv(alone, context_, shared) : nullptr);
+      kernels_.push_back(part.conv ? choose_kernel(alone, context_, shared).kernel : nullptr);
       for (size_t i = 0; i < part.inputs; ++i) reads_.push_back(!part.conv || kernels_.back()->reads(i));
     }
   }
@@ -72,7 +72,8 @@ void fuse_concats(Graph& graph, const MemoryBudget& memory) {
       if (!part->dim(-1).is_constant() || part->dim(-1) == 0) return nullptr;
       const auto* conv = part->has_one_use() ? part->made_by<FusedConv>() : nullptr;
       // A residual would have to be laid out as the whole result.
-      const bool writes_in_place = conv != nullptr && conv->conv.groups == 1 && !conv->epilogue.has_residual;
+      const bool writes_in_place = conv != nullptr && conv->conv.groups == 1 && !conv->epilogue.has_residual &&
+                                   !is_depthwise(conv->conv, part->producer->inputs[1]);
       const auto placed = writes_in_place ? std::make_shared<FusedConv>(*conv) : nullptr;
       if (placed) placed->first_channel = first_channel;
       const Values operands = placed ? part->producer->inputs : Values{part};

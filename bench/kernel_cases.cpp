@@ -1,0 +1,123 @@
+#include "kernel_cases.hpp"
+
+#include "ops/conv.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/pool.hpp"
+#include "ops/quantize.hpp"
+#include "ops/recurrent.hpp"
+#include "ops/reduce.hpp"
+#include "ops/resize.hpp"
+
+namespace redpoll::bench {
+namespace {
+
+// Between -0.1 and 0.1.
+Value* weights(Builder& b, std::vector<int64_t> shape) {
+  Tensor tensor(DType::kFloat32, std::move(shape));
+  unsigned phase = 0;
+  for (float& value : tensor.values<float>()) value = static_cast<float>((phase += 77) % 201) / 1000 - 0.1F;
+  return b.constant(tensor);
+}
+
+Window square(int64_t taps, int64_t stride) {
+  Window window({taps, taps});
+  window.stride = {stride, stride};
+  window.pad_begin = window.pad_end = Shape(2, taps / 2);
+  return window;
+}
+
+struct Layer {
+  int64_t filters;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t groups = 1;
+};
+
+// Bytes have the zero point of a rectifier's results.
+Value* apply(Builder& b, Value* x, const Layer& layer) {
+  Value* w = weights(b, {layer.filters, layer.taps, layer.taps, x->dim(-1).constant() / layer.groups});
+  const Window window = square(layer.taps, layer.stride);
+  if (is_float(x->dtype())) return relu(b, conv(b, x, w, weights(b, {layer.filters}), window, layer.groups));
+  const Scaling image{b.scalar(DType::kFloat32, 0.02), b.scalar(DType::kInt8, -128)};
+  const Scaling symmetric{b.scalar(DType::kFloat32, 0.001), b.scalar(DType::kInt8, 0)};
+  w = dequantize(b, quantize(b, w, symmetric), symmetric);
+  return quantize(b, conv(b, dequantize(b, x, image), w, nullptr, window, layer.groups), image);
+}
+
+KernelCase layers(std::string_view kernel, int64_t size, int64_t channels, const std::vector<Layer>& list) {
+  std::string name = text("{}px/{}", size, channels);
+  for (const Layer& layer : list) name += text("/{0}x{0}s{1}to{2}", layer.taps, layer.stride, layer.filters);
+  const auto build = [=](Builder& b, Value* x) {
+    for (const Layer& layer : list) x = apply(b, x, layer);
+    return x;
+  };
+  return {
+      kernel, name, {1, size, size, channels}, build, kernel.starts_with("integer") ? DType::kInt8 : DType::kFloat32};
+}
+
+KernelCase product(std::string_view kernel, int64_t rows, int64_t depth, int64_t columns) {
+  return {kernel, text("{}x{}x{}", rows, depth, columns), {1, rows, depth}, [=](Builder& b, Value* x) {
+            return matmul(b, x, weights(b, {depth, columns}));
+          }};
+}
+
+Value* attend(Builder& b, Value* x) { return matmul(b, softmax(b, matmul(b, x, transpose_matrices(b, x)), -1), x); }
+Value* gate(Builder& b, Value* x) { return apply(b, mul(b, x, reduce(b, ReduceKind::kMax, x, {1, 2})), {24}); }
+Value* branch(Builder& b, Value* x) { return concat(b, {apply(b, x, {64}), apply(b, x, {64, 3})}, -1); }
+Value* gelu(Builder& b, Value* x) { return unary(b, UnaryKind::kGelu, x); }
+Value* max_pool(Builder& b, Value* x) { return pool(b, PoolKind::kMax, x, square(3, 2)); }
+Value* mean(Builder& b, Value* x) { return reduce(b, ReduceKind::kMean, x, {1, 2}); }
+Value* enlarge(Builder& b, Value* x) { return resize(b, x, 1, x->dim(1) * 2, {Interpolation::Filter::kLinear}); }
+Value* weigh(Builder& b, Value* x) { return softmax(b, x, -1); }
+Value* normalize(Builder& b, Value* x) { return norm(b, x, -1, 1e-5F); }
+Value* lstm(Builder& b, Value* x) { return recurrent(b, {Cell::Kind::kLstm}, {x, weights(b, {512, 128})})[0]; }
+
+std::vector<KernelCase> all_cases() {
+  const std::vector<Layer> block{{144}, {144, 3, 1, 144}, {24}};
+  return {layers("conv", 224, 3, {{32, 3, 2}}),
+          layers("conv", 224, 3, {{64, 7, 2}}),
+          layers("conv", 56, 64, {{256}}),
+          layers("conv", 14, 1024, {{256}}),
+          layers("conv", 56, 144, {{24}}),
+          layers("winograd", 28, 32, {{64, 3}}),
+          layers("winograd", 56, 64, {{64, 3}}),
+          layers("winograd", 14, 256, {{256, 3}}),
+          layers("depthwise", 14, 576, {{576, 3, 1, 576}}),
+          layers("depthwise", 14, 672, {{672, 5, 1, 672}}),
+          layers("depthwise", 112, 96, {{96, 3, 2, 96}}),
+          layers("bottleneck", 56, 24, block),
+          layers("integer_bottleneck", 56, 24, block),
+          layers("integer_depthwise", 14, 576, {{576, 3, 1, 576}}),
+          layers("integer_product", 14, 256, {{64}}),
+          layers("integer_product", 224, 3, {{64, 7, 2}}),
+          layers("integer_winograd", 28, 64, {{64, 3}}),
+          product("matmul", 128, 384, 1536),
+          product("matmul", 128, 1536, 384),
+          product("matmul", 16, 384, 1536),
+          product("matmul", 1, 2048, 1000),
+          product("bfloat_product", 128, 384, 1536),
+          {"gated_conv", "56px/144to24", {1, 56, 56, 144}, gate},
+          {"joined_convs", "55px/16to128", {1, 55, 55, 16}, branch},
+          {"attention", "12x128x32", {12, 128, 32}, attend},
+          {"chain", "gelu", {1, 128, 1536}, gelu},
+          {"pool", "112px/64", {1, 112, 112, 64}, max_pool},
+          {"reduce", "56px/144", {1, 56, 56, 144}, mean},
+          {"resize", "40px/128", {1, 40, 40, 128}, enlarge},
+          {"softmax", "1536x128", {12, 128, 128}, weigh},
+          {"norm", "128x384", {1, 128, 384}, normalize},
+          {"recurrent", "32x128", {32, 1, 512}, lstm},
+          {"movement", "transpose", {1, 64, 3136}, transpose_matrices}};
+}
+
+}  // namespace
+
+std::vector<KernelCase> cases_for(std::string_view kernel) {
+  std::vector<KernelCase> cases = all_cases();
+  std::erase_if(cases, [&](const KernelCase& subject) { return subject.kernel != kernel; });
+  return cases;
+}
+
+}  // namespace redpoll::bench

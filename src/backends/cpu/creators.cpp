@@ -1,0 +1,58 @@
+#include "backends/cpu/creators.hpp"
+
+#include <array>
+
+#include "backends/cpu/fused_ops.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/pool.hpp"
+#include "ops/recurrent.hpp"
+#include "ops/reduce.hpp"
+#include "ops/resize.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+const std::array kCreators{
+    KernelEntry{"chain", typeid(Chain), create_chain},
+    KernelEntry{"depthwise", typeid(FusedConv), create_depthwise},
+    KernelEntry{"winograd", typeid(FusedConv), create_winograd},
+    KernelEntry{"bfloat_product", typeid(FusedConv), create_bfloat_product},
+    KernelEntry{"conv", typeid(FusedConv), create_conv},
+    KernelEntry{"gated_conv", typeid(GatedConv), create_gated_conv},
+    KernelEntry{"joined_convs", typeid(JoinedConvs), create_joined_convs},
+    KernelEntry{"integer_bottleneck", typeid(Bottleneck), create_integer_bottleneck},
+    KernelEntry{"bottleneck", typeid(Bottleneck), create_bottleneck},
+    KernelEntry{"attention", typeid(FusedAttention), create_attention},
+    KernelEntry{"integer_depthwise", typeid(IntegerProduct), create_integer_depthwise},
+    KernelEntry{"integer_winograd", typeid(IntegerProduct), create_integer_winograd},
+    KernelEntry{"integer_product", typeid(IntegerProduct), create_integer_product},
+    KernelEntry{"bfloat_product", typeid(FusedMatMul), create_bfloat_product},
+    KernelEntry{"matmul", typeid(FusedMatMul), create_matmul},
+    KernelEntry{"pool", typeid(Pool), create_pool},
+    KernelEntry{"reduce", typeid(Reduce), create_reduce},
+    KernelEntry{"recurrent", typeid(Recurrent), create_recurrent},
+    KernelEntry{"resize", typeid(Resize), create_resize},
+    KernelEntry{"softmax", typeid(Softmax), create_softmax},
+    KernelEntry{"norm", typeid(Norm), create_norm},
+    KernelEntry{"movement", typeid(Transpose), create_movement},
+    KernelEntry{"movement", typeid(Slice), create_movement},
+    KernelEntry{"movement", typeid(Broadcast), create_movement},
+    KernelEntry{"movement", typeid(Concat), create_movement},
+    KernelEntry{"movement", typeid(Pad), create_movement},
+};
+
+}  // namespace
+
+std::span<const KernelEntry> kernel_list() { return kCreators; }
+
+ChosenKernel choose_kernel(const Node& node, const Context& context, PackedWeights& packed) {
+  const Op& op = *node.op;
+  for (const KernelEntry& entry : kCreators) {
+    if (entry.op != typeid(op)) continue;
+    if (auto kernel = entry.create(node, context, packed)) return {entry.name, std::move(kernel)};
+  }
+  return {};
+}
+
+}  // namespace redpoll::cpu
