@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tarfile
 
 import numpy as np
 import pytest
@@ -49,10 +50,11 @@ def test_a_wheel(tmp_path):
     assert_installs(wheel, tmp_path)
 
 
-def test_a_source_archive(tmp_path):
+def test_a_source_archive_holds_all_that_a_git_url_does(tmp_path):
     call(sys.executable, "-m", "build", "--sdist", ROOT, "--outdir", tmp_path)
-    (archive,) = tmp_path.glob("*.tar.gz")
-    assert_installs(archive, tmp_path)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    assert {"PKG-INFO", *call("git", "ls-files", cwd=ROOT).splitlines()} <= held
 
 
 def test_a_git_url(tmp_path):
