@@ -41,7 +41,7 @@ struct Epilogue {
 };
 
 struct FusedConv final : Op {
-  FusedConv(Conv base, Epilogue after) : conv(std::move(base)), epilogue(after) {}
+  FusedConv(Conv base, Epilogue after) : conv(std::move(base)), epilogue(std::move(after)) {}
   std::string_view name() const override { return "FusedConv"; }
 
   Conv conv;
