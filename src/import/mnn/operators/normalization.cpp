@@ -85,7 +85,7 @@ struct LayerNorm {
     const auto stays = [&](int axis) {
       return std::ranges::none_of(axes, [&](int64_t named) { return x->axis(named) == axis; });
     };
-    const auto count = static_cast<int>(std::ranges::stable_partition(order, stays).size());
+    const auto count = static_cast<int>(order.end() - std::stable_partition(order.begin(), order.end(), stays));
     return transpose(b, over_last(b, transpose(b, x, order), count), inverse(order));
   }
 
