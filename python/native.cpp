@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -17,6 +18,7 @@
 #include "api/session.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/watch.hpp"
 #include "import/outline.hpp"
 
 namespace redpoll {
@@ -146,13 +148,28 @@ std::vector<Data> feeds_from(const Session& session, nb::handle given, std::vect
   return feeds;
 }
 
+// Runs Python's signal handlers, of which the one for Ctrl-C raises KeyboardInterrupt.
+void handle_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// While this lives, other Python threads run, and a signal or the timeout can stop this one.
+struct InEngine {
+  explicit InEngine(std::optional<double> timeout = {})
+      : watch({.timeout = std::optional<std::chrono::duration<double>>(timeout)}, handle_signals) {}
+
+  Watch watch;
+  nb::gil_scoped_release unlocked;
+};
+
 // The fields of each StepProfile in order, the table, and the trace.
 nb::tuple run_profiled(const Session& session, nb::handle given) {
   std::vector<nb::object> held;
   const std::vector<Data> feeds = feeds_from(session, given, held);
   std::vector<StepProfile> steps;
   {
-    const nb::gil_scoped_release unlocked;
+    const InEngine scope;
     steps = profile(session, feeds);
   }
   nb::list rows;
@@ -163,12 +180,12 @@ nb::tuple run_profiled(const Session& session, nb::handle given) {
   return nb::make_tuple(rows, profile_table(steps), chrome_trace(steps));
 }
 
-nb::dict run(const Session& session, nb::handle given) {
+nb::dict run(const Session& session, nb::handle given, std::optional<double> timeout) {
   std::vector<nb::object> held;
   const std::vector<Data> feeds = feeds_from(session, given, held);
   std::vector<Data> results;
   {
-    const nb::gil_scoped_release unlocked;
+    const InEngine scope(timeout);
     results = session.run(feeds);
   }
   nb::dict named;
@@ -230,7 +247,7 @@ nb::tuple outline_of(nb::handle source, const std::string& signature) {
 template <class Source>
 void open(Session* session, const Source& source, int threads, size_t memory_limit,
           const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats) {
-  const nb::gil_scoped_release unlocked;
+  const InEngine scope;
   new (session)
       Session(source, {threads, memory_limit, outputs, signature, bfloats ? Precision::kBFloat16 : Precision::kFloat32},
               plain ? Session::Mode::kPlain : Session::Mode::kFast);
@@ -276,9 +293,9 @@ void define(nb::module_& module) {
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("steps", [](const Session& session) { return step_names(session.program()); })
       .def("has_state", &Session::has_state)
-      .def("reset_state", &Session::reset_state, nb::call_guard<nb::gil_scoped_release>())
+      .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())
       .def("profile", run_profiled, nb::arg("feeds").none())
-      .def("run", run, nb::arg("feeds").none());
+      .def("run", run, nb::arg("feeds").none(), nb::arg("timeout") = nb::none());
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ class REDPOLL_API InputError : public Error {
   using Error::Error;
 };
 
-/// A memory or other limit was reached. The model still works.
+/// A limit on memory, time or size was reached, or the run was cancelled. The model still works.
 class REDPOLL_API LimitError : public Error {
  public:
   using Error::Error;

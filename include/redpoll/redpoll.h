@@ -18,7 +18,7 @@ typedef enum redpoll_status {
   REDPOLL_MODEL_ERROR = 1,       /* The file is not a valid model. */
   REDPOLL_UNSUPPORTED_ERROR = 2, /* The model needs something that Redpoll lacks. */
   REDPOLL_INPUT_ERROR = 3,       /* These inputs or arguments cannot be used. */
-  REDPOLL_LIMIT_ERROR = 4,       /* A memory or other limit was reached. */
+  REDPOLL_LIMIT_ERROR = 4,       /* A limit on memory, time or size was reached, or the run was cancelled. */
   REDPOLL_FILE_ERROR = 5,        /* The file cannot be read. */
   REDPOLL_INTERNAL_ERROR = 6     /* A fault in Redpoll. */
 } redpoll_status;
@@ -55,6 +55,7 @@ typedef enum redpoll_dtype {
 typedef enum redpoll_precision { REDPOLL_PRECISION_FLOAT32, REDPOLL_PRECISION_BFLOAT16 } redpoll_precision;
 
 typedef struct redpoll_options redpoll_options;
+typedef struct redpoll_run_options redpoll_run_options;
 typedef struct redpoll_model redpoll_model;
 typedef struct redpoll_info redpoll_info;       /* An input or output. It lives as long as its model. */
 typedef struct redpoll_tensors redpoll_tensors; /* A list of named, dense, row-major tensors. */
@@ -95,6 +96,18 @@ REDPOLL_API int64_t redpoll_info_extent(const redpoll_info* info, int axis);
  * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out. */
 REDPOLL_API redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
                                              const redpoll_tensors* buffers, redpoll_tensors** results);
+
+/* The same, for a run that can be stopped. It then gives REDPOLL_LIMIT_ERROR. `options` may be null. */
+REDPOLL_API redpoll_status redpoll_model_run_with(const redpoll_model* model, const redpoll_tensors* feeds,
+                                                  const redpoll_tensors* buffers, const redpoll_run_options* options,
+                                                  redpoll_tensors** results);
+
+/* The timeout counts from the start of each run. Cancelling stops every run that is given these options, whether it
+ * has begun or not; any thread may do it, and so may a signal handler. */
+REDPOLL_API redpoll_status redpoll_run_options_create(redpoll_run_options** options);
+REDPOLL_API redpoll_status redpoll_run_options_set_timeout(redpoll_run_options* options, double seconds);
+REDPOLL_API redpoll_status redpoll_run_options_cancel(redpoll_run_options* options);
+REDPOLL_API void redpoll_run_options_free(redpoll_run_options* options);
 
 /* Puts a model that keeps state between runs back as it was loaded. */
 REDPOLL_API redpoll_status redpoll_model_reset_state(const redpoll_model* model);

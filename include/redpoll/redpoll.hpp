@@ -2,6 +2,7 @@
 
 #include <redpoll/export.h>
 #include <redpoll/error.hpp>
+#include <redpoll/run_options.hpp>
 #include <redpoll/tensor.hpp>
 
 #include <cstddef>
@@ -108,6 +109,9 @@ class REDPOLL_API Model {
   /// Writes the outputs that `buffers` names into those tensors, and allocates the others. Each buffer must have
   /// its output's type and shape, and may not overlap an input or another buffer.
   NamedData run(const NamedData& feeds, const NamedData& buffers) const;
+
+  /// The same, for a run that a timeout or another thread can stop. `buffers` may be empty.
+  NamedData run(const NamedData& feeds, const NamedData& buffers, const RunOptions& options) const;
 
   /// Runs the model once, and times each step. The first run at a size is slower than later ones.
   std::vector<StepProfile> profile(const NamedData& feeds) const;

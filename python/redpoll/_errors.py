@@ -15,4 +15,4 @@ class InputError(Error):
 
 
 class LimitError(Error):
-    """A memory or other limit was reached. The model still works."""
+    """A limit on memory, time or size was reached. The model still works."""

@@ -10,6 +10,10 @@
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
 struct redpoll_options : redpoll::Options {};
+struct redpoll_run_options {
+  std::optional<std::chrono::duration<double>> timeout;
+  redpoll::Cancellation cancellation;
+};
 struct redpoll_model : redpoll::Model {};
 struct redpoll_tensors {
   std::deque<std::pair<std::string, redpoll::Tensor>> entries;  // Adding one moves none of the others.
@@ -175,10 +179,17 @@ int64_t redpoll_info_extent(const redpoll_info* info, int axis) {
 
 redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
                                  const redpoll_tensors* buffers, redpoll_tensors** results) {
+  return redpoll_model_run_with(model, feeds, buffers, nullptr, results);
+}
+
+redpoll_status redpoll_model_run_with(const redpoll_model* model, const redpoll_tensors* feeds,
+                                      const redpoll_tensors* buffers, const redpoll_run_options* options,
+                                      redpoll_tensors** results) {
   return create(results, [&] {
+    const RunOptions terms = options != nullptr ? RunOptions{options->timeout, &options->cancellation} : RunOptions();
     const NamedData inputs = gather_sequences(feeds, required(model, "model")->inputs());
     decltype(redpoll_tensors::entries) entries;
-    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}))) {
+    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}), terms)) {
       if (data.is_tensor()) entries.emplace_back(name, data.tensor());
       for (size_t i = 0; data.is_sequence() && i < data.sequence().size(); ++i)
         entries.emplace_back(name, data.sequence()[i]);
@@ -186,6 +197,20 @@ redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tenso
     return entries;
   });
 }
+
+redpoll_status redpoll_run_options_create(redpoll_run_options** options) {
+  return create(options, [] { return std::nullopt; });
+}
+
+redpoll_status redpoll_run_options_set_timeout(redpoll_run_options* options, double seconds) {
+  return guarded([&] { required(options, "options")->timeout.emplace(seconds); });
+}
+
+redpoll_status redpoll_run_options_cancel(redpoll_run_options* options) {
+  return guarded([&] { required(options, "options")->cancellation.cancel(); });
+}
+
+void redpoll_run_options_free(redpoll_run_options* options) { delete options; }
 
 redpoll_status redpoll_model_reset_state(const redpoll_model* model) {
   return guarded([&] { required(model, "model")->reset_state(); });

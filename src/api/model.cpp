@@ -3,6 +3,7 @@
 #include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/error.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
@@ -58,6 +59,11 @@ NamedData Model::run(const NamedData& feeds) const { return run(feeds, {}); }
 NamedData Model::run(const Tensor& input) const {
   session_->expect_one_input();
   return run({{inputs()[0].name, input}});
+}
+
+NamedData Model::run(const NamedData& feeds, const NamedData& buffers, const RunOptions& options) const {
+  const Watch watch(options);
+  return run(feeds, buffers);
 }
 
 NamedData Model::run(const NamedData& feeds, const NamedData& buffers) const {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/cpu_backend.hpp"
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 
 namespace redpoll {
@@ -88,6 +89,7 @@ Session::Session(const Options& options)
 }
 
 Session::Session(const std::filesystem::path& path, const Options& options, Mode mode) : Session(options) {
+  const Allowance allowance(memory_, 0);
   const auto read = [&] {
     const MappedFile file(path);
     return import_model({file.bytes(), &file, path, options.outputs, memory_, options.signature});
@@ -96,6 +98,7 @@ Session::Session(const std::filesystem::path& path, const Options& options, Mode
 }
 
 Session::Session(std::string_view bytes, const Options& options, Mode mode) : Session(options) {
+  const Allowance allowance(memory_, 0);
   within_memory([&] { plan(import_model({bytes, nullptr, {}, options.outputs, memory_, options.signature}), mode); });
 }
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/machine.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
@@ -28,8 +29,10 @@ class State::Turn {
  public:
   explicit Turn(std::atomic<int>& holder) : holder_(holder) {
     const int process = process_id();
-    while (holder.exchange(process, std::memory_order_acquire) == process)
+    while (holder.exchange(process, std::memory_order_acquire) == process) {
+      Watch::check();
       std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
   }
   ~Turn() { holder_.store(0, std::memory_order_release); }
   Turn(const Turn&) = delete;

@@ -8,10 +8,20 @@
 #include "base/error.hpp"
 #include "base/extents.hpp"
 #include "base/machine.hpp"
+#include "base/poison.hpp"
 
 namespace redpoll {
 
 struct MemoryBudget::Account {
+  void charge(int64_t bytes) {
+    int64_t before = used.load();
+    do {
+      if (bytes > limit - before)
+        fail<LimitError>("{} more bytes would pass the memory limit of {}, of which {} are in use", bytes, limit,
+                         before);
+    } while (!used.compare_exchange_weak(before, before + bytes));
+  }
+
   int64_t limit = 0;
   std::atomic<int64_t> used = 0;
 };
@@ -36,13 +46,7 @@ MemoryBudget::MemoryBudget(size_t limit) : account_(std::make_shared<Account>())
 }
 
 std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
-  int64_t used = account_->used.load();
-  do {
-    if (bytes > account_->limit - used) {
-      fail<LimitError>("{} more bytes would pass the memory limit of {}, of which {} are in use", bytes,
-                       account_->limit, used);
-    }
-  } while (!account_->used.compare_exchange_weak(used, used + bytes));
+  account_->charge(bytes);
 
   // Aligning by hand keeps to malloc's quick path, which matters for the outputs of small models.
   Release release{account_, bytes};
@@ -54,7 +58,10 @@ std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
   prefer_huge_pages(block, bytes);
   std::shared_ptr<void> owner(block, std::move(release));
   size_t space = bytes + kAlignment;
-  return {owner, std::align(kAlignment, bytes, block, space)};
+  set_usable(block, bytes + kAlignment, false);
+  std::align(kAlignment, bytes, block, space);
+  set_usable(block, bytes, true);
+  return {owner, block};
 }
 
 Tensor MemoryBudget::tensor(DType dtype, std::vector<int64_t> shape) const {
@@ -86,6 +93,21 @@ void MemoryBudget::check_possible(int64_t bytes) const {
     fail<LimitError>("a tensor of {} bytes passes the memory limit of {}", bytes, account_->limit);
 }
 
+void MemoryBudget::check_empty(std::span<const int64_t> shape) const {
+  int64_t count = 1;
+  for (const int64_t extent : shape) count *= std::max<int64_t>(extent, 1);
+  if (count > account_->limit)
+    fail<LimitError>("the shape {} is too large for the memory limit of {}", to_string(shape), account_->limit);
+}
+
 int64_t MemoryBudget::available() const { return account_->limit - account_->used.load(); }
+
+Reservation::Reservation(MemoryBudget memory, int64_t bytes) : memory_(std::move(memory)) { grow(bytes); }
+Reservation::~Reservation() { memory_.account_->used -= bytes_; }
+
+void Reservation::grow(int64_t bytes) {
+  memory_.account_->charge(bytes);
+  bytes_ += bytes;
+}
 
 }  // namespace redpoll

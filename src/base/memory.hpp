@@ -3,6 +3,7 @@
 #include <redpoll/tensor.hpp>
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -11,6 +12,9 @@ namespace redpoll {
 
 /// Every block starts on a cache line, which is also the widest vector.
 inline constexpr int64_t kAlignment = 64;
+
+/// About what a tensor in a list takes beside its elements, which the budget does not see by itself.
+inline constexpr int64_t kBytesPerListedTensor = 256;
 
 /// The source of all of a model's large allocations. A block counts against the limit until it is freed.
 /// Copies share one account, and all methods are thread-safe.
@@ -37,11 +41,32 @@ class MemoryBudget {
   /// Throws LimitError if one block of this size is beyond the limit, whatever else is freed.
   void check_possible(int64_t bytes) const;
 
+  /// An empty tensor takes no memory, but loops and tables still follow its other extents. So those are held to what a
+  /// tensor of bytes could have. The shape has been through `checked_count`.
+  void check_empty(std::span<const int64_t> shape) const;
+
  private:
+  friend class Reservation;
   struct Account;
   struct Release;
 
   std::shared_ptr<Account> account_;
+};
+
+/// Counts memory that comes from elsewhere, such as a vector's, against a budget for as long as this lives.
+class Reservation {
+ public:
+  /// This and `grow` throw LimitError.
+  explicit Reservation(MemoryBudget memory, int64_t bytes = 0);
+  ~Reservation();
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+
+  void grow(int64_t bytes);
+
+ private:
+  MemoryBudget memory_;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace redpoll

@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <system_error>
+#include <exception>
 #include <thread>
+#include <utility>
 
 #include "base/machine.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
@@ -23,6 +25,10 @@ constexpr double kCyclesPerThread = 12'000;
 
 // More ranges than threads, so that one delayed thread does not hold up the rest.
 constexpr int64_t kRangesPerThread = 4;
+
+// Work can be stopped only between ranges, so none takes much more than ten milliseconds.
+constexpr double kMaxCyclesPerRange = 4e7;
+constexpr double kMaxRanges = 1 << 20;
 
 // The caller moves a worker from kIdle or kAsleep to kInvited, and takes back an invitation that was not taken up.
 enum State : int { kIdle, kAsleep, kInvited, kWorking, kStopped };
@@ -58,6 +64,7 @@ struct alignas(64) ThreadPool::Lane {
   std::atomic<int> state = kIdle;
   std::atomic<int64_t> next = 0;  // This lane's tasks are [next, end).
   int64_t end = 0;
+  std::exception_ptr failure;
   std::thread worker;  // Lane 0 has none: it is the caller's.
 };
 
@@ -84,10 +91,14 @@ ThreadPool& ThreadPool::shared() {
 void ThreadPool::run(int64_t count, int threads, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, size(), count}));
   if (threads <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
-    for (int64_t i = 0; i < count; ++i) task(i, 0);
+    for (int64_t i = 0; i < count; ++i) {
+      if (i > 0) Watch::check();
+      task(i, 0);
+    }
     return;
   }
   task_ = &task;
+  watch_ = Watch::current();
   threads_ = start_workers(threads);
   for (int i = 0; i < threads_; ++i) {
     lanes_[i]->next.store(count * i / threads_, std::memory_order_relaxed);
@@ -97,9 +108,18 @@ void ThreadPool::run(int64_t count, int threads, Task task) {
   work(0);
   for (int i = 1; i < threads_; ++i) {
     if (move_state(lanes_[i]->state, kInvited, kIdle)) continue;
-    while (!spin_while(lanes_[i]->state, kWorking)) std::this_thread::yield();
+    while (!spin_while(lanes_[i]->state, kWorking)) {
+      if (!lanes_[0]->failure) attempt(0, [] { Watch::check(); });
+      std::this_thread::yield();
+    }
+  }
+  // The caller's own failure comes first: those of the others may only follow from it.
+  std::exception_ptr failure;
+  for (int i = threads_; i-- > 0;) {
+    if (lanes_[i]->failure) failure = std::exchange(lanes_[i]->failure, nullptr);
   }
   busy_.store(false, std::memory_order_release);
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Returns how many threads there are, which is fewer than asked for if the system refuses one.
@@ -107,7 +127,7 @@ int ThreadPool::start_workers(int threads) {
   for (int i = 1; i < threads; ++i) {
     try {
       if (!lanes_[i]->worker.joinable()) lanes_[i]->worker = std::thread([this, i] { serve(i); });
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       return i;
     }
   }
@@ -119,6 +139,7 @@ void ThreadPool::serve(int thread) {
   std::atomic<int>& state = lanes_[thread]->state;
   while (state.load() != kStopped) {
     if (move_state(state, kInvited, kWorking)) {
+      const Watch::Helper helper(watch_);
       work(thread);
       state.store(kIdle, std::memory_order_release);
     } else if (!spin_while(state, kIdle) && move_state(state, kIdle, kAsleep)) {
@@ -128,12 +149,26 @@ void ThreadPool::serve(int thread) {
 }
 
 void ThreadPool::work(int thread) {
-  for (int step = 0; step < threads_; ++step) {
-    Lane& lane = *lanes_[(thread + step) % threads_];
-    while (lane.next.load(std::memory_order_relaxed) < lane.end) {
-      const int64_t claimed = lane.next.fetch_add(1, std::memory_order_relaxed);
-      if (claimed < lane.end) (*task_)(claimed, thread);
+  attempt(thread, [&] {
+    for (int step = 0; step < threads_; ++step) {
+      Lane& lane = *lanes_[(thread + step) % threads_];
+      while (lane.next.load(std::memory_order_relaxed) < lane.end) {
+        const int64_t claimed = lane.next.fetch_add(1, std::memory_order_relaxed);
+        if (claimed >= lane.end) break;
+        (*task_)(claimed, thread);
+        Watch::check();
+      }
     }
+  });
+}
+
+// A failure is kept for the caller, and leaves no task to be claimed.
+void ThreadPool::attempt(int thread, FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (...) {
+    lanes_[thread]->failure = std::current_exception();
+    for (int i = 0; i < threads_; ++i) lanes_[i]->next.store(lanes_[i]->end, std::memory_order_relaxed);
   }
 }
 
@@ -147,9 +182,11 @@ void Threads::run(int64_t tasks, int threads, ThreadPool::Task task) const {
 }
 
 void Threads::for_ranges(int64_t items, int64_t cycles_each, FunctionRef<void(int64_t, int64_t, int)> body) const {
-  const int threads = worthwhile(static_cast<double>(items) * static_cast<double>(cycles_each));
-  if (threads == 1) return body(0, items, 0);
-  const int64_t ranges = std::min(items, threads * kRangesPerThread);
+  const double cycles = static_cast<double>(items) * static_cast<double>(cycles_each);
+  const int threads = worthwhile(cycles);
+  if (threads == 1 && cycles <= kMaxCyclesPerRange) return body(0, items, 0);
+  const auto needed = static_cast<int64_t>(std::min(cycles / kMaxCyclesPerRange, kMaxRanges));
+  const int64_t ranges = std::min(items, std::max(round_up(needed, threads), threads * kRangesPerThread));
   run(ranges, threads,
       [&](int64_t range, int thread) { body(items * range / ranges, items * (range + 1) / ranges, thread); });
 }

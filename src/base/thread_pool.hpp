@@ -9,6 +9,8 @@
 
 namespace redpoll {
 
+class Watch;
+
 /// Runs the tasks of one operator on several threads, the caller's among them.
 ///
 /// Each thread starts on its own run of consecutive tasks, so that it meets the same rows from layer to layer, and
@@ -16,7 +18,6 @@ namespace redpoll {
 class ThreadPool {
  public:
   /// `thread` is below the number of threads asked for, and no two tasks run with the same one at once.
-  /// A task must not throw.
   using Task = FunctionRef<void(int64_t task, int thread)>;
 
   /// Workers start when they are first needed.
@@ -31,6 +32,7 @@ class ThreadPool {
   int size() const { return static_cast<int>(lanes_.size()); }
 
   /// Runs tasks [0, count) and returns when all are done. While the pool serves another caller, this one works alone.
+  /// If a task throws, or the caller's Watch ends the work, tasks that have not begun are left out and this throws.
   void run(int64_t count, int threads, Task task);
 
  private:
@@ -39,10 +41,12 @@ class ThreadPool {
   int start_workers(int threads);
   void serve(int thread);
   void work(int thread);
+  void attempt(int thread, FunctionRef<void()> action);
 
   std::vector<std::unique_ptr<Lane>> lanes_;
   std::atomic<bool> busy_ = false;
   const Task* task_ = nullptr;
+  const Watch* watch_ = nullptr;
   int threads_ = 0;
 };
 

@@ -4,12 +4,16 @@
 #include <type_traits>
 
 #include "base/small_float.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
 
 using std::uint16_t;
 using std::uint8_t;
+
+// With a share for the arithmetic that plain evaluations do between reading and writing.
+void count_elements(int64_t count) { count_work(16 + 4 * count); }
 
 template <class To, class From>
 To convert(From value) {
@@ -39,6 +43,7 @@ bool with_native_type(DType dtype, const Function& function) {
 
 template <class Wide>
 void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64_t count, Wide* out) {
+  count_elements(count);
   const auto read = [&](auto zero, auto decode) {
     const auto* in = static_cast<const decltype(zero)*>(source) + first;
     for (int64_t i = 0; i < count; ++i) out[i] = convert<Wide>(decode(in[i * stride]));
@@ -61,6 +66,7 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
 
 template <class Wide>
 void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_t first) {
+  count_elements(count);
   const auto write = [&](auto zero, auto encode) {
     using Stored = decltype(zero);
     auto* out = static_cast<Stored*>(target) + first;

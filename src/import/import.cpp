@@ -5,6 +5,7 @@
 #include <cctype>
 #include <cstring>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/mnn/import.hpp"
 #include "import/onnx/import.hpp"
@@ -114,15 +115,28 @@ std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) co
     validate(is_within(real, folder) || real.parent_path() == fs::canonical(path).parent_path(),
              "the weights file '{}' is a link that leads out of the model's folder", name);
     validate(fs::is_regular_file(real), "the weights file '{}' is not a regular file", name);
-    return std::make_unique<MappedFile>(real);
+    auto opened = std::make_unique<MappedFile>(real);
+    Allowance::extend(std::ssize(opened->bytes()));
+    return opened;
   } catch (const fs::filesystem_error& error) {
     fail<ModelError>("the weights file '{}' cannot be read: {}", name, error.code().message());
   }
 }
 
-ImportedModel import_model(const ModelSource& source) { return front_end_for(source).import_model(source); }
-Metadata read_metadata(const ModelSource& source) { return front_end_for(source).read_metadata(source); }
-Outline read_outline(const ModelSource& source) { return front_end_for(source).read_outline(source); }
+ImportedModel import_model(const ModelSource& source) {
+  Allowance::extend(std::ssize(source.bytes));
+  return front_end_for(source).import_model(source);
+}
+
+Metadata read_metadata(const ModelSource& source) {
+  const Allowance allowance(source.memory, std::ssize(source.bytes));
+  return front_end_for(source).read_metadata(source);
+}
+
+Outline read_outline(const ModelSource& source) {
+  const Allowance allowance(source.memory, std::ssize(source.bytes));
+  return front_end_for(source).read_outline(source);
+}
 
 std::map<std::string, std::vector<std::string>> known_operators() {
   std::map<std::string, std::vector<std::string>> names;

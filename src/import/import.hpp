@@ -13,6 +13,9 @@
 
 namespace redpoll {
 
+/// The most nodes that a file may have, with its functions and subgraphs written out.
+inline constexpr int64_t kMaxNodes = 1'000'000;
+
 struct ModelSource {
   /// Copies `part` of the bytes, and lets go of the pages behind it.
   void take(std::string_view part, void* target) const;

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <optional>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
@@ -15,6 +17,9 @@ using Kind = DimExpr::Kind;
 
 // Evaluation recurses over an expression. Real models stay below a depth of 100.
 constexpr int kMaxDepth = 1000;
+
+// A sum is copied for each term that is added. Real models stay below 100 terms.
+constexpr size_t kMaxOperands = 1024;
 
 // Larger products stay factored, or a chain of multiplications would grow exponentially.
 constexpr size_t kMaxExpandedTerms = 32;
@@ -82,6 +87,7 @@ using Polynomial = std::map<Dim, int64_t, DimOrder>;
 Polynomial expand(const Dim& dim) {
   if (dim.is_constant()) return dim == 0 ? Polynomial{} : Polynomial{{1, dim.constant()}};
   if (!is(dim, Kind::kSum)) return {{dim, 1}};
+  count_work(256 * std::ssize(dim.expr()->operands));
   Polynomial terms;
   for (size_t i = 0; i < dim.expr()->operands.size(); ++i) terms[dim.expr()->operands[i]] = dim.expr()->weights[i];
   return terms;
@@ -308,6 +314,8 @@ Dim DimTable::symbol(std::string name, int64_t lower, int64_t upper) {
 }
 
 Dim DimTable::intern(DimExpr expr) {
+  if (expr.operands.size() > kMaxOperands) fail<LimitError>("a shape expression has more than {} terms", kMaxOperands);
+  count_work(256 * std::ssize(expr.operands));
   std::vector<int64_t> key;
   key.reserve(3 * expr.operands.size() + 1);
   key = expr.weights;
@@ -322,6 +330,7 @@ Dim DimTable::intern(DimExpr expr) {
 }
 
 Dim DimTable::add(DimExpr expr) {
+  count_structure(2 * sizeof expr + expr.name.size() + 3 * sizeof(Dim) * expr.operands.size());  // With its key.
   expr.id = static_cast<int>(exprs_.size());
   expr.table = this;
   return Dim(exprs_.emplace_back(std::move(expr)));

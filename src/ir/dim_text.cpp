@@ -9,6 +9,7 @@ using Kind = DimExpr::Kind;
 
 // Operands are shared, so the full text of a deep expression can be exponentially long.
 constexpr int kMaxPrintedDepth = 5;
+constexpr size_t kMaxPrintedLength = 200;  // After which a list of operands is cut short.
 
 std::string print(const Dim& dim, int depth);
 
@@ -21,6 +22,7 @@ std::string print_factor(const Dim& dim, int depth) {
 std::string print_sum(const DimExpr& sum, int depth) {
   std::string result;
   for (size_t i = sum.operands.size(); i-- > 0;) {  // Backwards puts the constant last.
+    if (result.size() > kMaxPrintedLength) return result + " + ...";
     const bool negative = sum.weights[i] < 0;
     const std::string weight = std::to_string(sum.weights[i]).substr(negative ? 1 : 0);
     if (!result.empty()) result += negative ? " - " : " + ";
@@ -42,7 +44,11 @@ std::string print(const Dim& dim, int depth) {
   if (expr.kind == Kind::kSum) return print_sum(expr, depth);
   const bool infix = expr.kind == Kind::kProduct || expr.kind == Kind::kFloorDiv;
   std::vector<std::string> operands;
-  for (const Dim& operand : expr.operands) operands.push_back((infix ? print_factor : print)(operand, depth));
+  for (size_t length = 0; const Dim& operand : expr.operands) {
+    const bool is_cut = length > kMaxPrintedLength;
+    length += operands.emplace_back(is_cut ? "..." : (infix ? print_factor : print)(operand, depth)).size();
+    if (is_cut) break;
+  }
   switch (expr.kind) {
     case Kind::kProduct:
       return join(operands, "*");

@@ -2,15 +2,40 @@
 
 #include <algorithm>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
+
+// Roughly, with what each holds on the heap and what a program makes of it.
+constexpr size_t kBytesPerValue = 512;
+constexpr size_t kBytesPerNode = 512;
+constexpr size_t kBytesPerUse = 32;
 
 bool is_unused(const Value* value) { return value->users.empty() && !value->is_output; }
 
 bool is_dead(const Node& node) {
   return !node.erased && !node.binds_symbols && std::all_of(node.outputs.begin(), node.outputs.end(), is_unused);
+}
+
+void add_use(Node& node, int input) {
+  Value& value = *node.inputs[input];
+  node.use_numbers[input] = static_cast<int>(value.users.size());
+  value.users.push_back(&node);
+  value.used_as.push_back(input);
+}
+
+// The last use takes its place.
+void remove_use(const Node& node, int input) {
+  Value& value = *node.inputs[input];
+  const int number = node.use_numbers[input];
+  value.users.back()->use_numbers[value.used_as.back()] = number;
+  value.users[number] = value.users.back();
+  value.used_as[number] = value.used_as.back();
+  value.users.pop_back();
+  value.used_as.pop_back();
 }
 
 }  // namespace
@@ -51,7 +76,10 @@ std::string Guard::explain() const {
   return result += rest;
 }
 
-Value* Graph::add_value(Type type) { return &values_.emplace_back(Value{.type = std::move(type)}); }
+Value* Graph::add_value(Type type) {
+  count_structure(kBytesPerValue);
+  return &values_.emplace_back(Value{.type = std::move(type)});
+}
 
 Value* Graph::add_input(Type type) { return inputs_.emplace_back(add_value(std::move(type))); }
 
@@ -62,23 +90,30 @@ void Graph::add_output(Value* value) {
 
 Node& Graph::insert(Position before, std::shared_ptr<const Op> op, Values inputs, std::vector<Type> results,
                     OriginPtr origin) {
+  count_structure(kBytesPerNode + inputs.size() * kBytesPerUse);
   Node& node = *nodes_.insert(before, {.op = std::move(op), .inputs = std::move(inputs), .origin = std::move(origin)});
-  for (Value* input : node.inputs) input->users.push_back(&node);
+  node.use_numbers.resize(node.inputs.size());
+  for (int i = 0; i < std::ssize(node.inputs); ++i) add_use(node, i);
   for (Type& type : results) node.outputs.emplace_back(add_value(std::move(type)))->producer = &node;
   return node;
 }
 
 void Graph::add_guard(Guard guard) {
-  if (guarded_.insert(guard.condition).second) guards_.push_back(std::move(guard));
+  if (!guarded_.insert(guard.condition).second) return;
+  for (const Guard::Detail& detail : guard.details) count_structure<Dim>(detail.dims.size());
+  guards_.push_back(std::move(guard));
 }
 
 std::vector<const Node*> Graph::replace(Value* old_value, Value* new_value) {
   if (old_value == new_value) return {};
-  for (Node* user : std::exchange(old_value->users, {})) {
-    *std::find(user->inputs.begin(), user->inputs.end(), old_value) = new_value;
-    new_value->users.push_back(user);
+  const std::vector<int> used_as = std::exchange(old_value->used_as, {});
+  count_work(8 * std::ssize(used_as));
+  for (auto input = used_as.begin(); Node * user : std::exchange(old_value->users, {})) {
+    user->inputs[*input] = new_value;
+    add_use(*user, *input++);
   }
   if (std::exchange(old_value->is_output, false)) {
+    count_work(std::ssize(outputs_));
     std::replace(outputs_.begin(), outputs_.end(), old_value, new_value);
     new_value->is_output = true;
   }
@@ -94,11 +129,13 @@ std::vector<const Node*> Graph::erase(Node& node) {
     pending.pop_back();
     next.erased = true;
     erased.push_back(&next);
-    for (Value* input : std::exchange(next.inputs, {})) {
-      input->users.erase(std::find(input->users.begin(), input->users.end(), &next));
+    for (int i = 0; i < std::ssize(next.inputs); ++i) {
+      Value* input = next.inputs[i];
+      remove_use(next, i);
       if (is_unused(input)) input->constant.reset();
       if (input->producer != nullptr && is_dead(*input->producer)) pending.push_back(input->producer);
     }
+    next.inputs.clear();
   }
   return erased;
 }

@@ -57,7 +57,8 @@ struct Value {
   std::optional<Tensor> constant;
   std::optional<Shape> elements;  ///< The contents of a small integer tensor, where they are known as Dims.
   Node* producer = nullptr;
-  std::vector<Node*> users;  ///< One entry per use.
+  std::vector<Node*> users;  ///< One entry per use, in no order.
+  std::vector<int> used_as;  ///< For each use, which input of that node it is.
   bool is_output = false;
 };
 
@@ -80,6 +81,7 @@ struct Node {
   std::string_view note;            ///< A literal that says why it was not fused with the node before it.
   bool binds_symbols = false;       ///< Shapes depend on this node, so it stays even when no node reads its outputs.
   bool erased = false;
+  std::vector<int> use_numbers;  ///< Where it is among each input's users, which may be too many to search.
 };
 
 template <class T>

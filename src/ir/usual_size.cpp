@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/watch.hpp"
 #include "ir/dim_values.hpp"
 
 namespace redpoll {
@@ -19,6 +20,7 @@ std::optional<int64_t> usual_size_in(std::string_view name) {
 
 std::optional<int64_t> usual_value(const Dim& dim) {
   if (dim.is_constant()) return dim.constant();
+  count_work(static_cast<int64_t>(dim.expr()->table->size()));
   DimValues values(*dim.expr()->table);
   std::set<Dim, DimOrder> seen;
   for (Shape pending{dim}; !pending.empty();) {

@@ -4,7 +4,8 @@ add_library(neuralnetworks SHARED ${nnapi_sources})
 add_library(Redpoll::neuralnetworks ALIAS neuralnetworks)
 target_include_directories(neuralnetworks PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(neuralnetworks PRIVATE redpoll_engine)
-target_link_options(neuralnetworks PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--no-undefined)
+target_link_options(neuralnetworks PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    $<$<NOT:$<BOOL:${REDPOLL_SANITIZE}>>:-Wl,--no-undefined>)
 set_source_files_properties(device.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(neuralnetworks PRIVATE
   <algorithm> <atomic> <bitset> <cmath> <deque> <functional> <list> <map> <memory> <mutex> <set> <span> <variant>)

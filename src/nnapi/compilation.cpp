@@ -1,6 +1,7 @@
 #include "nnapi/compilation.hpp"
 
 #include "backends/cpu/cpu_backend.hpp"
+#include "base/allowance.hpp"
 #include "base/machine.hpp"
 #include "nnapi/deadline.hpp"
 #include "nnapi/device.hpp"
@@ -30,6 +31,18 @@ bool has_optional_inputs(const ModelDef& model) {
     }
     return false;
   });
+}
+
+// About what a file would take that held the model, and once each those that it refers to.
+int64_t bytes_of(const ModelDef& model, std::set<const ModelDef*>& counted) {
+  constexpr int64_t kBytesPerOperand = 32;
+  if (!counted.insert(&model).second) return 0;
+  int64_t bytes = 0;
+  for (const Operand& operand : model.operands) {
+    bytes += kBytesPerOperand + (operand.model ? bytes_of(*operand.model, counted) : 0);
+    if (operand.source == Operand::Source::kConstant) bytes += static_cast<int64_t>(operand.type.bytes());
+  }
+  return bytes;
 }
 
 void create(ANeuralNetworksModel* model, bool is_for_device, ANeuralNetworksCompilation** compilation) {
@@ -76,6 +89,8 @@ std::shared_ptr<const Plan> Compiled::plan(const std::vector<bool>& given) const
 }
 
 std::shared_ptr<const Plan> Compiled::build(const std::vector<bool>& given) const {
+  std::set<const ModelDef*> counted;
+  const Allowance allowance(target_.memory, bytes_of(*model_, counted));
   Graph graph;
   Builder b(graph, target_.memory);
   Values inputs;
@@ -156,7 +171,8 @@ int ANeuralNetworksCompilation_finish(ANeuralNetworksCompilation* compilation) {
     const uint64_t deadline = deadline_after(compilation->timeout);
     const ModelDef& model = compilation->compiled->model();
     // The model need only be valid with the inputs that executions give.
-    if (!has_optional_inputs(model)) compilation->compiled->plan(std::vector(model.inputs.size(), true));
+    if (!has_optional_inputs(model))
+      run_until(deadline, [&] { compilation->compiled->plan(std::vector(model.inputs.size(), true)); });
     check_deadline(deadline);
     compilation->is_finished = true;
   });

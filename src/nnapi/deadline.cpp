@@ -7,7 +7,6 @@
 namespace redpoll::nnapi {
 namespace {
 
-thread_local uint64_t execution_deadline = kNever;
 thread_local uint64_t loop_duration = kDefaultLoopTimeout;
 
 struct ReadClock final : Operator {
@@ -20,7 +19,7 @@ struct WithinTime final : Operator {
   std::string_view name() const override { return "WithinTime"; }
 
   void evaluate(const Call& call) const override {
-    check_deadline(std::min(execution_deadline, call.input(1).get<uint64_t>(0) + loop_duration));
+    check_deadline(call.input(1).get<uint64_t>(0) + loop_duration);
     call.output().set(0, call.input(0).get<int64_t>(0));
   }
 };
@@ -38,10 +37,18 @@ void check_deadline(uint64_t deadline) {
   expect(now() < deadline, ANEURALNETWORKS_MISSED_DEADLINE_TRANSIENT, "the time is up");
 }
 
-void set_time_limits(uint64_t deadline, uint64_t loop_timeout) {
-  execution_deadline = deadline;
-  loop_duration = loop_timeout;
+void run_until(uint64_t deadline, FunctionRef<void()> action) {
+  if (deadline == kNever) return action();
+  try {
+    const Watch watch({.timeout = std::chrono::duration<double, std::nano>(deadline - std::min(deadline, now()))});
+    action();
+  } catch (const LimitError&) {
+    check_deadline(deadline);
+    throw;
+  }
 }
+
+void set_loop_timeout(uint64_t timeout) { loop_duration = timeout; }
 
 Value* read_clock(Builder& b, Value* earlier) {
   return b.add(std::make_shared<ReadClock>(), {earlier}, DType::kUInt64, {});

@@ -1,6 +1,7 @@
-// The time limits of the execution on this thread, which its loops check on every trip.
+// The time limits of compilations, of executions, and of each loop.
 #pragma once
 
+#include "base/function_ref.hpp"
 #include "ops/builder.hpp"
 
 namespace redpoll::nnapi {
@@ -18,13 +19,16 @@ uint64_t deadline_after(uint64_t timeout);
 /// Throws MISSED_DEADLINE_TRANSIENT once the deadline has passed.
 void check_deadline(uint64_t deadline);
 
-/// They apply to the plans that this thread runs from now on.
-void set_time_limits(uint64_t deadline, uint64_t loop_timeout);
+/// Calls `action`, and stops it with the same code when the deadline comes.
+void run_until(uint64_t deadline, FunctionRef<void()> action);
+
+/// It applies to the plans that this thread runs from now on.
+void set_loop_timeout(uint64_t timeout);
 
 /// The time at which a run gets here, which is after `earlier` has been computed.
 Value* read_clock(Builder& b, Value* earlier);
 
-/// Passes a loop's condition on, unless the execution or the loop that began at `start` is out of time.
+/// Passes a loop's condition on, unless the loop that began at `start` is out of time.
 Value* within_time(Builder& b, Value* condition, Value* start);
 
 }  // namespace redpoll::nnapi

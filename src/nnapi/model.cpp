@@ -11,6 +11,8 @@ using Source = Operand::Source;
 
 namespace {
 
+constexpr int kMaxNesting = 16;
+
 Operand& operand_at(ModelDef& model, int64_t index) {
   validate(index >= 0 && index < std::ssize(model.operands), "there is no operand {}", index);
   return model.operands[index];
@@ -96,7 +98,9 @@ int ANeuralNetworksModel_setOperandValueFromModel(ANeuralNetworksModel* model, i
     expect_given(model, value);
     std::shared_ptr<const ModelDef> referenced = value->finished();
     Operand& operand = operand_at(model->open(), index);
+    validate(referenced->nesting < kMaxNesting, "models nest more than {} deep", kMaxNesting);
     set_source(operand, Source::kModel);
+    model->def->nesting = std::max(model->def->nesting, referenced->nesting + 1);
     operand.model = std::move(referenced);
   });
 }

@@ -39,6 +39,7 @@ struct ModelDef {
   std::vector<OperationDef> operations;
   std::vector<uint32_t> inputs;
   std::vector<uint32_t> outputs;
+  int nesting = 0;  ///< How deep the models that it refers to go.
 };
 
 /// Checks the model as a whole, and sorts its operations. Throws ModelError.

@@ -102,9 +102,8 @@ int Request::compute(const char* function, FunctionRef<uint64_t()> wait) {
   const int code = result_of(function, [&] {
     const uint64_t deadline = std::min(deadline_, wait());
     started_ = now();
-    check_deadline(deadline);
-    set_time_limits(deadline, settings_.loop_timeout);
-    run();
+    set_loop_timeout(settings_.loop_timeout);
+    run_until(deadline, [&] { run(); });
   });
   for (const auto& output : outputs_) {
     if (output->block && output->block->type) output->block->has_value = code == ANEURALNETWORKS_NO_ERROR;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.hpp"
 #include "ops/deferred.hpp"
 
 namespace redpoll {
@@ -45,8 +46,12 @@ struct ReadDims final : DynamicOperator {
 std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inputs, std::span<const Type> results,
                                  const MemoryBudget& memory) {
   std::vector<Tensor> outputs;
-  for (const Type& type : results)
+  for (const Type& type : results) {
     outputs.push_back(memory.tensor(type.dtype, constant_extents(*type.shape).to_vector()));
+    const auto bytes = static_cast<int64_t>(outputs.back().bytes());
+    Allowance::spend(Cost::kFolded, bytes);
+    count_work(bytes);
+  }
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return outputs;
 
   std::vector<TensorRef> refs(inputs.begin(), inputs.end());
@@ -54,8 +59,10 @@ std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inp
   std::vector<const TensorRef*> pointers;
   for (const TensorRef& ref : refs) pointers.push_back(&ref);
   DimValues no_symbols;
+  const Call call{std::span(pointers).first(inputs.size()), std::span(pointers).last(outputs.size()), no_symbols};
+  const Reservation working(memory, op.working_bytes(call));
   try {
-    op.evaluate({std::span(pointers).first(inputs.size()), std::span(pointers).last(outputs.size()), no_symbols});
+    op.evaluate(call);
   } catch (const InputError& error) {
     throw ModelError(error.what());  // These inputs are the model's own.
   }
@@ -66,6 +73,7 @@ std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inp
 
 Value* Builder::constant(Tensor tensor) {
   check_rank(tensor.shape().size());
+  if (tensor.size() == 0) memory_.check_empty(tensor.shape());
   Value* value = graph_.add_value(Type::tensor(tensor.dtype(), to_shape(tensor.shape())));
   value->constant = std::move(tensor);
   return value;

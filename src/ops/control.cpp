@@ -36,9 +36,11 @@ struct Loop final : DynamicOperator {
     const auto max_trips = TensorRef(inputs[0].tensor()).get<int64_t>(0);
     std::vector<Data> state(inputs.begin(), inputs.end());
     std::vector<std::vector<Tensor>> layers(layer_types.size());
+    Reservation lists(host.memory());
     int64_t trip = 0;
     state[0] = Tensor(DType::kInt64, {}, &trip);
     for (; trip < max_trips && (!is_conditional || truth_of(state[1])); ++trip) {
+      lists.grow(std::ssize(layers) * kBytesPerListedTensor);
       std::vector<Data> results = host.run_body(0, state);
       if (is_conditional) state[1] = std::move(results[0]);
       for (size_t i = 0; i < carried; ++i) state[2 + i] = std::move(results[1 + i]);

@@ -26,6 +26,7 @@ std::set<const Value*> sources(const Value* value, const Values& inputs) {
   for (std::vector<const Value*> pending{value}; !pending.empty();) {
     const Value* next = pending.back();
     pending.pop_back();
+    count_work(64 + std::ssize(inputs));
     if (std::ranges::find(inputs, next) != inputs.end()) {
       found.insert(next);
     } else if (next->producer != nullptr) {

@@ -23,6 +23,7 @@ struct SuppressOverlaps final : DynamicOperator {
       const int64_t batch = line / scores.shape[1];
       const float* score = scores.as<float>() + line * count;
       const float* boxes = inputs[0].tensor().values<float>().data() + batch * count * 4;
+      count_work(count + 64);
       std::vector<int64_t> candidates;
       for (int64_t i = 0; i < count; ++i) {
         if (score[i] > min_score) candidates.push_back(i);
@@ -31,6 +32,7 @@ struct SuppressOverlaps final : DynamicOperator {
       std::vector<int64_t> taken;
       for (const int64_t i : candidates) {
         if (std::ssize(taken) >= limit) break;
+        count_work(16 * std::ssize(taken) + 64);
         if (std::ranges::any_of(taken,
                                 [&](int64_t j) { return box_overlap(boxes + 4 * i, boxes + 4 * j) > max_overlap; }))
           continue;

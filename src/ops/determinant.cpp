@@ -9,6 +9,7 @@ namespace {
 double eliminate(std::vector<double>& m, int64_t size) {
   double result = 1;
   for (int64_t column = 0; column < size && result != 0; ++column) {
+    count_work(size * (size - column));
     double* const top = &m[column * size];
     double* pivot = top;
     for (double* row = top; row < m.data() + m.size(); row += size) {
@@ -26,6 +27,7 @@ double eliminate(std::vector<double>& m, int64_t size) {
 
 struct Determinant final : Operator {
   std::string_view name() const override { return "Determinant"; }
+  int64_t working_bytes(const Call& call) const override { return 8 * call.input(0).count() / call.output().count(); }
 
   void evaluate(const Call& call) const override {
     const TensorRef& in = call.input(0);

@@ -133,6 +133,7 @@ Value* einsum(Builder& b, std::string_view equation, const Values& operands) {
   for (size_t i = 1; i < terms.size(); ++i) {
     std::string needed = result;
     for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
+    count_work(16 * std::ssize(needed) + std::ssize(terms));
     total = contract(b, total, terms[i], needed);
   }
   total = sum_all_but(b, total, result);

@@ -46,6 +46,7 @@ class Transform {
 
  private:
   static Complex turn(size_t part, size_t whole) {
+    count_work(64);
     return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
   }
 
@@ -58,6 +59,7 @@ class Transform {
       if (i < reversed) std::swap(x[i], x[reversed]);
     }
     for (size_t half = 1, step = size / 2; half < size; half *= 2, step /= 2) {
+      count_work(4 * std::ssize(x));
       for (size_t first = 0; first < size; first += 2 * half) {
         for (size_t i = 0; i < half; ++i) {
           const Complex odd = times(x[first + half + i], roots_[i * step]);
@@ -79,6 +81,11 @@ class Transform {
 struct Fourier final : Operator {
   explicit Fourier(bool backwards) : inverse(backwards) {}
   std::string_view name() const override { return "DFT"; }
+
+  // The line and the chirp, and two and a half signals of up to four times their length.
+  int64_t working_bytes(const Call& call) const override {
+    return checked_mul(call.output().shape[call.output().rank() - 2], 12 * sizeof(Complex));
+  }
 
   void evaluate(const Call& call) const override {
     const TensorRef& out = call.output();

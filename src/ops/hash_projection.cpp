@@ -99,6 +99,7 @@ struct HashProjection final : Operator {
     std::copy_n(call.input(0).address(seed), sizeof(float), key.begin());
     double sum = 0;
     for (int64_t row = 0; row < x.shape[0]; ++row) {
+      count_work(32 + std::ssize(key));
       std::copy(x.address(row * row_size), x.address((row + 1) * row_size), key.begin() + sizeof(float));
       sum += call.input(2).as<float>()[row] * static_cast<double>(static_cast<int64_t>(Fingerprint(key).value()));
     }

@@ -65,6 +65,7 @@ struct IntegerLstm final : Operator {
   }
 
   static int64_t product(const Call& call, const Term& weights, size_t row, const Vector& x, int64_t bias) {
+    count_work(16 + std::ssize(x) / 4);
     return weights.factor(dot_product(call.input(weights.input).as<int8_t>() + row * x.size(), x) + bias);
   }
 

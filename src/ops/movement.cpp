@@ -20,10 +20,16 @@ Value* add_slice(Builder& b, Value* x, Shape begin, Shape step, Shape shape) {
   return b.add(std::make_shared<Slice>(std::move(begin), std::move(step)), {x}, x->dtype(), std::move(shape));
 }
 
+// After how many elements the padding repeats itself, or 0 if it is the same all along.
+int64_t padding_period(PadMode mode, int64_t length) {
+  if (mode == PadMode::kConstant || mode == PadMode::kEdge || length == 1) return 0;
+  return mode == PadMode::kWrap ? length : 2 * length - 2;
+}
+
 // The index inside [0, length) that padding repeats at `index`.
 int64_t padding_source(PadMode mode, int64_t index, int64_t length) {
-  if (mode == PadMode::kEdge || length == 1) return std::clamp<int64_t>(index, 0, length - 1);
-  const int64_t period = mode == PadMode::kWrap ? length : 2 * length - 2;
+  const int64_t period = padding_period(mode, length);
+  if (period == 0) return std::clamp<int64_t>(index, 0, length - 1);
   const int64_t phase = index - div_down(index, period) * period;
   return phase < length ? phase : period - phase;
 }
@@ -33,6 +39,7 @@ int64_t padding_source(PadMode mode, int64_t index, int64_t length) {
 void Movement::evaluate(const Call& call) const {
   const TensorRef& out = call.output();
   for (const Move& move : plan(call)) {
+    count_work(move.shape.product());
     StridedCopy(move.shape, move.from, move.to, out.element_size()).run(move.source->data, out.data);
   }
 }
@@ -293,13 +300,19 @@ std::vector<Move> Pad::plan(const Call& call) const {
     const int64_t length = in.shape[axis];
     const int64_t stride = done.to.strides[axis];
     const auto source = [&](int64_t index) { return padding_source(mode, index, length); };
-    for (auto [index, end] : {std::pair{-lead[axis], int64_t{0}}, std::pair{length, out.shape[axis] - lead[axis]}}) {
+    const int64_t period = padding_period(mode, length);
+    const int64_t first = -lead[axis];
+    const int64_t last = out.shape[axis] - lead[axis];
+    int64_t low = period > 0 ? std::max(first, -period) : first;
+    int64_t high = period > 0 ? std::min(last, length + period) : last;
+    for (auto [index, end] : {std::pair{low, int64_t{0}}, std::pair{length, high}}) {
       while (index < end) {
         Move move{&call.input(1), done.shape, scalar, done.to};
         int64_t run = end - index;
         if (mode != PadMode::kConstant) {
           const int64_t step = source(index + 1) - source(index);
-          for (run = 1; index + run < end && source(index + run) == source(index) + run * step;) ++run;
+          for (run = period > 0 ? 1 : run; index + run < end && source(index + run) == source(index) + run * step;)
+            ++run;
           move.source = &out;
           move.from = {done.to.strides, done.to.offset + source(index) * stride};
           move.from.strides[axis] *= step;
@@ -309,6 +322,16 @@ std::vector<Move> Pad::plan(const Call& call) const {
         result.push_back(move);
         index += run;
       }
+    }
+    // Further out, whole periods are copied from what is there, twice as many each time.
+    while (low > first || high < last) {
+      const int64_t shift = (high - low) / period * period;
+      const bool is_before = low > first;
+      Move& move = result.emplace_back(Move{&out, done.shape, done.to, done.to});
+      move.shape[axis] = std::min(shift, is_before ? low - first : last - high);
+      const int64_t index = is_before ? low -= move.shape[axis] : std::exchange(high, high + move.shape[axis]);
+      move.to.offset += index * stride;
+      move.from.offset += (is_before ? index + shift : index - shift) * stride;
     }
     done.shape[axis] = out.shape[axis];
     done.to.offset -= lead[axis] * stride;

@@ -11,6 +11,7 @@
 
 #include "base/memory.hpp"
 #include "base/tensor_ref.hpp"
+#include "base/watch.hpp"
 #include "ir/dim_values.hpp"
 #include "ir/graph.hpp"
 
@@ -31,6 +32,9 @@ class Operator : public Op {
  public:
   /// Never called when every output is empty.
   virtual void evaluate(const Call& call) const = 0;
+
+  /// What `evaluate` allocates for these shapes, where that can be much more than its operands take.
+  virtual int64_t working_bytes(const Call& /*call*/) const { return 0; }
 
   /// False if constant inputs and output shapes do not fix the result, as when an attribute holds a symbol.
   virtual bool is_foldable() const { return true; }

@@ -1,5 +1,6 @@
 #include "ops/range.hpp"
 
+#include "ops/dot.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/reshape.hpp"
 
@@ -39,10 +40,10 @@ Value* iota(Builder& b, const Dim& count, DType dtype) {
 
 void Range::evaluate(const Call& call) const {
   const TensorRef& out = call.output();
-  with_wide_type(out.dtype, [&]<class Wide>(Wide) {
-    const auto start = call.input(0).get<Wide>(0);
-    const auto step = call.input(1).get<Wide>(0);
-    for (int64_t i = 0; i < out.count(); ++i) out.set(i, start + static_cast<Wide>(i) * step);
+  with_sum_type(out.dtype, [&]<class Sum>(Sum) {
+    const auto start = call.input(0).get<Sum>(0);
+    const auto step = call.input(1).get<Sum>(0);
+    for (int64_t i = 0; i < out.count(); ++i) out.set(i, start + static_cast<Sum>(i) * step);
   });
 }
 

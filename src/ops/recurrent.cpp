@@ -23,6 +23,7 @@ struct Row {
 
   // Element i of a gate's weights times `vector`.
   double recur(int64_t gate, int64_t i, const Vector& vector) const {
+    count_work(4 * width);
     double sum = 0;
     for (int64_t k = 0; k < width; ++k) sum += weights[(gate * width + i) * width + k] * vector[k];
     return sum;

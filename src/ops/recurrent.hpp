@@ -45,6 +45,7 @@ struct Recurrent final : Operator {
   explicit Recurrent(const Cell& how) : cell(how) {}
   std::string_view name() const override { return "Recurrent"; }
   void evaluate(const Call& call) const override;
+  int64_t working_bytes(const Call& call) const override { return 8 * call.input(kWeights).count(); }
 
   /// How many steps one row takes. Throws InputError if that is out of range.
   static int64_t length_of(const Call& call, int64_t row);

@@ -90,6 +90,7 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
     first = std::max<int64_t>(first, 0);
     last = std::min(last, length - 1);
   }
+  count_work(32 * std::max<int64_t>(last - first, 0));
   const auto weight = [&](int64_t i) { return filter_weight(how, (static_cast<double>(i) - at) / stretch); };
   double total = 0;
   for (int64_t i = first; i <= last; ++i) total += weight(i);
@@ -104,6 +105,7 @@ void Resize::evaluate(const Call& call) const {
   const AxisSplit from(in.shape, axis);
   const AxisSplit to(out.shape, axis);
   for (int64_t position = 0; position < to.length; ++position) {
+    count_work(64 + to.outer * to.inner);
     std::vector<std::pair<int64_t, double>> taps;
     for_each_tap(call, position, [&](int64_t index, double weight) { taps.emplace_back(index, weight); });
     for (int64_t outer = 0; outer < to.outer; ++outer) {

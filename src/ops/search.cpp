@@ -8,6 +8,9 @@
 namespace redpoll {
 namespace {
 
+// Sorting more elements than this takes long enough that it must be possible to stop it.
+constexpr int64_t kLongLine = 1 << 18;
+
 // A total order, in which NaN comes last.
 template <class Wide>
 bool precedes(Wide x, Wide y) {
@@ -21,6 +24,7 @@ Tensor vector_of(const std::vector<int64_t>& values, const MemoryBudget& memory)
 struct TopK final : Operator {
   TopK(int along, bool takes_greatest) : axis(along), greatest(takes_greatest) {}
   std::string_view name() const override { return "TopK"; }
+  int64_t working_bytes(const Call& call) const override { return 16 * call.input(0).shape[axis]; }
 
   void evaluate(const Call& call) const override {
     const TensorRef& in = call.input(0);
@@ -32,7 +36,9 @@ struct TopK final : Operator {
       for (int64_t line = 0; line < from.lines(); ++line) {
         widen(in.dtype, in.data, from.start(line), from.inner, from.length, values.data());
         std::iota(order.begin(), order.end(), 0);
+        const bool is_long = from.length > kLongLine;
         std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t i, int64_t j) {
+          if (is_long) count_work(8);
           if (precedes(values[i], values[j])) return !greatest;
           return precedes(values[j], values[i]) ? greatest : i < j;
         });
@@ -76,6 +82,7 @@ struct Unique final : DynamicOperator {
     const std::vector<Wide> values = in.to_vector<Wide>();
     const int64_t size = in.shape.product(1, in.rank());
     const auto before = [&](int64_t i, int64_t j) {
+      count_work(8 + size);
       return std::ranges::lexicographical_compare(std::span(values).subspan(i * size, size),
                                                   std::span(values).subspan(j * size, size), precedes<Wide>);
     };
@@ -90,7 +97,7 @@ struct Unique final : DynamicOperator {
 
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
     const TensorRef in(inputs[0].tensor());
-    host.memory().check_possible(in.shape[0] * static_cast<int64_t>(sizeof(int64_t)));
+    const Reservation lists(host.memory(), 8 * (in.count() + 5 * in.shape[0]));
     std::vector<int64_t> which(in.shape[0]);
     std::vector<int64_t> firsts;
     with_wide_type(in.dtype, [&]<class Wide>(Wide) { classify<Wide>(in, which, firsts); });

@@ -81,6 +81,7 @@ Tensor join_items(const Items& items, int64_t axis, bool is_new_axis, const Memo
   const size_t rows = result.size() == 0 ? 0 : Extents(shape).product(0, static_cast<int>(axis));
   auto* next = static_cast<std::byte*>(result.data());
   for (size_t row = 0; row < rows; ++row) {
+    count_work(8 * std::ssize(items));
     for (const Tensor& item : items) {
       next = std::copy_n(static_cast<const std::byte*>(item.data()) + row * (item.bytes() / rows), item.bytes() / rows,
                          next);

@@ -5,9 +5,6 @@
 namespace redpoll {
 namespace {
 
-// About what the bookkeeping of one item takes, which the budget does not see.
-constexpr int64_t kBytesPerItem = 128;
-
 /// Inputs: the sequence, the positions, the rows.
 struct AssignItems final : DynamicOperator {
   std::string_view name() const override { return "AssignItems"; }
@@ -20,7 +17,7 @@ struct AssignItems final : DynamicOperator {
     const auto* next = static_cast<const std::byte*>(rows.data());
     for (const int64_t position : TensorRef(inputs[1].tensor()).to_vector<int64_t>()) {
       if (position < 0) fail<InputError>("position {} is out of range for a sequence", position);
-      host.memory().check_possible(checked_mul(position, kBytesPerItem));
+      host.memory().check_possible(checked_mul(position, kBytesPerListedTensor));
       if (position >= std::ssize(items)) items.resize(position + 1, zeros);
       items[position] = host.memory().copy({rows.dtype(), zeros.shape(), std::exchange(next, next + zeros.bytes())});
     }
@@ -34,6 +31,7 @@ struct SelectItems final : DynamicOperator {
 
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
     const std::vector<Tensor>& items = inputs[0].sequence();
+    host.memory().check_possible(checked_mul(static_cast<int64_t>(inputs[1].tensor().size()), kBytesPerListedTensor));
     std::vector<Tensor> selected;
     for (const int64_t position : TensorRef(inputs[1].tensor()).to_vector<int64_t>()) {
       if (position < 0 || position >= std::ssize(items)) {

@@ -122,8 +122,10 @@ struct DetectObjects final : Operator {
 }  // namespace
 
 std::vector<Candidate> take_best(std::vector<Candidate> candidates, const Suppression& suppression, int64_t limit) {
+  count_work(64);
   std::vector<Candidate> taken;
   while (!candidates.empty() && std::ssize(taken) != limit) {
+    count_work(16 * std::ssize(candidates));
     const auto best = std::ranges::max_element(candidates, {}, &Candidate::score);
     taken.push_back(*best);
     candidates.erase(best);

@@ -51,6 +51,7 @@ void for_each_tap(const Window& window, const Extents& pad_begin, const Extents&
       inside = at >= 0 && at < extents[axis];
       pixel = pixel * extents[axis] + at;
     }
+    count_work(32);
     if (inside) visit(number, pixel);
     ++number;
   } while (advance(tap, window.size));

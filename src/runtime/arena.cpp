@@ -2,21 +2,43 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
+
+#include "base/poison.hpp"
 
 namespace redpoll {
+namespace {
 
-int64_t ArenaLayout::place(int id, int64_t bytes) {
-  bytes = round_up(bytes, kAlignment);
-  int64_t offset = 0;
-  auto next = live_.begin();
-  for (; next != live_.end() && next->begin - offset < bytes; ++next) offset = next->end;
-  const int64_t end = checked_add(offset, bytes);
-  live_.insert(next, {offset, end, id});
-  peak_ = std::max(peak_, end);
+// Where memory is poisoned, a margin keeps a step that overruns one operand from landing in the next.
+int64_t room_for(int64_t bytes) { return checked_mul(div_up(bytes, kAlignment) + (kPoisons ? 1 : 0), kAlignment); }
+
+}  // namespace
+
+int64_t ArenaLayout::place(int64_t bytes) {
+  const int64_t room = room_for(bytes);
+  if (room == 0) return 0;
+  const auto gap = std::ranges::find_if(gaps_, [&](const Gap& free) { return free.end - free.begin >= room; });
+  if (gap == gaps_.end()) fail_overflow();
+  const int64_t offset = std::exchange(gap->begin, gap->begin + room);
+  if (gap->begin == gap->end) gaps_.erase(gap);
+  peak_ = std::max(peak_, offset + room);
   return offset;
 }
 
-void ArenaLayout::remove(int id) { live_.erase(std::ranges::find(live_, id, &Block::id)); }
+void ArenaLayout::remove(int64_t offset, int64_t bytes) {
+  Gap freed{offset, offset + room_for(bytes)};
+  if (freed.begin == freed.end) return;
+  auto next = std::ranges::lower_bound(gaps_, freed.end, {}, &Gap::begin);
+  if (next != gaps_.begin() && next[-1].end == freed.begin) {
+    freed.begin = next[-1].begin;
+    next = gaps_.erase(next - 1);
+  }
+  if (next->begin == freed.end) {
+    next->begin = freed.begin;
+  } else {
+    gaps_.insert(next, freed);
+  }
+}
 
 bool Arena::reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory) {
   if (block_ && bytes <= capacity_) return false;
@@ -26,7 +48,9 @@ bool Arena::reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory) {
   const int64_t capacity = roomy > bytes && roomy < memory.available() / 8 ? roomy : bytes;
   if (kept == 0) *this = {};
   std::shared_ptr<void> block = memory.allocate(capacity);
+  set_usable(block_.get(), kept, true);
   if (kept > 0) std::memcpy(block.get(), block_.get(), kept);
+  set_usable(block.get(), capacity, false);
   block_ = std::move(block);
   capacity_ = capacity;
   return true;

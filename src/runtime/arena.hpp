@@ -11,24 +11,25 @@ namespace redpoll {
 /// so recently used memory is used again. One pass costs a few nanoseconds a buffer, and is redone for new shapes.
 class ArenaLayout {
  public:
-  int64_t place(int id, int64_t bytes);
-  void remove(int id);
+  int64_t place(int64_t bytes);
+  void remove(int64_t offset, int64_t bytes);
 
   /// The bytes needed by all that was ever placed.
   int64_t peak() const { return peak_; }
 
  private:
-  struct Block {
+  struct Gap {
     int64_t begin;
     int64_t end;
-    int id;
   };
 
-  std::vector<Block> live_;  // In the order of their offsets.
+  // In order, and no two adjacent. They are few even where very many buffers are live.
+  std::vector<Gap> gaps_{{0, kInt64Max}};
   int64_t peak_ = 0;
 };
 
-/// The one block that holds a run's intermediate tensors. It only grows.
+/// The one block that holds a run's intermediate tensors. It only grows. Under AddressSanitizer it starts
+/// poisoned.
 class Arena {
  public:
   std::byte* base() const { return static_cast<std::byte*>(block_.get()); }

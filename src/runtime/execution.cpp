@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/poison.hpp"
 #include "ops/builder.hpp"
 #include "runtime/recorder.hpp"
 
@@ -11,7 +12,8 @@ namespace {
 
 using Home = Program::Slot::Home;
 
-constexpr int kScratchId = -1;
+// What any step or stage is taken to cost, beside its elements.
+constexpr int64_t kCyclesPerStep = 256;
 
 // Runs `action`, and names the node in any error.
 template <class Action>
@@ -52,6 +54,7 @@ std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const T
   bool sizes_changed = !std::exchange(is_prepared_, true);
   for (size_t index = 0; index < stages_.size(); ++index) {
     const Program::Stage& stage = program_.stages[index];
+    count_work(kCyclesPerStep);
     sizes_changed = receive(stage, std::exchange(arrivals, {})) || sizes_changed;
     if (sizes_changed) prepare(index);
     allocate_results(stage, buffers);
@@ -63,11 +66,13 @@ std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const T
 
   std::vector<Data> results;
   results.reserve(program_.outputs.size());
+  expose(program_.outputs, true);
   for (const int slot : program_.outputs) {
     const bool has_buffer = results.size() < buffers.size() && buffers[results.size()] != nullptr;
     const bool is_in_place = has_buffer && buffers[results.size()]->data() == slots_[slot].ref.data;
     results.push_back(is_in_place ? content(slot) : memory_.keep(content(slot)));
   }
+  expose(program_.outputs, false);
   for (const int slot : program_.outputs) {
     const int root = program_.slots[slot].root;
     if (program_.slots[root].home != Home::kConstant) slots_[root].held = {};
@@ -84,6 +89,7 @@ bool Execution::receive(const Program::Stage& stage, std::vector<Data> arrivals)
     SlotState& slot = slots_[stage.arrivals[i]];
     slot.held = std::move(arrivals[i]);
     if (slot.held.is_tensor()) slot.ref = TensorRef(slot.held.tensor());
+    count_work(slot.held.is_sequence() ? kCyclesPerStep * std::ssize(slot.held.sequence()) : slot.ref.count());
   }
   bool changed = false;
   for (const Program::Binding& binding : stage.bindings) {
@@ -126,24 +132,34 @@ void Execution::prepare(size_t index) {
   for (size_t i = 0; i < stage.steps.size(); ++i) {
     blaming(stage.steps[i].origin, [&] { prepare_step(stage.steps[i], stages_[index].steps[i], layout); });
   }
-  for (const int slot : stage.dynamic_step.last_uses) layout.remove(slot);
+  release(stage.dynamic_step.last_uses, layout);
   if (arena_.reserve(layout.peak(), in_use, memory_)) {
     for (size_t earlier = 0; earlier < index; ++earlier) locate(program_.stages[earlier]);
   }
 }
 
 void Execution::prepare_step(const Program::Step& step, StepState& state, ArenaLayout& layout) {
+  for (const TensorRef* operand : state.operands) {
+    if (operand->count() == 0) memory_.check_empty(operand->shape);
+  }
   bool has_work = false;
   for (const int slot : step.outputs) {
     const int64_t bytes = slots_[slot].ref.bytes();
     memory_.check_possible(bytes);
     has_work = has_work || bytes > 0;
-    if (program_.slots[slot].home == Home::kArena) slots_[slot].offset = layout.place(slot, bytes);
+    if (program_.slots[slot].home == Home::kArena) slots_[slot].offset = layout.place(bytes);
   }
   state.task = has_work ? step.kernel->prepare(state.call) : Task{[](std::byte*) {}};
-  state.scratch_offset = layout.place(kScratchId, state.task.scratch_bytes);
-  layout.remove(kScratchId);
-  for (const int slot : step.last_uses) layout.remove(slot);
+  state.scratch_offset = layout.place(state.task.scratch_bytes);
+  layout.remove(state.scratch_offset, state.task.scratch_bytes);
+  release(step.last_uses, layout);
+  state.least_cycles = kCyclesPerStep;
+  for (const TensorRef* operand : state.operands) state.least_cycles = std::max(state.least_cycles, operand->count());
+  count_work(4 * kCyclesPerStep);
+}
+
+void Execution::release(const std::vector<int>& slots, ArenaLayout& layout) const {
+  for (const int slot : slots) layout.remove(slots_[slot].offset, slots_[slot].ref.bytes());
 }
 
 void Execution::allocate_results(const Program::Stage& stage, std::span<const Tensor* const> buffers) {
@@ -176,7 +192,12 @@ void Execution::execute(size_t index) {
   for (size_t i = 0; i < steps.size(); ++i) {
     const Program::Step& step = program_.stages[index].steps[i];
     if (recorder != nullptr) recorder->begin(step, steps[i].task, steps[i].call);
-    blaming(step.origin, [&] { steps[i].task.execute(arena_.base() + steps[i].scratch_offset); });
+    expose(step, steps[i], true);
+    blaming(step.origin, [&] {
+      count_work(steps[i].least_cycles);
+      steps[i].task.execute(arena_.base() + steps[i].scratch_offset);
+    });
+    expose(step, steps[i], false);
     if (recorder != nullptr) recorder->end();
   }
 }
@@ -187,7 +208,9 @@ std::vector<Data> Execution::run_dynamic(const Program::Stage& stage) {
   for (const int slot : stage.dynamic_step.inputs) operands.push_back(content(slot));
   Recorder* const recorder = Recorder::current();
   if (recorder != nullptr) recorder->begin(stage.dynamic_step);
+  expose(stage.dynamic_step.inputs, true);
   std::vector<Data> results = stage.dynamic->run(operands);
+  expose(stage.dynamic_step.inputs, false);
   if (recorder != nullptr) recorder->end();
   return results;
 }
@@ -200,6 +223,22 @@ Data Execution::content(int slot) const {
   const TensorRef& ref = slots_[slot].ref;
   const bool is_whole = held.is_tensor() && static_cast<int64_t>(held.tensor().size()) == ref.count();
   return Tensor(ref.dtype, ref.shape.to_vector(), ref.data, is_whole ? held.tensor().owner() : nullptr);
+}
+
+// Under AddressSanitizer, all of the arena is poisoned but for what the present step is given.
+void Execution::expose(const std::vector<int>& slots, bool is_usable) const {
+  if (!kPoisons) return;
+  for (const int slot : slots) {
+    if (program_.slots[program_.slots[slot].root].home == Home::kArena)
+      set_usable(slots_[slot].ref.data, slots_[slot].ref.bytes(), is_usable);
+  }
+}
+
+void Execution::expose(const Program::Step& step, const StepState& state, bool is_usable) const {
+  if (!kPoisons) return;
+  expose(step.inputs, is_usable);
+  expose(step.outputs, is_usable);
+  set_usable(arena_.base() + state.scratch_offset, state.task.scratch_bytes, is_usable);
 }
 
 }  // namespace redpoll

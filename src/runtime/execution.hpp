@@ -31,6 +31,7 @@ class Execution {
     Call call;
     Task task;
     int64_t scratch_offset = 0;
+    int64_t least_cycles = 0;
   };
 
   struct StageState {
@@ -42,11 +43,14 @@ class Execution {
   void check_guards(const Program::Stage& stage);
   void prepare(size_t index);
   void prepare_step(const Program::Step& step, StepState& state, ArenaLayout& layout);
+  void release(const std::vector<int>& slots, ArenaLayout& layout) const;
   void allocate_results(const Program::Stage& stage, std::span<const Tensor* const> buffers);
   void locate(const Program::Stage& stage);
   void execute(size_t index);
   std::vector<Data> run_dynamic(const Program::Stage& stage);
   Data content(int slot) const;
+  void expose(const std::vector<int>& slots, bool is_usable) const;
+  void expose(const Program::Step& step, const StepState& state, bool is_usable) const;
 
   const Program& program_;
   MemoryBudget memory_;

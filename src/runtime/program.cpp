@@ -14,14 +14,22 @@ using Home = Program::Slot::Home;
 
 class PlainKernel final : public Kernel {
  public:
-  explicit PlainKernel(std::shared_ptr<const Op> op) : op_(std::move(op)) {}
+  PlainKernel(std::shared_ptr<const Op> op, MemoryBudget memory) : op_(std::move(op)), memory_(std::move(memory)) {}
 
   Task prepare(const Call& call) const override {
-    return {[&op = dynamic_cast<const Operator&>(*op_), &call](std::byte*) { op.evaluate(call); }, 0, "plain"};
+    const auto& op = dynamic_cast<const Operator&>(*op_);
+    const int64_t bytes = op.working_bytes(call);
+    if (bytes == 0) return {[&op, &call](std::byte*) { op.evaluate(call); }, 0, "plain"};
+    const auto execute = [this, &op, &call, bytes](std::byte*) {
+      const Reservation working(memory_, bytes);
+      op.evaluate(call);
+    };
+    return {execute, 0, "plain"};
   }
 
  private:
   std::shared_ptr<const Op> op_;
+  MemoryBudget memory_;
 };
 
 class Scheduler {
@@ -94,7 +102,7 @@ class Scheduler {
       begin_stage(node.outputs);
     } else {
       if (target_.backend) step.kernel = target_.backend->create(node, packed_);
-      if (!step.kernel) step.kernel = std::make_unique<PlainKernel>(node.op);
+      if (!step.kernel) step.kernel = std::make_unique<PlainKernel>(node.op, target_.memory);
       for (size_t i = 0; i < node.inputs.size(); ++i)
         step.inputs.push_back(slot_of(node.inputs[i], step.kernel->reads(i)));
       for (const Value* output : node.outputs) step.outputs.push_back(define(output, Home::kArena));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.hpp"
 #include "base/machine.hpp"
 #include "ops/body.hpp"
 #include "runtime/plan.hpp"
@@ -13,6 +14,22 @@ using Need = Deferred::Need;
 
 // Each variant packs weights of its own. A model usually has one or two.
 constexpr size_t kMaxVariants = 8;
+
+// A variant ends in the next part that had to wait, so a series of them nests. Each level takes about 2 KiB of stack.
+class Nesting {
+ public:
+  Nesting() {
+    if (depth == kMaxDepth) fail<LimitError>("more than {} ranks in a row depend on the data", kMaxDepth);
+    ++depth;
+  }
+  ~Nesting() { --depth; }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+
+ private:
+  static constexpr int kMaxDepth = 256;
+  static inline thread_local int depth = 0;
+};
 
 // The type that `data` turns out to have, with any extents that are not needed left open.
 Type observed_type(const Value& declared, Need need, const Data& data, Builder& builder) {
@@ -34,11 +51,15 @@ struct Specializer::Variant {
 };
 
 Specializer::Specializer(const Node& node, Target target)
-    : op_(std::static_pointer_cast<const Deferred>(node.op)), origin_(node.origin), target_(std::move(target)) {
+    : op_(std::static_pointer_cast<const Deferred>(node.op)),
+      origin_(node.origin),
+      target_(std::move(target)),
+      model_bytes_(Allowance::model_bytes()) {
   for (const Value* input : node.inputs) declared_.push_back({input->type, input->constant, input->elements});
 }
 
 std::vector<Data> Specializer::run(std::span<const Data> inputs) const {
+  const Nesting nesting;
   std::string key = key_of(inputs);
   std::shared_ptr<const Variant> variant = find(key);
   if (!variant) {
@@ -87,6 +108,7 @@ std::shared_ptr<const Specializer::Variant> Specializer::find(const std::string&
 
 std::shared_ptr<const Specializer::Variant> Specializer::build(std::string key, std::span<const Data> inputs) const {
   auto variant = std::make_shared<Variant>(Variant{.key = std::move(key)});
+  const Allowance allowance(target_.memory, model_bytes_);
   Body body(target_.memory, origin_);
   Values values;
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -27,6 +27,7 @@ class Specializer final : public DynamicKernel {
   std::shared_ptr<const Deferred> op_;
   OriginPtr origin_;
   Target target_;
+  int64_t model_bytes_;                                           // Each variant gets the allowance that loading had.
   std::vector<Value> declared_;                                   // What was known of each input at load.
   mutable std::vector<std::shared_ptr<const Variant>> variants_;  // The latest first, under fork_safe_mutex.
 };

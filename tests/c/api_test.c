@@ -36,6 +36,21 @@ static void test_description(const redpoll_model* model) {
   CHECK(redpoll_model_input(model, 1) == NULL && redpoll_info_extent(redpoll_model_output(model, 0), 1) == 10);
 }
 
+static void test_stopping(const redpoll_model* model, const redpoll_tensors* feeds) {
+  redpoll_run_options* options = NULL;
+  redpoll_tensors* results = NULL;
+  CHECK(redpoll_run_options_create(&options) == REDPOLL_OK);
+  CHECK(redpoll_run_options_set_timeout(options, 0) == REDPOLL_OK);
+  CHECK(redpoll_model_run_with(model, feeds, NULL, options, &results) == REDPOLL_LIMIT_ERROR && results == NULL);
+  CHECK(redpoll_run_options_set_timeout(options, 3600) == REDPOLL_OK);
+  CHECK(redpoll_model_run_with(model, feeds, NULL, options, &results) == REDPOLL_OK);
+  redpoll_tensors_free(results);
+  CHECK(redpoll_run_options_cancel(options) == REDPOLL_OK && redpoll_run_options_cancel(NULL) == REDPOLL_INPUT_ERROR);
+  CHECK(redpoll_model_run_with(model, feeds, NULL, options, &results) == REDPOLL_LIMIT_ERROR);
+  CHECK(strstr(redpoll_last_error(), "cancelled") != NULL);
+  redpoll_run_options_free(options);
+}
+
 static void test_run(const redpoll_model* model) {
   const int64_t image_shape[] = {1, 1, 8, 8};
   const int64_t result_shape[] = {1, 10};
@@ -57,6 +72,7 @@ static void test_run(const redpoll_model* model) {
   CHECK(data == buffer && shape[1] == 10 && buffer[1] > 0.9F);
   CHECK(redpoll_tensors_get(results, 1, NULL, NULL, NULL, NULL, NULL) == REDPOLL_INPUT_ERROR);
   redpoll_tensors_free(results);
+  test_stopping(model, feeds);
   redpoll_tensors_free(buffers);
   redpoll_tensors_free(feeds);
 }

@@ -18,14 +18,14 @@ TEST(ArenaLayout, LiveBuffersNeverOverlap) {
   std::map<int, std::pair<int64_t, int64_t>> live;
   for (int id = 0; id < 2000; ++id) {
     const auto bytes = static_cast<int64_t>(engine() % 1000);
-    const int64_t offset = layout.place(id, bytes);
+    const int64_t offset = layout.place(bytes);
     ASSERT_EQ(offset % kAlignment, 0);
     for (const auto& [other, range] : live)
       ASSERT_GE(std::max(offset, range.first), std::min(offset + bytes, range.second));
     live[id] = {offset, offset + bytes};
     if (live.size() <= 8) continue;
     const auto victim = std::next(live.begin(), static_cast<int>(engine() % live.size()));
-    layout.remove(victim->first);
+    layout.remove(victim->second.first, victim->second.second - victim->second.first);
     live.erase(victim);
   }
   EXPECT_LT(layout.peak(), 2 * 9 * 1024);
@@ -63,6 +63,12 @@ TEST(Plan, ExecutingStepsAllocatesNothing) {
 }  // namespace
 }  // namespace redpoll::test
 
+#if defined(REDPOLL_SANITIZED)
+// A sanitizer has an operator new of its own, which calls this.
+extern "C" [[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*, size_t) {
+  ++redpoll::test::allocations;
+}
+#else
 void* operator new(size_t size) {
   ++redpoll::test::allocations;
   if (void* block = std::malloc(std::max<size_t>(size, 1))) return block;
@@ -70,3 +76,4 @@ void* operator new(size_t size) {
 }
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
+#endif

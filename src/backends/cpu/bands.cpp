@@ -58,8 +58,10 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
       const Band results{row * across.output, count * across.output,
                          output != nullptr ? output + row * output_line : inputs + input_floats_};
       const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
-      for (int64_t i = 0; i < count; ++i)
+      for (int64_t i = 0; i < count; ++i) {
+        count_work(sliding_.cycles_for(output_line));
         slide(sliding_.row_at(y + i, band, top, results.pixels + i * output_line), results);
+      }
       take(results);
       row += count;
     }

@@ -64,6 +64,7 @@ class RecurrentTask {
           if (step < length) body(row, (cell_.reverse ? length - 1 - step : step) * batch_ + row);
         }
       };
+      count_work(static_cast<int64_t>(early_.cycles()));
       early_.run({state(0), packed, sums});
       for_each_row([&](int64_t row, int64_t at) {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);

@@ -25,6 +25,11 @@ Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, co
   horizontal_ = axis(window.rank() - 1);
 }
 
+int64_t Sliding::cycles_for(int64_t results) const {
+  constexpr int64_t kMost = 1 << 24;  // Of each factor, which keeps the product from overflowing.
+  return std::min(results, kMost) * std::min(vertical_.taps * horizontal_.taps, kMost) / 8;
+}
+
 Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float* output) const {
   const int64_t line = horizontal_.input * channels_;
   const auto [first_tap, rows] = vertical_.taps_within(y, 0, vertical_.input);
@@ -59,6 +64,7 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
                            output + (index[0] * vertical_.output + index[1]) * horizontal_.output * channels_);
       piece.row.first = index[2] * piece_width;
       piece.row.last = std::min(piece.row.first + piece_width, horizontal_.output);
+      count_work(cycles_for(piece_width * channels_));
       body(piece);
     }
   });

@@ -31,6 +31,9 @@ class Sliding {
   int64_t images() const { return images_; }
   int64_t channels() const { return channels_; }
 
+  /// Roughly, for `count_work`.
+  int64_t cycles_for(int64_t results) const;
+
   /// Output row `y`, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
   Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
 

@@ -34,6 +34,7 @@ Values Net::build(Builder& b, const Values& arguments) const {
 
   const OriginPtr outer = b.origin();
   for (const Step& step : steps) {
+    count_work(256 * std::ssize(step.inputs));
     b.set_origin(step.origin);
     try {
       const Values results = lower(b, look_up(step.inputs), step.outputs.size(), recipe_of(step));

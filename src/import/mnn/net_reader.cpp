@@ -8,7 +8,6 @@ namespace {
 
 // A subgraph is read anew for each use, so a small file could ask for any amount of work.
 constexpr int kMaxDepth = 8;
-constexpr int64_t kMaxSteps = int64_t{1} << 20;
 
 std::string operator_name(const fb::Op& op) {
   const std::string name = fb::EnumNameOpType(op.type());
@@ -25,7 +24,7 @@ bool is_constant(const fb::Op& op) { return op.options_as_Blob() != nullptr; }
 std::vector<const fb::Op*> needed_ops(const StoredGraph& graph) {
   std::vector<const fb::Op*> ops = graph.ops;
   std::erase_if(ops, [](const fb::Op* op) { return op->type() == fb::OpType::Input; });
-  std::ranges::stable_partition(ops, [](const fb::Op* op) { return is_constant(*op); });
+  std::stable_partition(ops.begin(), ops.end(), [](const fb::Op* op) { return is_constant(*op); });
   std::set<size_t> wanted(graph.outputs.begin(), graph.outputs.end());
   std::vector<const fb::Op*> needed;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
@@ -70,6 +69,7 @@ size_t StoredGraph::checked(int64_t tensor) const {
 
 int64_t StoredGraph::find(const std::string& name) const {
   const auto found = std::ranges::find(names, name);
+  count_work(8 * (found - names.begin()));
   return found == names.end() ? -1 : found - names.begin();
 }
 
@@ -109,7 +109,8 @@ Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_f
 }
 
 Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
-  if (++steps_ > kMaxSteps) fail<LimitError>("the model has more than {} operators", kMaxSteps);
+  if (++steps_ > kMaxNodes) fail<LimitError>("the model has more than {} operators", kMaxNodes);
+  count_structure<Net::Step>();
   Net::Step step{std::make_shared<Origin>(origin_of(op)), integers_of(op.inputs()), integers_of(op.outputs())};
   ++counts_[step.origin->op];
   const auto entry = operator_table().find(op.type());

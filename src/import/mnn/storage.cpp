@@ -32,7 +32,10 @@ std::vector<int64_t> integers_of(const List<std::int32_t>* list) {
   return {items.begin(), items.end()};
 }
 
-std::string string_of(const flatbuffers::String* string) { return printable(bytes_of<char>(string)); }
+std::string string_of(const flatbuffers::String* string) {
+  count_structure(sizeof(std::string) + bytes_of<char>(string).size());
+  return printable(bytes_of<char>(string));
+}
 
 std::vector<std::string> strings_of(const List<flatbuffers::Offset<flatbuffers::String>>* list) {
   std::vector<std::string> strings;

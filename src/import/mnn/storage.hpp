@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/import.hpp"
 #include "import/mnn/schema_generated.h"
@@ -21,6 +22,7 @@ std::string_view bytes_of(const List<T>* list) {
 }
 template <class T>
 auto items_of(const List<T>* list) {
+  count_structure<int64_t>(list != nullptr ? list->size() : 0);  // Any number of tables may share one list.
   std::vector<typename List<T>::return_type> items;
   for (flatbuffers::uoffset_t i = 0; list != nullptr && i < list->size(); ++i) items.push_back(list->Get(i));
   return items;

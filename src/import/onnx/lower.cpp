@@ -1,3 +1,4 @@
+#include "base/allowance.hpp"
 #include "import/onnx/operation.hpp"
 #include "import/onnx/operators/tables.hpp"
 
@@ -62,6 +63,7 @@ Values lower_graph(Builder& b, const GraphProto& graph, Scope scope) {
   for (const auto& [name, stored] : graph.initializers) scope[name] = b.constant(stored.tensor);
   std::set<std::string> missing;
   for (const auto& node : graph.nodes) {
+    count_structure(sizeof(Origin) + node->op.size() + node->name.size());
     const auto origin = std::make_shared<Origin>(Origin{node->op, node->name});
     b.set_origin(origin);
     Values results;

@@ -29,7 +29,9 @@ DType Operation::dtype(std::string_view name, DType otherwise) const {
 }
 
 std::vector<int64_t> Operation::integers(std::string_view name) const {
-  return has(name) ? attribute(name).integers : std::vector<int64_t>();
+  if (!has(name)) return {};
+  count_work(std::ssize(attribute(name).integers));
+  return attribute(name).integers;
 }
 
 const Tensor& Operation::tensor(std::string_view name) const {

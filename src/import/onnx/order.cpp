@@ -1,5 +1,6 @@
 #include <unordered_map>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/onnx/proto.hpp"
 
@@ -53,6 +54,7 @@ class Sorter {
       for (const DeclaredType& input : attribute.graph->inputs) outer.erase(input.info.name);
       captures.merge(outer);
     }
+    for (const std::string& name : captures) count_structure(sizeof name + name.size());
     node.captures.assign(captures.begin(), captures.end());
     for (const std::string& name : node.inputs) read(name, needs_[index]);
     for (const std::string& name : node.captures) read(name, needs_[index]);

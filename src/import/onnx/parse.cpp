@@ -27,6 +27,7 @@ void read_opset(std::string_view message, Opsets& opsets) {
 
 // Files mark a size that varies with a name, with nothing, with -1 or with 0.
 Dimension read_dimension(std::string_view message) {
+  count_structure<Dimension>();
   Dimension dimension = std::string();
   for (Fields in(message); const auto field = in.next();) {
     if (field == 2) dimension = in.name();
@@ -68,6 +69,7 @@ void read_type(std::string_view message, DeclaredType& type) {
 }
 
 DeclaredType read_value_info(std::string_view message) {
+  count_structure<DeclaredType>();
   DeclaredType type;
   for (Fields in(message); const auto field = in.next();) {
     if (field == 1) type.info.name = in.name();
@@ -111,6 +113,7 @@ class Parser {
   }
 
   std::shared_ptr<NodeProto> read_node(std::string_view message, int depth) {
+    count_structure<NodeProto>();
     auto node = std::make_shared<NodeProto>();
     for (Fields in(message); const auto field = in.next();) {
       if (field == 1) node->inputs.push_back(in.name());
@@ -127,6 +130,7 @@ class Parser {
   }
 
   void read_attribute(std::string_view message, int depth, Attributes& attributes) {
+    count_structure<Attribute>();
     std::string name;
     Attribute attribute;
     for (Fields in(message); const auto field = in.next();) {
@@ -147,6 +151,7 @@ class Parser {
   }
 
   void read_function(std::string_view message, ModelProto& model) {
+    count_structure<FunctionProto>();
     FunctionProto function;
     std::string name;
     std::string domain;

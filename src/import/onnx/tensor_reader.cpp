@@ -63,6 +63,7 @@ struct TensorReader::Message {
 };
 
 TensorReader::Named TensorReader::read(std::string_view message) {
+  count_structure(kBytesPerListedTensor);
   Message parts;
   Named result;
   for (Fields in(message); const auto field = in.next();) {

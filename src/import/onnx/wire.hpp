@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/import.hpp"
 
@@ -24,7 +25,11 @@ class Fields {
 
   int64_t integer() { return expect(Wire::varint).get_int64(); }
   float real() { return expect(Wire::fixed32).get_float(); }
-  std::string name() { return printable(bytes()); }
+  std::string name() {
+    std::string result = printable(bytes());
+    count_structure(sizeof result + result.size());
+    return result;
+  }
   std::string_view bytes() {
     const protozero::data_view view = expect(Wire::length_delimited).get_view();
     return {view.data(), view.size()};
@@ -32,8 +37,8 @@ class Fields {
 
   /// These add a repeated field's numbers, packed or not.
   void append(std::vector<int64_t>& numbers) {
-    if (reader_.wire_type() != Wire::length_delimited) return numbers.push_back(integer());
-    for (const int64_t number : expect(Wire::length_delimited).get_packed_int64()) numbers.push_back(number);
+    if (reader_.wire_type() != Wire::length_delimited) return add(numbers, integer());
+    for (const int64_t number : expect(Wire::length_delimited).get_packed_int64()) add(numbers, number);
   }
   void append(std::vector<float>& numbers) {
     if (reader_.wire_type() != Wire::length_delimited) return numbers.push_back(real());
@@ -46,6 +51,12 @@ class Fields {
 
  private:
   using Wire = protozero::pbf_wire_type;
+
+  // Unlike floats, integers take up to eight times the room that they have in the file.
+  static void add(std::vector<int64_t>& numbers, int64_t number) {
+    if (numbers.size() == numbers.capacity()) count_structure<int64_t>(numbers.size());
+    numbers.push_back(number);
+  }
 
   protozero::pbf_reader& expect(Wire type) {
     if (reader_.wire_type() != type) throw protozero::unknown_pbf_wire_type_exception();

@@ -1,3 +1,4 @@
+#include "base/allowance.hpp"
 #include "import/tflite/operation.hpp"
 #include "import/tflite/operators/tables.hpp"
 
@@ -113,6 +114,7 @@ Values lower_subgraph(Builder& b, const Subgraph& graph, const Values& arguments
   for (const auto& def : graph.operators) {
     // Operators have no names of their own.
     const auto origin = std::make_shared<Origin>(Origin{def->name, def->outputs.empty() ? "" : def->outputs[0]->name});
+    count_structure(sizeof(Origin) + origin->op.size() + origin->node.size());
     b.set_origin(origin);
     Values results;
     try {

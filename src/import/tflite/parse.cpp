@@ -1,3 +1,4 @@
+#include "base/allowance.hpp"
 #include "import/tflite/model.hpp"
 #include "import/tflite/tensor_reader.hpp"
 
@@ -6,7 +7,6 @@ namespace {
 
 // A body is built a few times while its types settle, so each level of nesting multiplies the work.
 constexpr int64_t kBuildsPerBody = 3;
-constexpr int64_t kMaxWork = int64_t{1} << 21;
 constexpr int kMaxNesting = 16;
 
 std::vector<int64_t> called_graphs(const schema::Operator& op) {
@@ -99,7 +99,7 @@ class Parser {
         def->uses_state = def->uses_state || body.graph->uses_state;
         parsed.work += kBuildsPerBody * body.work;
       }
-      if (++parsed.work > kMaxWork) fail<LimitError>("the subgraphs expand to too many operators");
+      if (++parsed.work > kMaxNodes) fail<LimitError>("the subgraphs expand to more than {} operators", kMaxNodes);
       graph->uses_state = graph->uses_state || def->uses_state;
       graph->operators.push_back(def);
     }
@@ -115,6 +115,7 @@ class Parser {
     std::set<std::string> names;
     for (size_t i = 0; stored.tensors() != nullptr && i < stored.tensors()->size(); ++i) {
       const schema::Tensor& tensor = *stored.tensors()->Get(i);
+      count_structure<TensorDef>();
       const auto def = std::make_shared<TensorDef>(reader_.describe(tensor));
       // Names may be absent or repeated, but inputs and outputs go by them.
       while (def->name.empty() || !names.insert(def->name).second) def->name += text("#{}", i);
@@ -144,6 +145,7 @@ class Parser {
   }
 
   std::shared_ptr<OperatorDef> read_operator(const schema::Operator& op, const Subgraph& graph) {
+    count_structure<OperatorDef>();
     auto def = std::make_shared<OperatorDef>();
     def->name = operator_name(entry_of(file_.codes(), op.code_index(), "operator code"));
     def->inputs = tensors_at(graph, op.inputs(), true);

@@ -30,6 +30,7 @@ Value* pixel_grid(Builder& b, const Value* image) {
 }
 
 void add_centered_box(std::vector<float>& boxes, float width, float height) {
+  count_structure<float>(4);  // There is one for each pair from two lists.
   boxes.insert(boxes.end(), {-width / 2, -height / 2, width / 2, height / 2});
 }
 
@@ -53,6 +54,7 @@ Values survivors(Builder& b, Value* boxes, Value* scores, int64_t limit, float m
 std::vector<float> prior_shapes(const fb::PriorBox& options) {
   std::vector<float> ratios{1};
   for (const float ratio : items_of(options.ratios())) {
+    count_work(std::ssize(ratios));
     if (std::ranges::any_of(ratios, [&](float known) { return std::abs(known - ratio) < 1e-6F; })) continue;
     ratios.push_back(ratio);
     if (options.flip()) ratios.push_back(1 / ratio);
