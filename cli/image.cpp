@@ -8,12 +8,19 @@
 #include <cmath>
 #include <memory>
 
+#include "base/memory.hpp"
 #include "bytes.hpp"
 
 namespace redpoll::cli {
 namespace {
 
 constexpr float kWhite = 255;
+
+// A few bytes of an image or of a model can ask for any size. The system would grant it, and then end the process.
+void check_size(int64_t height, int64_t width) {
+  constexpr int64_t kBytesPerPixel = 64;  // Four channels, in the forms that are alive at once.
+  MemoryBudget(0).check_possible(checked_mul(checked_mul(height, width), kBytesPerPixel));
+}
 
 // The TIFF structure that holds a camera's notes, or nothing.
 std::string_view exif_of(std::string_view bytes) {
@@ -60,6 +67,7 @@ std::array<float, 4> levels_of(const std::uint16_t* rgba, int64_t channels) {
 
 // Resamples the rows' middle `span` to `length` pixels, and makes them the columns.
 Image resample_and_transpose(const Image& image, int64_t length, double span) {
+  check_size(length, image.height);
   Image result{length, image.height, image.channels};
   const double step = span / static_cast<double>(length);
   const double reach = std::max(step, 1.0);
@@ -88,10 +96,11 @@ Image resample_and_transpose(const Image& image, int64_t length, double span) {
 Image read_image(std::string_view bytes, int64_t channels) {
   int width = 0;
   int height = 0;
+  const auto* start = reinterpret_cast<const stbi_uc*>(bytes.data());
+  const auto size = static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX));
+  if (stbi_info_from_memory(start, size, &width, &height, nullptr) != 0) check_size(height, width);
   const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
-      stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
-                               static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX)), &width, &height, nullptr, 4),
-      stbi_image_free);
+      stbi_load_16_from_memory(start, size, &width, &height, nullptr, 4), stbi_image_free);
   if (!pixels)
     fail<InputError>("the image cannot be decoded: {}",
                      stbi_failure_reason() != nullptr ? stbi_failure_reason() : "it is damaged");

@@ -24,6 +24,9 @@ std::uint32_t checksum(std::string_view bytes) {
   return ~sum;
 }
 
+// No stream inflates by more than this.
+constexpr uint64_t kMaxInflation = 1032;
+
 // `entry` is a record of the central directory, which has the sizes even where the file's own header lacks them.
 std::string contents_of(std::string_view archive, std::string_view entry) {
   constexpr uint64_t kStored = 0;
@@ -53,10 +56,14 @@ std::map<std::string, std::string> read_zip(std::string_view bytes) {
   if (end == std::string_view::npos) fail<InputError>("it is cut short");
   std::map<std::string, std::string> files;
   uint64_t at = number_at(bytes, end + 16, 4);
+  uint64_t claimed = 0;
   for (uint64_t count = number_at(bytes, end + 10, 2); count > 0; --count) {
     constexpr uint64_t kEntryBytes = 46;
     const std::string_view entry = part_of(bytes, at, kEntryBytes);
     const std::string_view name = part_of(bytes, at + kEntryBytes, number_at(entry, 28, 2));
+    claimed += std::max(number_at(entry, 20, 4) * kMaxInflation, number_at(entry, 24, 4));
+    if (claimed > bytes.size() * kMaxInflation && number_at(entry, 24, 4) <= INT_MAX)
+      fail<InputError>("it is damaged: its files claim more bytes than it can hold");
     files.emplace(name, contents_of(bytes, entry));
     at += kEntryBytes + name.size() + number_at(entry, 30, 2) + number_at(entry, 32, 2);
   }
