@@ -8,6 +8,7 @@ option(REDPOLL_MNN "Read MNN files" ON)
 option(REDPOLL_PYTHON "Build the Python extension" OFF)
 option(REDPOLL_TESTS "Build the tests, examples and benchmarks" OFF)
 option(REDPOLL_WERROR "Treat warnings as errors" OFF)
+set(REDPOLL_SANITIZE "" CACHE STRING "With clang: address, which brings undefined behaviour and the fuzzers, or thread")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -44,6 +45,7 @@ add_link_options(-Wl,--gc-sections)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Sanitizers.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 

@@ -7,6 +7,11 @@ JOBS ?= $(shell nproc)
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
                   libflatbuffers-dev flatbuffers-compiler libstb-dev nlohmann-json3-dev
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
+SANITIZER_PACKAGES := clang libclang-rt-dev llvm
+SANITIZED := -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
+             '-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only' -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
+FUZZ ?=
+FUZZ_SECONDS ?= 600
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
 # Keeps the peers that the tests compare against from reporting usage.
@@ -14,6 +19,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-models bench bench-kernels lint format clean build-tools build-tests
+.PHONY: test-sanitize test-address test-thread fuzz build-address
 
 build: build-tools
 	cmake -S . -B $(BUILD) -G Ninja -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -38,6 +44,34 @@ test-arm:
 	cmake --build build-arm -j $(JOBS)
 	ctest --test-dir build-arm -j $(JOBS) --output-on-failure
 
+test-sanitize: test-address test-thread
+
+build-address: .venv/dev
+	tools/apt-needs $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
+	cmake -S . -B build-address $(SANITIZED) -DREDPOLL_SANITIZE=address -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+	cmake --build build-address -j $(JOBS)
+	cmake --install build-address --component python --prefix build-address/site >/dev/null
+
+# Python is not built with the sanitizer, so the runtime is loaded before it. Python also frees little at exit.
+test-address: build-address
+	ctest --test-dir build-address -j $(JOBS) --output-on-failure
+	LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) PYTHONPATH=$(CURDIR)/build-address/site \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 REDPOLL_BUILD=build-address $(PYTHON) -m pytest \
+	  --capture=sys -k "not needs_only_the_c_and_cpp_runtimes"
+
+test-thread:
+	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
+	cmake -S . -B build-thread $(SANITIZED) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF
+	cmake --build build-thread -j $(JOBS) --target redpoll_tests
+	TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests --gtest_brief=1
+
+fuzz: build-address/seeds build-address
+	$(PYTHON) tools/fuzz.py build-address $(FUZZ) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
+
+build-address/seeds: $(wildcard tests/python/*.py) tests/fuzz/seeds.py | build-tests
+	PYTHONPATH=tests/fuzz:tests/python REDPOLL_SEEDS=$(CURDIR)/$@ REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest -p seeds
+	touch $@
+
 # With the compiler and flags of `make build`, pip's builds come from the compiler cache.
 test-install: build .venv/dev
 	tools/apt-needs git pkg-config
@@ -51,6 +85,7 @@ bench: build .venv/bench
 
 bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench
+	$(PYTHON) bench/graph_size.py
 
 lint: .venv/dev
 	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
@@ -66,7 +101,7 @@ format: .venv/dev
 	$(PYTHON) -m ruff format --quiet
 
 clean:
-	rm -rf $(BUILD) build-arm build-lint build-wheel
+	rm -rf $(BUILD) build-address build-arm build-lint build-thread build-wheel
 
 build-tools:
 	tools/apt-needs $(BUILD_PACKAGES)

@@ -10,6 +10,9 @@ add_executable(redpoll_tests ${test_sources} ${PROJECT_SOURCE_DIR}/bench/kernel_
 target_include_directories(redpoll_tests PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 target_link_libraries(redpoll_tests PRIVATE redpoll_engine redpoll_gtest deps::protozero)
 target_compile_definitions(redpoll_tests PRIVATE REDPOLL_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+if(REDPOLL_SANITIZE)
+  set_source_files_properties(cpp/runtime_test.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_SANITIZED)
+endif()
 target_precompile_headers(redpoll_tests PRIVATE <gtest/gtest.h> <filesystem> <functional> <random>)
 
 # Two halves, for two cores.
@@ -17,6 +20,10 @@ foreach(shard 0 1)
   add_test(NAME engine_${shard} COMMAND redpoll_tests --gtest_brief=1)
   set_tests_properties(engine_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
 endforeach()
+
+if(REDPOLL_SANITIZE STREQUAL "address")
+  add_subdirectory(fuzz)
+endif()
 
 add_executable(redpoll_c_test c/api_test.c)
 target_link_libraries(redpoll_c_test PRIVATE redpoll)
