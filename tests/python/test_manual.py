@@ -12,7 +12,7 @@ from PIL import Image
 from tflite_helpers import one_operator
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/switching.md", "docs/command.md"])
+@pytest.mark.parametrize("page", ["README.md", "SECURITY.md", "docs/python.md", "docs/switching.md", "docs/command.md"])
 def test_the_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "model.tflite").write_bytes(bytes(one_operator("RELU", [noise(1, 4)])))
