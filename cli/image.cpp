@@ -17,10 +17,33 @@ namespace {
 constexpr float kWhite = 255;
 
 // A few bytes of an image or of a model can ask for any size. The system would grant it, and then end the process.
-void check_size(int64_t height, int64_t width) {
+void check_size(int64_t pixels) {
   constexpr int64_t kBytesPerPixel = 64;  // Four channels, in the forms that are alive at once.
-  MemoryBudget(0).check_possible(checked_mul(checked_mul(height, width), kBytesPerPixel));
+  MemoryBudget(0).check_possible(checked_mul(pixels, kBytesPerPixel));
 }
+
+// stb before 2.28 writes beyond its arrays if a table has more than 256 codes. This meets every table that it does.
+void check_huffman_tables(std::string_view jpeg) {
+  constexpr uint64_t kTables = 0xC4;
+  constexpr uint64_t kFirstRestart = 0xD0;
+  constexpr uint64_t kEndOfImage = 0xD9;
+  for (size_t at = 2; (at = jpeg.find('\xFF', at)) < jpeg.size() && at + 4 <= jpeg.size();) {
+    const uint64_t marker = number_at(jpeg, at + 1, 1);
+    if (marker == kEndOfImage) return;
+    const bool has_length = marker != 0 && marker != 0xFF && (marker < kFirstRestart || marker > kEndOfImage);
+    const size_t end = at + (has_length ? 2 + number_at(jpeg, at + 2, 2, true) : 1);
+    for (size_t table = at + 4; marker == kTables && table < std::min(end, jpeg.size());) {
+      size_t codes = 0;
+      for (const char count : jpeg.substr(table + 1, 16)) codes += static_cast<unsigned char>(count);
+      if (codes > 256) fail<InputError>("the image cannot be decoded: a Huffman table has {} codes", codes);
+      table += 17 + codes;
+    }
+    at = end;
+  }
+}
+
+const stbi_uc* start_of(std::string_view bytes) { return reinterpret_cast<const stbi_uc*>(bytes.data()); }
+int length_of(std::string_view bytes) { return static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX)); }
 
 // The TIFF structure that holds a camera's notes, or nothing.
 std::string_view exif_of(std::string_view bytes) {
@@ -67,7 +90,7 @@ std::array<float, 4> levels_of(const std::uint16_t* rgba, int64_t channels) {
 
 // Resamples the rows' middle `span` to `length` pixels, and makes them the columns.
 Image resample_and_transpose(const Image& image, int64_t length, double span) {
-  check_size(length, image.height);
+  check_size(checked_mul(length, image.height));
   Image result{length, image.height, image.channels};
   const double step = span / static_cast<double>(length);
   const double reach = std::max(step, 1.0);
@@ -93,14 +116,20 @@ Image resample_and_transpose(const Image& image, int64_t length, double span) {
 
 }  // namespace
 
-Image read_image(std::string_view bytes, int64_t channels) {
+int64_t count_pixels(std::string_view bytes) {
+  if (!bytes.starts_with("\x89PNG")) check_huffman_tables(bytes);
   int width = 0;
   int height = 0;
-  const auto* start = reinterpret_cast<const stbi_uc*>(bytes.data());
-  const auto size = static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX));
-  if (stbi_info_from_memory(start, size, &width, &height, nullptr) != 0) check_size(height, width);
+  stbi_info_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr);
+  return int64_t{width} * height;
+}
+
+Image read_image(std::string_view bytes, int64_t channels) {
+  check_size(count_pixels(bytes));
+  int width = 0;
+  int height = 0;
   const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
-      stbi_load_16_from_memory(start, size, &width, &height, nullptr, 4), stbi_image_free);
+      stbi_load_16_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr, 4), stbi_image_free);
   if (!pixels)
     fail<InputError>("the image cannot be decoded: {}",
                      stbi_failure_reason() != nullptr ? stbi_failure_reason() : "it is damaged");

@@ -24,6 +24,9 @@ struct Image {
 
 inline bool is_image(std::string_view bytes) { return bytes.starts_with("\xFF\xD8") || bytes.starts_with("\x89PNG"); }
 
+/// As the header says, or 0 if it cannot be read. Throws InputError.
+int64_t count_pixels(std::string_view bytes);
+
 /// Upright as a viewer shows it, in grey, RGB or RGBA. Without alpha, what is transparent is white. Throws InputError.
 Image read_image(std::string_view bytes, int64_t channels);
 

@@ -1,6 +1,4 @@
 // Reads an array, an archive of arrays, an image or a sound as the command does, and gives it to a model.
-#include <stb/stb_image.h>
-
 #include "api/session.hpp"
 #include "image.hpp"
 #include "media.hpp"
@@ -12,14 +10,8 @@
 namespace redpoll::fuzz {
 namespace {
 
-// Large images are valid, and only slow.
-bool is_small_image(std::string_view bytes) {
-  int width = 0;
-  int height = 0;
-  stbi_info_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()), static_cast<int>(bytes.size()), &width, &height,
-                        nullptr);
-  return int64_t{width} * height <= 1 << 16;
-}
+// Larger images are valid, and only slow.
+constexpr int64_t kMaxPixels = 1 << 16;
 
 void read_and_run(std::string_view bytes) {
   static const Model model = Model::load(REDPOLL_EXAMPLES "/digits/digits.onnx", {.threads = 1});
@@ -30,7 +22,7 @@ void read_and_run(std::string_view bytes) {
     model.run(cli::sound_for(input, bytes, {}));
   } else if (!cli::is_image(bytes)) {
     model.run(cli::read_npy(bytes));
-  } else if (is_small_image(bytes)) {
+  } else if (cli::count_pixels(bytes) <= kMaxPixels) {
     model.run(cli::image_for(input, bytes, {.crop = bytes.size() % 2 == 1}));
   }
 }

@@ -167,3 +167,20 @@ def test_a_folder_with_labels_and_a_bad_file(tmp_path):
 
     (tmp_path / "labels").write_text("one\ntwo\n")
     assert "2 labels" in command(*arguments[:2], folder / "a.png", *arguments[3:], status=1)
+
+
+def test_a_jpeg_whose_huffman_table_is_too_long(seen, tmp_path):
+    path = saved(tmp_path, PIXELS, "image.jpg")
+    data = path.read_bytes()
+    counts = data.rindex(b"\xff\xc4") + 5
+    path.write_bytes(data[:counts] + b"\xff" * 16 + data[counts + 16 :])
+    assert "4080 codes" in seen("float[H, W]", path, status=1)
+
+
+def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):
+    assert "memory limit" in seen(f"float[{1 << 40}, 2]", saved(tmp_path, PIXELS), status=1)
+    np.savez_compressed(tmp_path / "in.npz", x=PIXELS)
+    data = (tmp_path / "in.npz").read_bytes()
+    size = data.rindex(b"PK\1\2") + 24
+    (tmp_path / "in.npz").write_bytes(data[:size] + struct.pack("<I", 2**31 - 1) + data[size + 4 :])
+    assert "claim more bytes" in seen("float[N]", tmp_path / "in.npz", status=1)
