@@ -189,12 +189,13 @@ void Execution::locate(const Program::Stage& stage) {
 void Execution::execute(size_t index) {
   const std::vector<StepState>& steps = stages_[index].steps;
   Recorder* const recorder = Recorder::current();
+  int64_t uncounted = 0;  // Counting each of a small model's steps by itself would show in its time.
   for (size_t i = 0; i < steps.size(); ++i) {
     const Program::Step& step = program_.stages[index].steps[i];
     if (recorder != nullptr) recorder->begin(step, steps[i].task, steps[i].call);
     expose(step, steps[i], true);
     blaming(step.origin, [&] {
-      count_work(steps[i].least_cycles);
+      if ((uncounted += steps[i].least_cycles) > 32 * kCyclesPerStep) count_work(std::exchange(uncounted, 0));
       steps[i].task.execute(arena_.base() + steps[i].scratch_offset);
     });
     expose(step, steps[i], false);
