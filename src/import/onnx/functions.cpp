@@ -6,7 +6,7 @@ namespace redpoll::onnx {
 namespace {
 
 // Functions that each call the next twice double the graph at every level, so every copy is paid for.
-void count_copy(const std::string& name) { count_structure(sizeof name + name.size()); }
+void count_copy(const std::string& name) { count_structure(sizeof(std::string) + name.size()); }
 
 void count_copy(const DeclaredType& type) {
   count_structure(sizeof type + type.info.name.size());

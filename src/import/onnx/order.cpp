@@ -54,7 +54,7 @@ class Sorter {
       for (const DeclaredType& input : attribute.graph->inputs) outer.erase(input.info.name);
       captures.merge(outer);
     }
-    for (const std::string& name : captures) count_structure(sizeof name + name.size());
+    for (const std::string& name : captures) count_structure(sizeof(std::string) + name.size());
     node.captures.assign(captures.begin(), captures.end());
     for (const std::string& name : node.inputs) read(name, needs_[index]);
     for (const std::string& name : node.captures) read(name, needs_[index]);

@@ -27,7 +27,7 @@ class Fields {
   float real() { return expect(Wire::fixed32).get_float(); }
   std::string name() {
     std::string result = printable(bytes());
-    count_structure(sizeof result + result.size());
+    count_structure(sizeof(std::string) + result.size());
     return result;
   }
   std::string_view bytes() {
