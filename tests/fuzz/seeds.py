@@ -102,8 +102,8 @@ class NnapiRecorder:
 def pytest_configure() -> None:
     run, attempt, recorder = redpoll.Model.run, nnapi_helpers.attempt, NnapiRecorder()
 
-    def saving_run(model: redpoll.Model, feeds: Any, **options: Any) -> dict[str, Any]:
-        results = run(model, feeds, **options)
+    def saving_run(model: redpoll.Model, feeds: Any, timeout: float | None = None) -> dict[str, Any]:
+        results = run(model, feeds, timeout)
         save_model(model, feeds)
         return results
 
