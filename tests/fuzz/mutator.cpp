@@ -40,16 +40,17 @@ bool Mutator::change_field(std::string& bytes) try {
     begin = std::exchange(end, bytes.size() - reader.length());
   }
 
+  const auto tag = field.tag();
   std::string changed;
   protozero::pbf_writer writer(changed);
   if (below(16) == 0) {
     for (size_t copies = 2 * below(2); copies > 0; --copies) changed += bytes.substr(begin, end - begin);
   } else if (field.wire_type() == Wire::varint) {
-    writer.add_int64(field.tag(), awkward_number());
+    writer.add_int64(tag, awkward_number());
   } else if (field.wire_type() == Wire::length_delimited) {
     std::string inner = field.get_string();
     if (!change_field(inner)) change_number(inner);
-    writer.add_string(field.tag(), inner);
+    writer.add_string(tag, inner);
   } else {
     changed = bytes.substr(begin, end - begin);
     changed.back() = static_cast<char>(below(256));  // A float's sign and exponent.
