@@ -23,6 +23,8 @@ endforeach()
 
 if(REDPOLL_SANITIZE STREQUAL "address")
   add_subdirectory(fuzz)
+elseif(REDPOLL_CLI)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)  # For clang-tidy alone.
 endif()
 
 add_executable(redpoll_c_test c/api_test.c)
