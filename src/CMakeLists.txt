@@ -17,6 +17,11 @@ endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(backends/cpu/kernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # On Arm, g++ would load several steps' operands ahead, and spill a tile's sums to make room.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set_source_files_properties(backends/cpu/kernels/product.cpp backends/cpu/kernels/integer_product.cpp
+                                PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+  endif()
 endif()
 
 redpoll_kernels(portable HWY_COMPILE_ONLY_SCALAR)
