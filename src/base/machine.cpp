@@ -149,7 +149,7 @@ int64_t peak_resident_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
-void prefer_huge_pages(void* block, size_t bytes) {
+void prepare_pages(void* block, size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   // From this size on, one call costs less than the faults even if it is needless nine times in ten.
   constexpr size_t kMinPopulated = size_t{64} << 10;

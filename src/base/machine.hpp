@@ -36,8 +36,8 @@ int64_t l2_cache_bytes();
 /// The most memory that the process has held, in bytes.
 int64_t peak_resident_bytes();
 
-/// Asks for the whole huge pages within a block, which are quicker to fault in and to address.
-void prefer_huge_pages(void* block, size_t bytes);
+/// Spares a new block most of its page faults: a large one gets huge pages, and a middling one is mapped in one call.
+void prepare_pages(void* block, size_t bytes);
 
 int process_id();
 

@@ -55,7 +55,7 @@ std::shared_ptr<void> MemoryBudget::allocate(int64_t bytes) const {
     release.refund();
     fail<LimitError>("the system refused {} bytes of memory", bytes);
   }
-  prefer_huge_pages(block, bytes);
+  prepare_pages(block, bytes);
   std::shared_ptr<void> owner(block, std::move(release));
   size_t space = bytes + kAlignment;
   set_usable(block, bytes + kAlignment, false);

@@ -53,6 +53,8 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
   const auto decode_float = [dtype](std::uint32_t bits) { return decode_small_float(dtype, bits); };
   if (dtype == DType::kBool) {
     read(uint8_t{}, [](uint8_t byte) { return byte != 0; });
+  } else if (dtype == DType::kFloat16) {
+    read(uint16_t{}, [](uint16_t bits) { return decode_float16(bits); });
   } else if (size_of(dtype) == 2) {
     read(uint16_t{}, decode_float);
   } else if (is_float(dtype)) {

@@ -1,7 +1,6 @@
 #include "ops/elementwise.hpp"
 
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "base/small_float.hpp"
@@ -10,14 +9,6 @@
 
 namespace redpoll {
 namespace {
-
-float widen_half(std::uint16_t half) {
-  constexpr std::uint32_t kRebias = (127 - 15) << 23;
-  const std::uint32_t code = half & 0x7FFF;
-  const std::uint32_t normal = (code << 13) + (code >= 0x7C00 ? 2 * kRebias : kRebias);
-  const std::uint32_t bits = code < 0x400 ? std::bit_cast<std::uint32_t>(static_cast<float>(code) * 0x1p-24F) : normal;
-  return std::bit_cast<float>(bits | static_cast<std::uint32_t>(half & 0x8000) << 16);
-}
 
 bool is_comparison(BinaryKind kind) { return kind >= BinaryKind::kEqual; }
 bool is_bitwise(BinaryKind kind) { return kind >= BinaryKind::kAnd && !is_comparison(kind); }
@@ -187,10 +178,12 @@ void Cast::evaluate(const Call& call) const {
     }
     return;
   }
-  // Files keep whole models' weights as float16, so this cast is much of their load time.
-  if (in.dtype == DType::kFloat16 && out.dtype == DType::kFloat32)
-    return static_cast<void>(
-        std::transform(in.as<std::uint16_t>(), in.as<std::uint16_t>() + in.count(), out.as<float>(), widen_half));
+  // Folding this cast is much of the load time of a model with float16 weights, so it skips the way through double.
+  if (in.dtype == DType::kFloat16 && out.dtype == DType::kFloat32) {
+    for (int64_t i = 0, count = in.count(); i < count; ++i)
+      out.as<float>()[i] = decode_float16(in.as<std::uint16_t>()[i]);
+    return;
+  }
   with_wide_type(in.dtype, [&]<class Wide>(Wide) { map_chunks<Wide, 1>(call, [](auto&, int64_t) {}); });
 }
 

@@ -67,6 +67,7 @@ template <class Y>
 Value* div(Builder& b, Value* x, Y y) {
   return binary(b, BinaryKind::kDiv, x, y);
 }
+inline Value* square(Builder& b, Value* x) { return mul(b, x, x); }
 
 Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false);
 Value* cast(Builder& b, Value* x, DType to, bool saturate = false);

@@ -101,6 +101,23 @@ TEST_F(Kernels, SelectCastAndCompareOnOtherTypes) {
   }
 }
 
+TEST_F(Kernels, WideIntegersAreComparedAsFloatsOnlyWhereThatIsExact) {
+  constexpr double kEdge = 1 << 24;
+  for (const DType dtype : {DType::kInt32, DType::kInt64}) {
+    const Tensor x = tensor_of(dtype, {9, 1}, {0, -3, 5, kEdge - 2, kEdge - 1, kEdge, kEdge + 1, -kEdge - 1, -0x1p31});
+    for (const double largest : {kEdge - 1, kEdge}) {
+      const Tensor constants = tensor_of(dtype, {5}, {0, 5, -3, largest, -largest});
+      for (const BinaryKind kind : {BinaryKind::kEqual, BinaryKind::kLess}) {
+        const Function compare = [&](Builder& b, const Values& in) {
+          return cast(b, binary(b, kind, b.constant(constants), in[0]), DType::kFloat32);
+        };
+        expect_matches_plain(compare, {x}, 0);
+        EXPECT_EQ(Compiled(compare, {x}, Isa::kPortable).steps().size(), largest < kEdge ? 1U : 2U);
+      }
+    }
+  }
+}
+
 TEST_F(Kernels, MatMul) {
   for (int round = 0; round < 80; ++round) {
     const int64_t rows = any({1, 2, 5, 6, 7, 13, 50});

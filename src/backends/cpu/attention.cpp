@@ -7,8 +7,8 @@ namespace redpoll::cpu {
 namespace {
 
 // A block's scores share the first-level cache with a panel where they can, but fewer rows would not pay for that.
-constexpr int64_t kMinBlockRows = 24;
-constexpr int64_t kMaxBlockRows = 48;
+constexpr int64_t kMinBlockQueries = 24;
+constexpr int64_t kMaxBlockQueries = 48;
 constexpr int64_t kBlockFloats = 4096;
 
 // With the result's rank, and a stride of 0 wherever it is broadcast.
@@ -36,8 +36,8 @@ class AttentionTask {
         depth_(call.dims(op.operands[0].shape.back())),
         length_(call.dims(op.operands[2].shape.end()[-2])),
         stride_(scratch_floats(length_)),
-        block_rows_(std::min(
-            queries(), std::clamp(kBlockFloats / std::max<int64_t>(stride_, 1) / 6 * 6, kMinBlockRows, kMaxBlockRows))),
+        block_rows_(std::min(queries(), std::clamp(kBlockFloats / std::max<int64_t>(stride_, 1) / 6 * 6,
+                                                   kMinBlockQueries, kMaxBlockQueries))),
         scores_(kernels_,
                 {.row_shape = {block_rows_},
                  .row_strides = {row_stride(0)},
@@ -93,7 +93,7 @@ class AttentionTask {
   void attend(const Extents& head, int64_t row, int64_t rows, const float* keys, const float* values,
               float* scores) const {
     scores_.run({start(0, head) + row * row_stride(0), keys, scores}, 0, rows);
-    std::array<float, kMaxBlockRows> totals;
+    std::array<float, kMaxBlockQueries> totals;
     const float* mask = call_.inputs.size() > 3 ? start(3, head) + row * row_stride(3) : nullptr;
     kernels_.weigh_scores(
         {scores, rows, length_, stride_, op_.scale, mask, row_stride(3), layouts_[3].strides.back() == 0},

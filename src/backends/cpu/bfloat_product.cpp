@@ -21,13 +21,12 @@ Weights pack_bfloats(const Node& node, const Context& context, PackedWeights& sh
   const Matrix all = matrix_of(node);
   const auto pack = [=](const float* source, float* packed) {
     const Kernels& kernels = context.kernels;
-    const auto buffer = context.memory.allocate(all.depth * kernels.panel_width * kFloatBytes);
-    auto* const panel = static_cast<float*>(buffer.get());
+    const std::shared_ptr<float> panel = context.allocate_floats(all.depth * kernels.panel_width);
     for (int64_t first = 0; first < all.columns; first += kernels.panel_width) {
       const int64_t columns = std::min(kernels.panel_width, all.columns - first);
       kernels.pack({source + first * all.column_stride, all.depth, columns, all.depth_stride, all.column_stride},
-                   panel);
-      kernels.pair_rows(DType::kBFloat16, panel, all.depth / 2, round_up(columns, kernels.lanes),
+                   panel.get());
+      kernels.pair_rows(DType::kBFloat16, panel.get(), all.depth / 2, round_up(columns, kernels.lanes),
                         packed + first * all.depth / 2);
     }
   };

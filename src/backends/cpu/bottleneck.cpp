@@ -11,8 +11,8 @@ namespace {
 // One of the convolutions, with its packed weights.
 struct Convolution {
   const float* packed() const { return weights.get({}, nullptr); }
-  Gemm::Operands operands(const Call& call, const float* a, float* c) const {
-    return operands_of(op.epilogue, stage.call_within(call), a, packed(), c);
+  Gemm::Operands operands(const Call& call, const float* a, float* c, int64_t first = 0) const {
+    return operands_of(op.epilogue, stage.call_within(call), a, packed(), c, first);
   }
   double operations(const Call& call, const Extents& result) const {
     return convolution_operations(result, stage.call_within(call).input(1));
@@ -98,9 +98,8 @@ class BottleneckKernel final : public Kernel {
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
       const int64_t offset = band.first * call.output().shape.back();
-      Gemm::Operands operands = project_->operands(call, band.pixels, call.output().as<float>() + offset);
-      if (operands.residual != nullptr) operands.residual += offset;
-      prepared.project->run(operands, 0, band.count);
+      prepared.project->run(project_->operands(call, band.pixels, call.output().as<float>() + offset, offset), 0,
+                            band.count);
     };
     prepared.bands.run(scratch, make, slide, take, expand_ ? nullptr : input,
                        project_ ? nullptr : call.output().as<float>());

@@ -11,6 +11,11 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 
 /// What every CPU kernel of a model works with.
 struct Context {
+  /// Uninitialised. Throws LimitError.
+  std::shared_ptr<float> allocate_floats(int64_t count) const {
+    return std::static_pointer_cast<float>(memory.allocate(checked_mul(count, kFloatBytes)));
+  }
+
   const Kernels& kernels;
   Threads threads;
   MemoryBudget memory;

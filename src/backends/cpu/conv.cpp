@@ -59,12 +59,14 @@ bool is_pointwise(const Conv& conv) {
          window.pad_end == none;
 }
 
-Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c) {
+Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c,
+                           int64_t first) {
+  const float* const residual = epilogue.residual(call);
   return {a,
           packed,
           c,
           epilogue.bias(call),
-          epilogue.residual(call),
+          residual != nullptr ? residual + first : nullptr,
           epilogue.bounds(),
           epilogue.second_pass(),
           epilogue.slope_by_column()};

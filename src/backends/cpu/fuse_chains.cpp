@@ -14,6 +14,15 @@ using Function = decltype(Chain::Instruction::function);
 
 bool is_real(const Value* value) { return value->dtype() == DType::kFloat32 || value->dtype() == DType::kFloat16; }
 
+bool is_wide_integer(const Value* value) { return value->dtype() == DType::kInt32 || value->dtype() == DType::kInt64; }
+
+// Rounding to float32 moves no integer past these, nor onto one of them.
+bool are_small_constants(const Value* value) {
+  constexpr int64_t kFirstInexact = 1 << 24;
+  return value->constant && std::ranges::all_of(TensorRef(*value->constant).to_vector<int64_t>(),
+                                                [](int64_t x) { return x > -kFirstInexact && x < kFirstInexact; });
+}
+
 std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
   if (x->dtype() == DType::kBool && kind == BinaryKind::kAnd) return BinaryKind::kMin;
   if (x->dtype() == DType::kBool && kind == BinaryKind::kOr) return BinaryKind::kMax;
@@ -27,10 +36,11 @@ std::optional<Function> function_of(const Node& node) {
   if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr || !has_kernel(out->dtype())) return std::nullopt;
   const Value* x = node.inputs[0];
   if (node.as<Cast>() != nullptr) {
-    const bool is_wide_integer = x->dtype() == DType::kInt32 || x->dtype() == DType::kInt64;
-    const bool rounds_once = has_kernel(x->dtype()) ? is_real(out) : is_wide_integer && is_float32(out);
+    const bool rounds_once = has_kernel(x->dtype()) ? is_real(out) : is_wide_integer(x) && is_float32(out);
     return rounds_once ? std::optional(UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY}) : std::nullopt;
   }
+  if (const auto* op = node.as<Binary>(); op != nullptr && op->kind >= BinaryKind::kEqual && is_wide_integer(x))
+    return std::ranges::any_of(node.inputs, are_small_constants) ? std::optional(op->kind) : std::nullopt;
   if (!std::ranges::all_of(node.inputs, [](const Value* input) { return has_kernel(input->dtype()); }))
     return std::nullopt;
   if (const auto* op = node.as<Unary>(); op != nullptr && is_real(x) && has_kernel(op->function.kind))

@@ -54,21 +54,26 @@ Value* with_epilogue(Builder& b, const Value* product, const Epilogue& epilogue,
   return node.as<FusedConv>() != nullptr ? replace(*node.as<FusedConv>()) : replace(*node.as<FusedMatMul>());
 }
 
-Value* fuse_slopes(Builder& b, const Value* x, const Value* slopes) {
+// One slope for all, or one for each channel.
+Value* fuse_slopes(Builder& b, const Value* x, std::span<const float> values) {
   const Epilogue* epilogue = open_epilogue(x);
   const auto* op = x->made_by<FusedConv>();
   if (epilogue == nullptr || op == nullptr || is_depthwise(op->conv, x->producer->inputs[1])) return nullptr;
-  if (!slopes->constant || slopes->rank() > x->rank()) return nullptr;
-  const std::span<const float> values = slopes->constant->values<float>();
-  if (values.size() != 1 && (slopes->dim(-1) != x->dim(-1) || slopes->dim(-1) != std::ssize(values))) return nullptr;
   Tensor by_column = b.memory().tensor(DType::kFloat32, {x->dim(-1).constant()});
   for (size_t i = 0; i < by_column.size(); ++i) by_column.values<float>()[i] = values[i % values.size()];
   return with_epilogue(b, x, {epilogue->has_bias, epilogue->has_residual, std::nullopt, std::move(by_column)});
 }
 
+Value* fuse_prelu(Builder& b, const Value* x, const Value* slopes) {
+  if (!slopes->constant || slopes->rank() > x->rank()) return nullptr;
+  const std::span<const float> values = slopes->constant->values<float>();
+  if (values.size() != 1 && (slopes->dim(-1) != x->dim(-1) || slopes->dim(-1) != std::ssize(values))) return nullptr;
+  return fuse_slopes(b, x, values);
+}
+
 Value* fuse_activation(Builder& b, const UnaryFunction& function, const Value* x) {
   if (function.kind == UnaryKind::kLeakyRelu) {
-    if (Value* fused = fuse_slopes(b, x, b.scalar(DType::kFloat32, function.alpha))) return fused;
+    if (Value* fused = fuse_slopes(b, x, {&function.alpha, 1})) return fused;
   }
   const Epilogue* epilogue = open_epilogue(x);
   if (epilogue == nullptr || !has_kernel(function.kind)) return nullptr;
@@ -104,7 +109,7 @@ void fuse_products(Graph& graph, const MemoryBudget& memory) {
     if (const auto* op = node.as<Unary>()) return fuse_activation(b, op->function, node.inputs[0]);
     if (const auto* op = node.as<Transpose>()) return fuse_result_transpose(b, node, op->permutation);
     if (const auto operands = match_binary(node.output(), BinaryKind::kPRelu))
-      return fuse_slopes(b, operands->first, operands->second);
+      return fuse_prelu(b, operands->first, operands->second);
     const auto sum = match_binary(node.output(), BinaryKind::kAdd);
     if (!sum) return nullptr;
     Value* fused = fuse_residual(b, sum->first, sum->second);

@@ -42,10 +42,8 @@ class GatedConvKernel final : public Kernel {
                            scaled + first * channels);
       }
       const int64_t pixel = image * gemm.rows();
-      Gemm::Operands operands = operands_of(op_->conv.epilogue, ungated, call.input(0).as<float>() + pixel * channels,
-                                            scaled, call.output().as<float>() + pixel * filters);
-      if (operands.residual != nullptr) operands.residual += pixel * filters;
-      gemm.run(operands);
+      gemm.run(operands_of(op_->conv.epilogue, ungated, call.input(0).as<float>() + pixel * channels, scaled,
+                           call.output().as<float>() + pixel * filters, pixel * filters));
     }
   }
 

@@ -73,7 +73,7 @@ void IntegerInput::convert(const void* x, int64_t pixels, int zero, float* words
   } else if (count > 0) {
     std::memcpy(words, x, count);
   }
-  if (is_aligned()) return;
+  if (weights_.fills_words()) return;
   // The three channels of a picture take one word or two.
   const int64_t size = weights_.channels * (weights_.uses_quads() ? 1 : 2);
   const int64_t padded = weights_.words_per_tap() * kFloatBytes;

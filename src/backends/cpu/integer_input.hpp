@@ -32,9 +32,8 @@ class IntegerInput {
   void multiply(Panel panel, int64_t excess, const Rescale& rescale) const;
 
  private:
-  bool is_aligned() const { return weights_.channels % (weights_.uses_quads() ? 4 : 2) == 0; }
   bool flips() const { return dtype_ != kernels_.quad_type; }
-  bool is_words() const { return weights_.method == IntegerMethod::kQuads && !flips() && is_aligned(); }
+  bool is_words() const { return weights_.method == IntegerMethod::kQuads && !flips() && weights_.fills_words(); }
   int quad_zero(int zero) const;
   void convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const;
 

@@ -26,7 +26,7 @@ std::int32_t sum_of(const std::int8_t* bytes, int64_t count) {
 // One dense column as a row of words.
 void center_column(const Kernels& kernels, const IntegerWeights& w, DType dtype, const std::byte* source, int zero,
                    float* row) {
-  const bool is_padded = w.channels % (w.uses_quads() ? 4 : 2) != 0;
+  const bool is_padded = !w.fills_words();
   const int64_t runs = is_padded ? w.taps : 1;
   const int64_t count = w.taps * w.channels / runs;
   for (int64_t run = 0; run < runs && count > 0; ++run, source += count, row += w.words_per_tap()) {
@@ -109,14 +109,11 @@ void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64
 
 std::shared_ptr<const float> IntegerWeights::pack(const Context& context, const Value* stored,
                                                   const Value* zeros) const {
-  const auto floats = [&](int64_t count) {
-    return std::static_pointer_cast<float>(context.memory.allocate(checked_mul(count, kFloatBytes)));
-  };
   // More threads would each need their scratch, and gain little.
   const Threads threads(std::min(context.threads.count(), 4));
-  std::shared_ptr<float> packed = floats(packed_size(context.kernels));
+  std::shared_ptr<float> packed = context.allocate_floats(packed_size(context.kernels));
   pack(context.kernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
-       floats(threads.count() * scratch_size(context.kernels)).get(), threads);
+       context.allocate_floats(threads.count() * scratch_size(context.kernels)).get(), threads);
   return packed;
 }
 

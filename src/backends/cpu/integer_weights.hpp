@@ -20,7 +20,9 @@ struct IntegerWeights {
   bool uses_quads() const { return method != IntegerMethod::kPairs; }
 
   /// A word never spans two taps, so each tap's channels are padded.
-  int64_t words_per_tap() const { return div_up(channels, uses_quads() ? 4 : 2); }
+  int64_t channels_per_word() const { return uses_quads() ? 4 : 2; }
+  int64_t words_per_tap() const { return div_up(channels, channels_per_word()); }
+  bool fills_words() const { return channels % channels_per_word() == 0; }
   int64_t depth() const { return taps * words_per_tap(); }
 
   /// In words: the panels of each group, then for quads the sum of each column.

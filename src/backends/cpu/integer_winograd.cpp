@@ -61,11 +61,9 @@ class Filters {
 std::shared_ptr<const float> transform_filters(const Filters& filters, int size, const Context& context) {
   const Kernels& kernels = context.kernels;
   const int64_t pairs = filters.channels() / 2;
-  const auto floats = [&](int64_t count) {
-    return std::static_pointer_cast<float>(context.memory.allocate(checked_mul(count, kFloatBytes)));
-  };
-  std::shared_ptr<float> packed = floats(packed_floats(kernels, pairs * (size + 2) * (size + 2), filters.count()));
-  const std::shared_ptr<float> panel = floats(kernels.panel_width * filters.depth());
+  std::shared_ptr<float> packed =
+      context.allocate_floats(packed_floats(kernels, pairs * (size + 2) * (size + 2), filters.count()));
+  const std::shared_ptr<float> panel = context.allocate_floats(kernels.panel_width * filters.depth());
   const FilterTransform transform(size, filters.channels(), true, context);
   float* next = packed.get();
   for (int64_t first = 0; first < filters.count(); first += kernels.panel_width) {

@@ -18,8 +18,8 @@ class Weights {
     if (!value->constant) return;
     std::shared_ptr<const void>& entry = shared[{value, form}];
     if (!entry) {
-      const std::shared_ptr<void> block = context.memory.allocate(checked_mul(floats, kFloatBytes));
-      pack_(static_cast<const float*>(value->constant->data()), static_cast<float*>(block.get()));
+      const std::shared_ptr<float> block = context.allocate_floats(floats);
+      pack_(static_cast<const float*>(value->constant->data()), block.get());
       entry = block;
     }
     packed_ = entry;

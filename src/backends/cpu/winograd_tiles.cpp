@@ -49,7 +49,7 @@ FilterTransform::FilterTransform(int size, int64_t channels, bool stays_whole, c
       size_(size),
       channels_(channels),
       stays_whole_(stays_whole),
-      buffer_(context.memory.allocate((9 + 3 + 1) * channels * kernels_.panel_width * kFloatBytes)) {}
+      buffer_(context.allocate_floats((9 + 3 + 1) * channels * kernels_.panel_width)) {}
 
 // For each point p, the filter's value there over the product of p's distances to the other finite points.
 std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
@@ -73,7 +73,7 @@ std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
 void FilterTransform::operator()(const float* filters, int64_t columns,
                                  FunctionRef<void(const float*, int64_t)> take) const {
   const int64_t matrix = packed_floats(kernels_, channels_, columns);
-  auto* const taps = static_cast<float*>(buffer_.get());
+  float* const taps = buffer_.get();
   float* const line = taps + 9 * matrix;
   float* const point = line + 3 * matrix;
   kernels_.pack({filters, 9 * channels_, columns, 1, 9 * channels_}, taps);

@@ -39,7 +39,7 @@ class FilterTransform {
   int size_;
   int64_t channels_;
   bool stays_whole_;
-  std::shared_ptr<void> buffer_;
+  std::shared_ptr<float> buffer_;
 };
 
 /// A task transforms a block of tiles. For each panel of filters it then does one small product for each point of the

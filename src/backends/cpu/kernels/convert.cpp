@@ -63,7 +63,7 @@ void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
           y + i);
   }
 #endif
-  for (; i < count; ++i) y[i] = static_cast<float>(decode_small_float(DType::kFloat16, x[i]));
+  for (; i < count; ++i) y[i] = decode_float16(x[i]);
 }
 
 void narrow_halves(const float* x, std::uint16_t* y, int64_t count) {

@@ -92,6 +92,7 @@ struct Floats {
   }
 };
 
+#if REDPOLL_HAS_DOTS
 struct BFloats : Floats<kLanes == 1> {
   static constexpr int kUnroll = 2;
 
@@ -109,6 +110,7 @@ struct BFloats : Floats<kLanes == 1> {
     return sum;
   }
 };
+#endif
 
 }  // namespace
 
