@@ -46,6 +46,7 @@ add_link_options(-Wl,--gc-sections)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)
+include(cmake/Unity.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 

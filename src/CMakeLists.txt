@@ -12,6 +12,7 @@ function(redpoll_kernels isa)
   target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno -ffp-contract=off)
   target_compile_options(redpoll_kernels_${isa} PRIVATE ${sanitized_kernel_options})
   target_link_libraries(redpoll_kernels_${isa} PRIVATE redpoll_internal deps::highway)
+  set_target_properties(redpoll_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
   set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:redpoll_kernels_${isa}> PARENT_SCOPE)
 endfunction()
 
@@ -60,7 +61,10 @@ target_link_libraries(redpoll_engine PUBLIC $<BUILD_INTERFACE:redpoll_internal>
                       PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)
 set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)
 target_include_directories(redpoll_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+# FlexBuffers' parsing of numbers from text would otherwise need the compiled FlatBuffers library.
+target_compile_definitions(redpoll_engine PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 add_dependencies(redpoll_engine redpoll_readers)
+redpoll_group_by_folder(redpoll_engine)
 set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
 
 # libredpoll.so exports the public API alone.

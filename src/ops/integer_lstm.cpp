@@ -13,12 +13,12 @@ namespace {
 using fixed::Multiplier;
 using fixed::saturate;
 using Gates = LstmOperands<Encoded>;
-using Vector = std::vector<int16_t>;
+using Shorts = std::vector<int16_t>;
 
 constexpr size_t kAbsent = 0;
 
 // An operand of the node, and the factor that takes a product with it to the scale of its sum.
-struct Term {
+struct ScaledInput {
   explicit operator bool() const { return input != kAbsent; }
 
   size_t input = kAbsent;
@@ -26,7 +26,7 @@ struct Term {
 };
 
 // Blocks of a fixed length let the compiler use vectors.
-int64_t dot_product(const int8_t* weights, const Vector& x) {
+int64_t dot_product(const int8_t* weights, const Shorts& x) {
   constexpr size_t kBlock = 32;
   int64_t total = 0;
   size_t i = 0;
@@ -39,8 +39,8 @@ int64_t dot_product(const int8_t* weights, const Vector& x) {
   return total;
 }
 
-Vector centered_row(const int8_t* stored, int64_t count, int64_t zero_point) {
-  Vector row(stored, stored + count);
+Shorts centered_row(const int8_t* stored, int64_t count, int64_t zero_point) {
+  Shorts row(stored, stored + count);
   for (int16_t& element : row) element = static_cast<int16_t>(element - zero_point);
   return row;
 }
@@ -54,23 +54,23 @@ int64_t bound_of(float clip, float scale, int bits) {
 /// Inputs: the sequence, the state, the memory, and then those that the terms name.
 struct IntegerLstm final : Operator {
   struct Gate {
-    Term input, recurrent, peephole, bias, norm;
+    ScaledInput input, recurrent, peephole, bias, norm;
     int64_t least_variance = 1;  // Stands in for a variance of 0.
   };
 
   std::string_view name() const override { return "IntegerLstm"; }
 
-  static int64_t element(const Call& call, const Term& term, size_t i) {
+  static int64_t element(const Call& call, const ScaledInput& term, size_t i) {
     return term ? call.input(term.input).as<int32_t>()[i] : 0;
   }
 
-  static int64_t product(const Call& call, const Term& weights, size_t row, const Vector& x, int64_t bias) {
+  static int64_t product(const Call& call, const ScaledInput& weights, size_t row, const Shorts& x, int64_t bias) {
     count_work(16 + std::ssize(x) / 4);
     return weights.factor(dot_product(call.input(weights.input).as<int8_t>() + row * x.size(), x) + bias);
   }
 
   // The mean and the normalised values carry ten more bits than the sums.
-  static void normalize(const Call& call, const Gate& gate, Vector& sums) {
+  static void normalize(const Call& call, const Gate& gate, Shorts& sums) {
     const int64_t count = std::ssize(sums);
     int64_t total = 0;
     int64_t squares = 0;
@@ -88,10 +88,10 @@ struct IntegerLstm final : Operator {
     }
   }
 
-  Vector activated(const Call& call, size_t index, const Vector& x, const Vector& state,
+  Shorts activated(const Call& call, size_t index, const Shorts& x, const Shorts& state,
                    std::span<const int16_t> memory) const {
     const Gate& gate = gates[index];
-    Vector sums(memory.size());
+    Shorts sums(memory.size());
     for (size_t i = 0; i < sums.size(); ++i) {
       int64_t sum = saturate(product(call, gate.input, i, x, gate.norm ? 0 : element(call, gate.bias, i)));
       sum = saturate(sum + product(call, gate.recurrent, i, state, 0));
@@ -103,18 +103,18 @@ struct IntegerLstm final : Operator {
     return sums;
   }
 
-  void step(const Call& call, const Vector& x, std::span<int8_t> state, std::span<int16_t> memory) const {
-    const Vector before = centered_row(state.data(), std::ssize(state), state_zero);
-    const Vector forget = activated(call, Gates::kForget, x, before, memory);
-    const Vector candidate = activated(call, Gates::kCandidate, x, before, memory);
-    const Vector input = gates[Gates::kInput].input ? activated(call, Gates::kInput, x, before, memory) : Vector();
+  void step(const Call& call, const Shorts& x, std::span<int8_t> state, std::span<int16_t> memory) const {
+    const Shorts before = centered_row(state.data(), std::ssize(state), state_zero);
+    const Shorts forget = activated(call, Gates::kForget, x, before, memory);
+    const Shorts candidate = activated(call, Gates::kCandidate, x, before, memory);
+    const Shorts input = gates[Gates::kInput].input ? activated(call, Gates::kInput, x, before, memory) : Shorts();
     for (size_t i = 0; i < memory.size(); ++i) {
       const int64_t share = input.empty() ? fixed::kAlmostOne - forget[i] : input[i];
       const int64_t sum =
           fixed::shift_down(forget[i] * memory[i], 15) + fixed::shift_down(share * candidate[i], 15 + memory_bits);
       memory[i] = std::clamp(saturate(sum), -memory_bound, memory_bound);
     }
-    Vector hidden = activated(call, Gates::kOutput, x, before, memory);
+    Shorts hidden = activated(call, Gates::kOutput, x, before, memory);
     for (size_t i = 0; i < hidden.size(); ++i) {
       const int64_t shown = hidden_factor(hidden[i] * fixed::tanh(memory[i], memory_bits));
       hidden[i] = saturate(shown + hidden_zero, 8) - hidden_zero;
@@ -143,7 +143,7 @@ struct IntegerLstm final : Operator {
   }
 
   std::array<Gate, 4> gates;
-  Term projection, projection_bias;
+  ScaledInput projection, projection_bias;
   Multiplier hidden_factor;
   int64_t input_zero = 0, state_zero = 0, hidden_zero = 0;
   int64_t memory_bound = 0, state_bound = 0;
@@ -203,11 +203,11 @@ LayerResults integer_lstm(Builder& b, const IntegerLstmLayer& layer, const Encod
                 checked(b, state.value, DType::kInt8, {batch, outputs}),
                 checked(b, memory.value, DType::kInt16, {batch, width})};
   const auto term = [&](const Encoded& operand, DType dtype, const Shape& shape, float scale = 0, float sum_scale = 1) {
-    if (operand.value == nullptr) return Term{};
+    if (operand.value == nullptr) return ScaledInput{};
     if (operand.encoding.quantization && operand.encoding.quantization->scales.size() > 1)
       fail<UnsupportedError>("weights with a scale per channel");
     inputs.push_back(checked(b, operand.value, dtype, shape));
-    return Term{inputs.size() - 1, Multiplier::of(operand.encoding.scale() * scale / sum_scale)};
+    return ScaledInput{inputs.size() - 1, Multiplier::of(operand.encoding.scale() * scale / sum_scale)};
   };
 
   auto op = std::make_shared<IntegerLstm>();

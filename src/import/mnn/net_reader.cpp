@@ -6,8 +6,7 @@
 namespace redpoll::mnn {
 namespace {
 
-// A subgraph is read anew for each use, so a small file could ask for any amount of work.
-constexpr int kMaxDepth = 8;
+constexpr size_t kMaxNesting = 16;
 
 std::string operator_name(const fb::Op& op) {
   const std::string name = fb::EnumNameOpType(op.type());
@@ -56,7 +55,8 @@ StoredGraph::StoredGraph(const fb::Net& net)
     : names(strings_of(net.tensors())), ops(items_of(net.ops())), descriptions(items_of(net.descriptions())) {}
 
 StoredGraph::StoredGraph(const fb::Subgraph& graph)
-    : names(strings_of(graph.tensors())),
+    : stored(&graph),
+      names(strings_of(graph.tensors())),
       ops(items_of(graph.ops())),
       descriptions(items_of(graph.descriptions())),
       inputs(integers_of(graph.inputs())),
@@ -88,7 +88,8 @@ StoredGraph NetReader::subgraph(const flatbuffers::String* name) const {
 }
 
 Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_formats) {
-  validate(depth_ <= kMaxDepth, "subgraphs nest more than {} deep, or contain themselves", kMaxDepth);
+  validate(std::ranges::count(callers_, graph.stored) == 0, "subgraphs contain themselves");
+  if (callers_.size() > kMaxNesting) fail<LimitError>("subgraphs nest more than {} deep", kMaxNesting);
   validate(input_formats.size() == graph.inputs.size(), "the subgraph has {} inputs, but is given {}",
            graph.inputs.size(), input_formats.size());
   std::vector<Facts> tensors(graph.names.size());
@@ -101,9 +102,9 @@ Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_f
   for (size_t i = 0; i < graph.inputs.size(); ++i) facts(graph.inputs[i]).format = input_formats[i];
 
   Net net{graph.inputs, graph.outputs};
-  ++depth_;
+  callers_.push_back(graph.stored);
   for (const fb::Op* op : needed_ops(graph)) net.steps.push_back(read_step(*op, tensors));
-  --depth_;
+  callers_.pop_back();
   for (const int64_t output : graph.outputs) net.output_formats.push_back(facts(output).format);
   return net;
 }

@@ -18,6 +18,7 @@ struct StoredGraph {
   /// The tensor with this name, or -1.
   int64_t find(const std::string& name) const;
 
+  const fb::Subgraph* stored = nullptr;  ///< Null for the main graph.
   std::vector<std::string> names;
   std::vector<const fb::Op*> ops;
   std::vector<const fb::Description*> descriptions;
@@ -48,8 +49,8 @@ class NetReader {
   Storage storage_;
   std::set<std::string> missing_;
   std::map<std::string, int64_t> counts_;
-  int depth_ = 0;
-  int64_t steps_ = 0;
+  std::vector<const fb::Subgraph*> callers_;  // The graphs that are being read, from the outermost.
+  int64_t steps_ = 0;                         // A subgraph is read anew for each use, and counts each time.
 };
 
 }  // namespace redpoll::mnn

@@ -1,4 +1,4 @@
-#include "base/allowance.hpp"
+#include "import/graph_lowering.hpp"
 #include "import/onnx/operation.hpp"
 #include "import/onnx/operators/tables.hpp"
 
@@ -61,26 +61,13 @@ const std::map<std::string_view, const OperatorEntry*>& operator_table() {
 
 Values lower_graph(Builder& b, const GraphProto& graph, Scope scope) {
   for (const auto& [name, stored] : graph.initializers) scope[name] = b.constant(stored.tensor);
-  std::set<std::string> missing;
+  GraphLowering lowering(b);
   for (const auto& node : graph.nodes) {
-    count_structure(sizeof(Origin) + node->op.size() + node->name.size());
-    const auto origin = std::make_shared<Origin>(Origin{node->op, node->name});
-    b.set_origin(origin);
-    Values results;
-    try {
-      results = lower_node(b, node, scope);
-    } catch (const UnsupportedError& error) {
-      missing.insert(text("{} in {}", error.what(), node->op));
-    } catch (const InputError& error) {
-      fail<ModelError>("{}: {}", to_string(*origin), error.what());  // Only the file's own constants were at hand.
-    } catch (const Error&) {
-      if (missing.empty()) rethrow_with_context(to_string(*origin));
-    }
-    // What is missing gives values of unknown type, so that the rest of the graph is still looked through.
-    while (results.size() < node->outputs.size()) results.push_back(b.graph().add_value({}));
+    const Values results =
+        lowering.add({node->op, node->name}, node->outputs.size(), [&] { return lower_node(b, node, scope); });
     for (size_t i = 0; i < results.size(); ++i) scope[node->outputs[i]] = results[i];
   }
-  if (!missing.empty()) throw UnsupportedError(join(std::vector(missing.begin(), missing.end()), "; "));
+  lowering.finish();
   Values outputs;
   for (const DeclaredType& output : graph.outputs) outputs.push_back(look_up(scope, output.info.name));
   return outputs;

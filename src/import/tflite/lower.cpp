@@ -1,4 +1,4 @@
-#include "base/allowance.hpp"
+#include "import/graph_lowering.hpp"
 #include "import/tflite/operation.hpp"
 #include "import/tflite/operators/tables.hpp"
 
@@ -110,27 +110,13 @@ Values lower_subgraph(Builder& b, const Subgraph& graph, const Values& arguments
   Scope scope(b, graph, Values(arguments.size() - graph.inputs.size()));
   scope.set(graph.inputs, arguments);
   const OriginPtr caller = b.origin();
-  std::set<std::string> missing;
+  GraphLowering lowering(b);
   for (const auto& def : graph.operators) {
     // Operators have no names of their own.
-    const auto origin = std::make_shared<Origin>(Origin{def->name, def->outputs.empty() ? "" : def->outputs[0]->name});
-    count_structure(sizeof(Origin) + origin->op.size() + origin->node.size());
-    b.set_origin(origin);
-    Values results;
-    try {
-      results = lower_operator(b, def, scope);
-    } catch (const UnsupportedError& error) {
-      missing.insert(text("{} in {}", error.what(), def->name));
-    } catch (const InputError& error) {
-      fail<ModelError>("{}: {}", to_string(*origin), error.what());  // Only the file's own constants were at hand.
-    } catch (const Error&) {
-      if (missing.empty()) rethrow_with_context(to_string(*origin));
-    }
-    // What is missing gives values of unknown type, so that the rest of the graph is still looked through.
-    while (results.size() < def->outputs.size()) results.push_back(b.graph().add_value({}));
-    scope.set(def->outputs, results);
+    const Origin origin{def->name, def->outputs.empty() ? "" : def->outputs[0]->name};
+    scope.set(def->outputs, lowering.add(origin, def->outputs.size(), [&] { return lower_operator(b, def, scope); }));
   }
-  if (!missing.empty()) throw UnsupportedError(join(std::vector(missing.begin(), missing.end()), "; "));
+  lowering.finish();
   if (caller) b.set_origin(caller);
   return scope.get(graph.outputs, true);
 }

@@ -95,13 +95,13 @@ Values lower_while(Builder& b, const Operation& n) {
   return lower(b, operands, how.body->outputs.size(), how);
 }
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kControlTable[] = {
     {OPERATION(IF), lower_if, "", "B1 m m [.+ -> .+", check_if},
     {OPERATION(WHILE), lower_while, "", "m m .+ -> .+", check_while},
 };
 
 }  // namespace
 
-OperationTable control_operations() { return kTable; }
+OperationTable control_operations() { return kControlTable; }
 
 }  // namespace redpoll::nnapi

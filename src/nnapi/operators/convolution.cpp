@@ -156,7 +156,7 @@ Values lower_resize(Builder& b, const Operation& n) {
 
 constexpr std::string_view kPoolForms = "T4 i*6 [b -> =4 | T4 i*9 [b -> =4";
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kConvolutionTable[] = {
     {OPERATION(AVERAGE_POOL_2D), lower_pool<average_pool>, kReals, kPoolForms},
     {OPERATION(BATCH_MATMUL), lower_batch_matmul, "FHNI", "T<4 T<4 b b -> T<4"},
     {OPERATION(CONV_2D), lower_conv<false>, kReals, "T4 W4 C1 i*4 [b [i i -> T4 | T4 W4 C1 i*7 [b [i i -> T4",
@@ -178,6 +178,6 @@ constexpr OperationEntry kTable[] = {
 
 }  // namespace
 
-OperationTable convolution_operations() { return kTable; }
+OperationTable convolution_operations() { return kConvolutionTable; }
 
 }  // namespace redpoll::nnapi

@@ -104,7 +104,7 @@ Values lower_region_pool(Builder& b, const Operation& n) {
   return {n.in_layout(pool_regions(b, n.channels_last(n.real(0), layout), regions, n[2], sampling), layout)};
 }
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kDetectionTable[] = {
     {OPERATION(AXIS_ALIGNED_BBOX_TRANSFORM), lower_box_transform, kReals, "R2 T2 I1 R2 -> R2"},
     {OPERATION(BOX_WITH_NMS_LIMIT), lower_box_selection, kReals, "T2 R2 I1 x i i x*3 -> T1 R2 I1 I1"},
     {OPERATION(DETECTION_POSTPROCESSING), lower_detection, kFloats, "T3 T3 T2 x*4 b i*3 x x b -> T2 T3 I2 I1"},
@@ -116,6 +116,6 @@ constexpr OperationEntry kTable[] = {
 
 }  // namespace
 
-OperationTable detection_operations() { return kTable; }
+OperationTable detection_operations() { return kDetectionTable; }
 
 }  // namespace redpoll::nnapi

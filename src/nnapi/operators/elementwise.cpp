@@ -70,7 +70,7 @@ void check_cast(const Declaration& n) {
 constexpr std::string_view kArithmetic = "T<4 T<4 i -> T<4";
 constexpr std::string_view kComparable = "FHQNIB";
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kElementwiseTable[] = {
     {OPERATION(ABS), lower_unary<kAbs>, "FHI", "T -> T"},
     {OPERATION(ADD), lower_binary<kAdd>, kNumbers, kArithmetic},
     {OPERATION(CAST), lower_cast, "FHIBQNSUZ", "T -> X", check_cast},
@@ -111,6 +111,6 @@ constexpr OperationEntry kTable[] = {
 
 }  // namespace
 
-OperationTable elementwise_operations() { return kTable; }
+OperationTable elementwise_operations() { return kElementwiseTable; }
 
 }  // namespace redpoll::nnapi

@@ -129,7 +129,7 @@ Values lower_svdf(Builder& b, const Operation& n) {
 // The 17 weights and biases of an LSTM in floats.
 #define LSTM_WEIGHTS " T2? T2*3 T2? T2*3 T1?*4 T1*3 T2? T1?"
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kRecurrentTable[] = {
     {OPERATION(BIDIRECTIONAL_SEQUENCE_LSTM), lower_bidirectional_lstm, kFloats,
      "T3" LSTM_WEIGHTS LSTM_WEIGHTS " T2*4 T3? T2?*8 i x x b b T1?*8 -> T3 [T [T2*3 [T2"},
     {OPERATION(BIDIRECTIONAL_SEQUENCE_RNN), lower_bidirectional_rnn, kFloats,
@@ -148,6 +148,6 @@ constexpr OperationEntry kTable[] = {
 
 }  // namespace
 
-OperationTable recurrent_operations() { return kTable; }
+OperationTable recurrent_operations() { return kRecurrentTable; }
 
 }  // namespace redpoll::nnapi

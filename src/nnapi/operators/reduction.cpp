@@ -11,8 +11,6 @@
 namespace redpoll::nnapi {
 namespace {
 
-using enum ReduceKind;
-
 template <ReduceKind kKind>
 Values lower_reduce(Builder& b, const Operation& n) {
   return {reduce(b, kKind, n.real(0), demand_integers(n[1]), n.integer(2) > 0)};
@@ -57,27 +55,27 @@ Values lower_multinomial(Builder& b, const Operation& n) {
   return {cast(b, draw_classes(b, n.real(0), b.dim(n[1]), seed_from(seeds[0], seeds[1])), DType::kInt32)};
 }
 
-constexpr OperationEntry kTable[] = {
-    {OPERATION(ARGMAX), lower_arg_reduce<kMax>, kNumbers, "T i -> I"},
-    {OPERATION(ARGMIN), lower_arg_reduce<kMin>, kNumbers, "T i -> I"},
+constexpr OperationEntry kReductionTable[] = {
+    {OPERATION(ARGMAX), lower_arg_reduce<ReduceKind::kMax>, kNumbers, "T i -> I"},
+    {OPERATION(ARGMIN), lower_arg_reduce<ReduceKind::kMin>, kNumbers, "T i -> I"},
     {OPERATION(INSTANCE_NORMALIZATION), lower_instance_norm, kFloats, "T4 x*3 b -> T4"},
     {OPERATION(L2_NORMALIZATION), lower_l2_norm, kReals, "T<4 [i -> T", check_output_range<128, 128>},
     {OPERATION(LOCAL_RESPONSE_NORMALIZATION), lower_local_response_norm, kFloats, "T<4 i x*3 [i -> T"},
     {OPERATION(LOG_SOFTMAX), lower_softmax<true>, kFloats, "T x i -> T"},
-    {OPERATION(MEAN), lower_reduce<kMean>, kReals, "T<4 I1 i -> ="},
+    {OPERATION(MEAN), lower_reduce<ReduceKind::kMean>, kReals, "T<4 I1 i -> ="},
     {OPERATION(RANDOM_MULTINOMIAL), lower_multinomial, kFloats, "T2 i I1 -> I2"},
-    {OPERATION(REDUCE_ALL), lower_reduce<kMin>, "", "B<4 I1 b -> B"},
-    {OPERATION(REDUCE_ANY), lower_reduce<kMax>, "", "B<4 I1 b -> B"},
-    {OPERATION(REDUCE_MAX), lower_reduce<kMax>, kReals, "T<4 I1 b -> ="},
-    {OPERATION(REDUCE_MIN), lower_reduce<kMin>, kReals, "T<4 I1 b -> ="},
-    {OPERATION(REDUCE_PROD), lower_reduce<kProd>, kFloats, "T<4 I1 b -> T"},
-    {OPERATION(REDUCE_SUM), lower_reduce<kSum>, kFloats, "T<4 I1 b -> T"},
+    {OPERATION(REDUCE_ALL), lower_reduce<ReduceKind::kMin>, "", "B<4 I1 b -> B"},
+    {OPERATION(REDUCE_ANY), lower_reduce<ReduceKind::kMax>, "", "B<4 I1 b -> B"},
+    {OPERATION(REDUCE_MAX), lower_reduce<ReduceKind::kMax>, kReals, "T<4 I1 b -> ="},
+    {OPERATION(REDUCE_MIN), lower_reduce<ReduceKind::kMin>, kReals, "T<4 I1 b -> ="},
+    {OPERATION(REDUCE_PROD), lower_reduce<ReduceKind::kProd>, kFloats, "T<4 I1 b -> T"},
+    {OPERATION(REDUCE_SUM), lower_reduce<ReduceKind::kSum>, kFloats, "T<4 I1 b -> T"},
     {OPERATION(SOFTMAX), lower_softmax<false>, kReals, "T<4 x [i -> T", check_output_range<256, 0>},
     {OPERATION(TOPK_V2), lower_top_k, kNumbers, "T i -> = I"},
 };
 
 }  // namespace
 
-OperationTable reduction_operations() { return kTable; }
+OperationTable reduction_operations() { return kReductionTable; }
 
 }  // namespace redpoll::nnapi

@@ -120,7 +120,7 @@ Values lower_hash_projection(Builder& b, const Operation& n) {
   return {hash_projection(b, n[0], n[1], n[2], kForms[type - 1])};
 }
 
-constexpr OperationEntry kTable[] = {
+constexpr OperationEntry kShapeTable[] = {
     {OPERATION(BATCH_TO_SPACE_ND), lower_batch_to_space, kReals, "T4 I1 [b -> =4"},
     {OPERATION(CHANNEL_SHUFFLE), lower_channel_shuffle, kReals, "T<4 i i -> ="},
     {OPERATION(CONCATENATION), lower_concat, kReals, "T<4+ i -> T"},
@@ -150,6 +150,6 @@ constexpr OperationEntry kTable[] = {
 
 }  // namespace
 
-OperationTable shape_operations() { return kTable; }
+OperationTable shape_operations() { return kShapeTable; }
 
 }  // namespace redpoll::nnapi

@@ -211,13 +211,13 @@ Lowering read_while(Operation& n) {
                                                      : read_conditional_loop(n, options, std::move(body));
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kControlTable[] = {
     {OpType::If, read_if},
     {OpType::While, read_while},
 };
 
 }  // namespace
 
-OperatorTable control_operators() { return kTable; }
+OperatorTable control_operators() { return kControlTable; }
 
 }  // namespace redpoll::mnn

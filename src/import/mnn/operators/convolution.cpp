@@ -217,7 +217,7 @@ Lowering read_col2im(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kConvolutionTable[] = {
     {OpType::Col2Im, read_col2im},
     {OpType::ConvTranspose3D, read_deconvolution_3d},
     {OpType::Convolution, read_convolution, Int8Role::kComputes},
@@ -233,6 +233,6 @@ constexpr OperatorEntry kTable[] = {
 
 Lowering read_convolution(Operation& n) { return forward(read_2d(n)); }
 
-OperatorTable convolution_operators() { return kTable; }
+OperatorTable convolution_operators() { return kConvolutionTable; }
 
 }  // namespace redpoll::mnn

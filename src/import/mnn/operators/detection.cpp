@@ -195,7 +195,7 @@ Results lower_suppression(Builder& b, const Operands& x) {
   return as_int32(b, x[1]->rank() > 1 ? rows : pick(b, rows, 1, 2));
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kDetectionTable[] = {
     {OpType::DetectionOutput, read_detection_output},
     {OpType::DetectionPostProcess, read_post_process},
     {OpType::NonMaxSuppressionV2, plain<lower_suppression>},
@@ -205,6 +205,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable detection_operators() { return kTable; }
+OperatorTable detection_operators() { return kDetectionTable; }
 
 }  // namespace redpoll::mnn

@@ -28,7 +28,6 @@ Value* precisely(Builder& b, Value* x) {
   return cast(b, kFunction(b, cast(b, x, DType::kFloat64)), x->dtype());
 }
 
-Value* square(Builder& b, Value* x) { return mul(b, x, x); }
 Value* reciprocal_root(Builder& b, Value* x) { return unary(b, U::kReciprocal, unary(b, U::kSqrt, x)); }
 Value* log_of_one_plus(Builder& b, Value* x) { return unary(b, U::kLog, add(b, x, 1.0)); }
 Value* exp_minus_one(Builder& b, Value* x) { return sub(b, unary(b, U::kExp, x), 1.0); }
@@ -201,7 +200,7 @@ Lowering read_cast(Operation& n) {
 
 Results lower_cast_like(Builder& b, const Operands& x) { return cast(b, x[0], x[1]->dtype()); }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kElementwiseTable[] = {
     {OpType::BinaryOp, read_binary, Int8Role::kComputes},
     {OpType::Cast, read_cast},
     {OpType::CastLike, plain<lower_cast_like>},
@@ -235,6 +234,6 @@ std::optional<BinaryKind> combination(int code) {
   return meaning_of(code, kKinds, "the reduction");
 }
 
-OperatorTable elementwise_operators() { return kTable; }
+OperatorTable elementwise_operators() { return kElementwiseTable; }
 
 }  // namespace redpoll::mnn

@@ -57,7 +57,7 @@ Lowering read_random(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kGeneratorTable[] = {
     {OpType::Const, read_constant},
     {OpType::EyeLike, plain<lower_eye_like>},
     {OpType::Fill, read_fill},
@@ -71,6 +71,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable generator_operators() { return kTable; }
+OperatorTable generator_operators() { return kGeneratorTable; }
 
 }  // namespace redpoll::mnn

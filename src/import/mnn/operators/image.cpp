@@ -168,7 +168,7 @@ Lowering read_roi(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kImageTable[] = {
     {OpType::CropAndResize, read_crop_and_resize},
     {OpType::GridSample, read_grid_sample},
     {OpType::Interp, read_interp, Int8Role::kKeepsScale},
@@ -180,6 +180,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable image_operators() { return kTable; }
+OperatorTable image_operators() { return kImageTable; }
 
 }  // namespace redpoll::mnn

@@ -89,7 +89,7 @@ Results lower_unravel_index(Builder& b, const Operands& x) {
   return binary(b, BinaryKind::kFloorMod, div(b, positions, strides), extents);
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kIndexingTable[] = {
     {OpType::Gather, read_gather, Int8Role::kMoves},
     {OpType::GatherElements, plain<lower_gather_elements>},
     {OpType::GatherND, read_gather_tuples},
@@ -106,6 +106,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable indexing_operators() { return kTable; }
+OperatorTable indexing_operators() { return kIndexingTable; }
 
 }  // namespace redpoll::mnn

@@ -23,13 +23,13 @@ Affine read_affine(Operation& n, const Options& options, const List<int64_t>* ex
 }
 
 // `shaped` makes a vector broadcast against `x`.
-Value* apply(Builder& b, const Affine& affine, Value* x, FunctionRef<Value*(const Tensor&)> shaped) {
+Value* scale_and_shift(Builder& b, const Affine& affine, Value* x, FunctionRef<Value*(const Tensor&)> shaped) {
   if (affine.scales.size() > 0) x = mul(b, x, shaped(affine.scales));
   return affine.bias.size() > 0 ? add(b, x, shaped(affine.bias)) : x;
 }
 
 Value* apply_per_channel(Builder& b, const Affine& affine, Value* x, Format format) {
-  return apply(b, affine, x, [&](const Tensor& vector) { return per_channel(b, vector, x, format); });
+  return scale_and_shift(b, affine, x, [&](const Tensor& vector) { return per_channel(b, vector, x, format); });
 }
 
 Value* over_root(Builder& b, Value* x, Value* squares, float epsilon) {
@@ -71,7 +71,7 @@ Lowering read_moments(Operation& n) {
 struct LayerNorm {
   Value* over_last(Builder& b, Value* x, int count) const {
     const int first = x->axis(-count);
-    return apply(b, affine, norm(b, x, first, epsilon, centered), [&](const Tensor& vector) {
+    return scale_and_shift(b, affine, norm(b, x, first, epsilon, centered), [&](const Tensor& vector) {
       return reshape(b, b.constant(vector), Shape(x->shape().begin() + first, x->shape().end()));
     });
   }
@@ -149,7 +149,7 @@ Results lower_cosine_similarity(Builder& b, const Operands& x) {
   return over_root(b, dot(x[0], x[1]), mul(b, dot(x[0], x[0]), dot(x[1], x[1])), kEpsilon);
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kNormalizationTable[] = {
     {OpType::BatchNorm, read_batch_norm},
     {OpType::CosineSimilarity, plain<lower_cosine_similarity>},
     {OpType::InstanceNorm, read_batch_norm},
@@ -163,6 +163,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable normalization_operators() { return kTable; }
+OperatorTable normalization_operators() { return kNormalizationTable; }
 
 }  // namespace redpoll::mnn

@@ -77,13 +77,13 @@ Lowering read_pool_3d(Operation& n) {
                   options.padding() == fb::Padding::Explicit});
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kPoolingTable[] = {
     {OpType::Pooling, read_pool, Int8Role::kKeepsScale},
     {OpType::Pooling3D, read_pool_3d, Int8Role::kKeepsScale},
 };
 
 }  // namespace
 
-OperatorTable pooling_operators() { return kTable; }
+OperatorTable pooling_operators() { return kPoolingTable; }
 
 }  // namespace redpoll::mnn

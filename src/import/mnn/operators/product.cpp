@@ -86,7 +86,7 @@ Lowering read_stft(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kProductTable[] = {
     {OpType::Attention, read_attention},        {OpType::BatchMatMul, read_product<fb::BatchMatMul>},
     {OpType::Det, plain<lower_determinant>},    {OpType::InnerProduct, read_inner_product},
     {OpType::MatMul, read_product<fb::MatMul>}, {OpType::Stft, read_stft},
@@ -94,6 +94,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable product_operators() { return kTable; }
+OperatorTable product_operators() { return kProductTable; }
 
 }  // namespace redpoll::mnn

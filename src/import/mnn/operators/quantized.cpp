@@ -199,7 +199,7 @@ Lowering read_dequantize(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kQuantizedTable[] = {
     {OpType::ConvInt8, read_int8_convolution, Int8Role::kComputes},
     {OpType::DepthwiseConvInt8, read_int8_convolution, Int8Role::kComputes},
     {OpType::Dequantize, read_dequantize},
@@ -217,6 +217,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable quantized_operators() { return kTable; }
+OperatorTable quantized_operators() { return kQuantizedTable; }
 
 }  // namespace redpoll::mnn

@@ -121,7 +121,7 @@ Lowering read_lstm_cell(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kRecurrentTable[] = {
     {OpType::LSTM, read_lstm},
     {OpType::LSTMBlockCell, read_lstm_cell},
     {OpType::RNN, plain<lower_layer<Cell::Kind::kPlain>>},
@@ -130,6 +130,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable recurrent_operators() { return kTable; }
+OperatorTable recurrent_operators() { return kRecurrentTable; }
 
 }  // namespace redpoll::mnn

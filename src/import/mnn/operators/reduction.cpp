@@ -17,7 +17,6 @@ struct Reducer {
 };
 
 Value* magnitude(Builder& b, Value* x) { return unary(b, UnaryKind::kAbs, x); }
-Value* square(Builder& b, Value* x) { return mul(b, x, x); }
 
 constexpr std::array<Reducer, 9> kReducers{{{ReduceKind::kSum},
                                             {ReduceKind::kSum, magnitude},
@@ -99,7 +98,7 @@ Results lower_segment_mean(Builder& b, const Operands& x) {
   return div(b, sums(x[0]), binary(b, BinaryKind::kMax, sums(filled(b, x[0]->dtype(), x[0]->shape(), 1)), 1.0));
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kReductionTable[] = {
     {OpType::ArgMax, read_arg_reduce<ReduceKind::kMax>},
     {OpType::ArgMin, read_arg_reduce<ReduceKind::kMin>},
     {OpType::CumProd, read_running_product},
@@ -111,6 +110,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable reduction_operators() { return kTable; }
+OperatorTable reduction_operators() { return kReductionTable; }
 
 }  // namespace redpoll::mnn

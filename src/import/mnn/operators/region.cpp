@@ -183,7 +183,7 @@ struct CommandLoop {
   std::vector<Command> commands;
 };
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kRegionTable[] = {
     {OpType::Raster, read_raster},
 };
 
@@ -214,6 +214,6 @@ Lowering read_commands(Operation& n) {
   return result;
 }
 
-OperatorTable region_operators() { return kTable; }
+OperatorTable region_operators() { return kRegionTable; }
 
 }  // namespace redpoll::mnn

@@ -173,7 +173,7 @@ Lowering read_batch_blocks(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kShapeTable[] = {
     {OpType::BatchToSpaceND, read_batch_blocks<true>, Int8Role::kMoves},
     {OpType::BroadcastTo, read_broadcast, Int8Role::kMoves},
     {OpType::ConvertTensor, read_convert, Int8Role::kMoves},
@@ -197,6 +197,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable shape_operators() { return kTable; }
+OperatorTable shape_operators() { return kShapeTable; }
 
 }  // namespace redpoll::mnn

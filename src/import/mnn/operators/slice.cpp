@@ -77,7 +77,7 @@ Results lower_slice(Builder& b, const Operands& x) {
 }
 
 // The converter narrows ONNX's "no bound" to the ends of int32. Widened again, it leaves symbolic extents as they are.
-Shape bounds_of(Builder& b, Value* list) {
+Shape positions_in(Builder& b, Value* list) {
   Shape bounds = b.dims(list);
   for (Dim& bound : bounds) bound = bound == INT32_MAX ? kInt64Max : (bound.upper() <= -INT32_MAX ? kInt64Min : bound);
   return bounds;
@@ -86,8 +86,8 @@ Shape bounds_of(Builder& b, Value* list) {
 // ONNX's form. Operands: the tensor, starts, ends, axes, steps.
 Results lower_named_slice(Builder& b, const Operands& x) {
   const std::vector<int64_t> axes = x.optional(3) != nullptr ? demand_integers(x[3]) : std::vector<int64_t>();
-  const Shape starts = bounds_of(b, x[1]);
-  const Shape ends = bounds_of(b, x[2]);
+  const Shape starts = positions_in(b, x[1]);
+  const Shape ends = positions_in(b, x[2]);
   const Shape steps = x.optional(4) != nullptr ? b.dims(x[4]) : Shape(starts.size(), 1);
   validate(
       ends.size() == starts.size() && steps.size() == starts.size() && (axes.empty() || axes.size() == starts.size()),
@@ -110,8 +110,8 @@ Lowering read_strided_slice(Operation& n) {
   if (n.formats.size() > 4) n.int8_role = Int8Role::kNone;
   return [masks](Builder& b, const Operands& x) {
     Subscripts subscripts = masks;
-    subscripts.begin = bounds_of(b, x[1]);
-    subscripts.end = bounds_of(b, x[2]);
+    subscripts.begin = positions_in(b, x[1]);
+    subscripts.end = positions_in(b, x[2]);
     subscripts.step = x.optional(3) != nullptr ? b.dims(x[3]) : Shape(subscripts.begin.size(), 1);
     if (x.optional(4) == nullptr) return subscript(b, x[0], subscripts);
     const auto flat = [&](Value* value) { return reshape(b, value, {product(value->shape())}); };
@@ -162,7 +162,7 @@ Lowering read_reverse_sequence(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kSliceTable[] = {
     {OpType::Concat, read_concat},
     {OpType::Crop, read_crop, Int8Role::kMoves},
     {OpType::Pack, read_pack},
@@ -177,6 +177,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable slice_operators() { return kTable; }
+OperatorTable slice_operators() { return kSliceTable; }
 
 }  // namespace redpoll::mnn

@@ -49,7 +49,7 @@ Lowering like(Operation& n) {
 }
 
 // Operands: the handle, a tensor, and the sizes of its pieces, or one size for all.
-Lowering read_split(Operation& n) {
+Lowering read_array_split(Operation& n) {
   constexpr int64_t kMaxPieces = 1 << 16;
   const auto& options = n.options<fb::TensorArray>();
   n.set_format(n.format(1));
@@ -77,7 +77,7 @@ Lowering read_join(Operation& n) {
   };
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kTensorArrayTable[] = {
     {OpType::TensorArray, read_create},
     {OpType::TensorArrayConcat, read_join},
     {OpType::TensorArrayErase, like<lower_erase, 2>},
@@ -86,12 +86,12 @@ constexpr OperatorEntry kTable[] = {
     {OpType::TensorArrayRead, like<lower_read, 2>},
     {OpType::TensorArrayScatter, like<lower_scatter, 2>},
     {OpType::TensorArraySize, like<lower_size, 1>},
-    {OpType::TensorArraySplit, read_split},
+    {OpType::TensorArraySplit, read_array_split},
     {OpType::TensorArrayWrite, like<lower_write, 2>},
 };
 
 }  // namespace
 
-OperatorTable tensor_array_operators() { return kTable; }
+OperatorTable tensor_array_operators() { return kTensorArrayTable; }
 
 }  // namespace redpoll::mnn

@@ -125,7 +125,7 @@ Values lower_linear_attention(Builder& b, const Operation& n) {
   return {cast(b, y, n[0]->dtype()), cast(b, results[0], n[n.optional(3) != nullptr ? 3 : 0]->dtype())};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kAttentionTable[] = {
     {"Attention", lower_attention,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
     {"LinearAttention", lower_linear_attention, "chunk_size kv_num_heads q_num_heads scale update_rule"},
@@ -135,6 +135,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable attention_operators() { return kTable; }
+OperatorTable attention_operators() { return kAttentionTable; }
 
 }  // namespace redpoll::onnx

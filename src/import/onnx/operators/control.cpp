@@ -145,7 +145,7 @@ Values lower_has_element(Builder& b, const Operation& n) {
 
 Values lower_get_element(Builder& b, const Operation& n) { return {content_of(b, n[0])}; }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kControlTable[] = {
     {"ConcatFromSequence", lower_sequence_join, "axis new_axis"},
     {"If", lower_if, "else_branch then_branch"},
     {"Loop", lower_loop, "body"},
@@ -166,6 +166,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable control_operators() { return kTable; }
+OperatorTable control_operators() { return kControlTable; }
 
 }  // namespace redpoll::onnx

@@ -222,7 +222,7 @@ Values lower_lp_pool(Builder& b, const Operation& n) {
   return {cast(b, binary(b, BinaryKind::kPow, sums, 1 / p), n[0]->dtype())};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kConvolutionTable[] = {
     {"AveragePool", lower_average_pool, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"CausalConvWithState", lower_causal_conv, "activation"},
     {"Col2Im", lower_col2im, "dilations pads strides"},
@@ -240,6 +240,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable convolution_operators() { return kTable; }
+OperatorTable convolution_operators() { return kConvolutionTable; }
 
 }  // namespace redpoll::onnx

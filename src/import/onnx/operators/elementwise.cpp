@@ -145,7 +145,7 @@ Values lower_cast(Builder& b, const Operation& n) { return {convert(b, n, dtype_
 Values lower_cast_like(Builder& b, const Operation& n) { return {convert(b, n, n[1]->dtype())}; }
 Values lower_bit_cast(Builder& b, const Operation& n) { return {bit_cast(b, n[0], dtype_from(n.integer("to")))}; }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kElementwiseTable[] = {
     {"Abs", lower_unary<kAbs>},
     {"Acos", lower_unary<kAcos>},
     {"Acosh", lower_unary<kAcosh>},
@@ -220,6 +220,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable elementwise_operators() { return kTable; }
+OperatorTable elementwise_operators() { return kElementwiseTable; }
 
 }  // namespace redpoll::onnx

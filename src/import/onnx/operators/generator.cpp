@@ -79,7 +79,7 @@ Values lower_dropout(Builder& b, const Operation& n) {
   return {div(b, mul(b, x, cast(b, kept, x->dtype())), unary(b, {UnaryKind::kAffine, -1, 1}, ratio)), kept};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kGeneratorTable[] = {
     {"Bernoulli", lower_bernoulli, "dtype seed"},
     {"Constant", lower_constant,
      "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
@@ -96,6 +96,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable generator_operators() { return kTable; }
+OperatorTable generator_operators() { return kGeneratorTable; }
 
 }  // namespace redpoll::onnx

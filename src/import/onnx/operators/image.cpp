@@ -178,7 +178,7 @@ Values lower_nms(Builder& b, const Operation& n) {
   return {suppress_overlaps(b, boxes, n[1], operand(2, 0), operand(3, 0), operand(4, -INFINITY))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kImageTable[] = {
     {"AffineGrid", lower_affine_grid, "align_corners"},
     {"GridSample", lower_grid_sample, "align_corners mode padding_mode"},
     {"MaxRoiPool", lower_max_roi_pool, "pooled_shape spatial_scale"},
@@ -194,6 +194,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable image_operators() { return kTable; }
+OperatorTable image_operators() { return kImageTable; }
 
 }  // namespace redpoll::onnx

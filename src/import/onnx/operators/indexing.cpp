@@ -118,7 +118,7 @@ Values lower_tf_idf(Builder& b, const Operation& n) {
   return {reshape(b, result, shape)};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kIndexingTable[] = {
     {"Compress", lower_compress, "axis"},
     {"Gather", lower_gather, "axis"},
     {"GatherElements", lower_gather_elements, "axis"},
@@ -138,6 +138,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable indexing_operators() { return kTable; }
+OperatorTable indexing_operators() { return kIndexingTable; }
 
 }  // namespace redpoll::onnx

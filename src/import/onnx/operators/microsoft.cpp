@@ -18,7 +18,7 @@ using enum UnaryKind;
 Value* plus_optional(Builder& b, Value* x, Value* y) { return y != nullptr ? add(b, x, y) : x; }
 
 template <UnaryKind kKind>
-Values lower_gelu(Builder& b, const Operation& n) {
+Values lower_biased_gelu(Builder& b, const Operation& n) {
   return {unary(b, kKind, plus_optional(b, n[0], n.optional(1)))};
 }
 
@@ -89,18 +89,18 @@ Values lower_fused_matmul(Builder& b, const Operation& n) {
   return {n.real("alpha", 1) == 1 ? y : mul(b, y, n.real("alpha", 1))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kMicrosoftTable[] = {
     {"com.microsoft.BiasAdd", lower_bias_add},
-    {"com.microsoft.BiasGelu", lower_gelu<kGelu>},
+    {"com.microsoft.BiasGelu", lower_biased_gelu<kGelu>},
     {"com.microsoft.BiasSplitGelu", lower_split_gelu},
     {"com.microsoft.EmbedLayerNormalization", lower_embed_norm, "epsilon mask_index_type"},
-    {"com.microsoft.FastGelu", lower_gelu<kGeluTanh>},
+    {"com.microsoft.FastGelu", lower_biased_gelu<kGeluTanh>},
     {"com.microsoft.FusedConv", lower_fused_conv,
      "activation activation_params auto_pad dilations group kernel_shape pads strides"},
     {"com.microsoft.FusedGemm", lower_fused_gemm,
      "activation activation_alpha activation_beta alpha beta transA transB"},
     {"com.microsoft.FusedMatMul", lower_fused_matmul, "alpha transA transB transBatchA transBatchB"},
-    {"com.microsoft.Gelu", lower_gelu<kGelu>},
+    {"com.microsoft.Gelu", lower_biased_gelu<kGelu>},
     {"com.microsoft.QuickGelu", lower_quick_gelu, "alpha"},
     {"com.microsoft.SkipLayerNormalization", lower_skip_norm<true>, "epsilon"},
     {"com.microsoft.SkipSimplifiedLayerNormalization", lower_skip_norm<false>, "epsilon"},
@@ -108,6 +108,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable microsoft_operators() { return kTable; }
+OperatorTable microsoft_operators() { return kMicrosoftTable; }
 
 }  // namespace redpoll::onnx

@@ -75,7 +75,7 @@ Values attend_projected(Builder& b, const Operation& n, FunctionRef<Value*(const
   return {attend(b, n, heads, mask, bias), n.wants(1) ? stack(b, {heads[1], heads[2]}, 0) : nullptr};
 }
 
-Values lower_attention(Builder& b, const Operation& n) {
+Values lower_packed_attention(Builder& b, const Operation& n) {
   const auto project = [&](const Dim& first, const Dim& count) {
     return matmul(b, n[0], slice_axis(b, n[1], 1, first, count));
   };
@@ -112,7 +112,7 @@ Value* rotate_at(Builder& b, Value* x, Value* positions, Value* cosines, Value* 
   return rotate_pairs(b, x, angles(cosines), angles(sines), interleaved);
 }
 
-Values lower_rotary(Builder& b, const Operation& n) {
+Values lower_microsoft_rotary(Builder& b, const Operation& n) {
   if (n.flag("is_packed_batching") || n.real("scale", 1) != 1) fail<UnsupportedError>("packed batches or a scale");
   Value* x = n[0];
   if (x->rank() == 3) {
@@ -167,20 +167,20 @@ Values lower_group_query(Builder& b, const Operation& n) {
   return {cast(b, merge_heads(b, y), n[0]->dtype()), keys, values};
 }
 
-constexpr OperatorEntry kTable[] = {
-    {"com.microsoft.Attention", lower_attention,
+constexpr OperatorEntry kMicrosoftAttentionTable[] = {
+    {"com.microsoft.Attention", lower_packed_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale unidirectional"},
     {"com.microsoft.GroupQueryAttention", lower_group_query,
      "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax softcap"},
     {"com.microsoft.MultiHeadAttention", lower_multi_head, "mask_filter_value num_heads scale unidirectional"},
     {"com.microsoft.QAttention", lower_quantized_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
-    {"com.microsoft.RotaryEmbedding", lower_rotary,
+    {"com.microsoft.RotaryEmbedding", lower_microsoft_rotary,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 };
 
 }  // namespace
 
-OperatorTable microsoft_attention_operators() { return kTable; }
+OperatorTable microsoft_attention_operators() { return kMicrosoftAttentionTable; }
 
 }  // namespace redpoll::onnx

@@ -17,13 +17,11 @@ Value* layer_norm(Builder& b, Value* x, Value* scale, Value* bias, int64_t axis,
 
 namespace {
 
-using enum ReduceKind;
-
 float epsilon_of(const Operation& n) { return n.real("epsilon", 1e-5F); }
 
 Value* variance_about(Builder& b, Value* x, Value* mean, const std::vector<int64_t>& axes) {
   Value* deviation = sub(b, x, mean);
-  return reduce(b, kMean, mul(b, deviation, deviation), axes);
+  return reduce(b, ReduceKind::kMean, mul(b, deviation, deviation), axes);
 }
 
 // An operand with one element per channel, in x's type and shaped to broadcast against it.
@@ -46,7 +44,7 @@ Values lower_batch_norm(Builder& b, const Operation& n) {
       Value* blend = add(b, mul(b, std::exchange(running, current), momentum), mul(b, current, 1 - momentum));
       results.push_back(cast(b, reshape(b, blend, like->shape()), like->dtype()));
     };
-    update(mean, reduce(b, kMean, x, axes), n[3]);
+    update(mean, reduce(b, ReduceKind::kMean, x, axes), n[3]);
     update(variance, variance_about(b, x, mean, axes), n[4]);
   }
   Value* scale = div(b, per_channel(b, n[1], x), unary(b, UnaryKind::kSqrt, add(b, variance, epsilon_of(n))));
@@ -59,7 +57,7 @@ Values lower_layer_norm(Builder& b, const Operation& n) {
   Value* y = layer_norm(b, n[0], n[1], n.optional(2), axis, epsilon_of(n));
   if (!n.wants(1) && !n.wants(2)) return {y};
   Value* x = at_least_float32(b, n[0]);
-  Value* mean = reduce(b, kMean, x, axes_from(x, axis));
+  Value* mean = reduce(b, ReduceKind::kMean, x, axes_from(x, axis));
   Value* deviation = unary(b, UnaryKind::kSqrt, add(b, variance_about(b, x, mean, axes_from(x, axis)), epsilon_of(n)));
   const DType stash = n.dtype("stash_type", DType::kFloat32);
   return {y, cast(b, mean, stash), cast(b, unary(b, UnaryKind::kReciprocal, deviation), stash)};
@@ -87,7 +85,7 @@ Values lower_group_norm(Builder& b, const Operation& n) {
 Values lower_mean_variance_norm(Builder& b, const Operation& n) {
   const std::vector<int64_t> axes = n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3};
   Value* x = at_least_float32(b, n[0]);
-  Value* mean = reduce(b, kMean, x, axes);
+  Value* mean = reduce(b, ReduceKind::kMean, x, axes);
   return {cast(b, div(b, sub(b, x, mean), add(b, unary(b, UnaryKind::kSqrt, variance_about(b, x, mean, axes)), 1e-9)),
                n[0]->dtype())};
 }
@@ -96,7 +94,8 @@ Values lower_lp_norm(Builder& b, const Operation& n) {
   const int64_t p = n.integer("p", 2);
   validate(p == 1 || p == 2, "p must be 1 or 2, but is {}", p);
   Value* x = at_least_float32(b, n[0]);
-  Value* size = reduce(b, kSum, p == 1 ? unary(b, UnaryKind::kAbs, x) : mul(b, x, x), {n.integer("axis", -1)});
+  Value* size =
+      reduce(b, ReduceKind::kSum, p == 1 ? unary(b, UnaryKind::kAbs, x) : mul(b, x, x), {n.integer("axis", -1)});
   if (p == 2) size = unary(b, UnaryKind::kSqrt, size);
   size = select(b, binary(b, BinaryKind::kEqual, size, 0.0), b.scalar(x->dtype(), 1), size);
   return {cast(b, div(b, x, size), n[0]->dtype())};
@@ -123,11 +122,11 @@ Value* plain_softmax(Builder& b, Value* x, int64_t axis) { return softmax(b, x, 
 Value* log_softmax(Builder& b, Value* x, int64_t axis) { return softmax(b, x, axis, true); }
 
 Value* hardmax(Builder& b, Value* x, int64_t axis) {
-  return one_hot(b, arg_reduce(b, kMax, x, axis, false), x->dim(axis), axis, b.scalar(x->dtype(), 1),
+  return one_hot(b, arg_reduce(b, ReduceKind::kMax, x, axis, false), x->dim(axis), axis, b.scalar(x->dtype(), 1),
                  b.scalar(x->dtype(), 0));
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kNormalizationTable[] = {
     {"BatchNormalization", lower_batch_norm, "epsilon is_test momentum spatial training_mode"},
     {"GroupNormalization", lower_group_norm, "epsilon num_groups stash_type"},
     {"Hardmax", lower_along_axis<hardmax>, "axis"},
@@ -144,6 +143,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable normalization_operators() { return kTable; }
+OperatorTable normalization_operators() { return kNormalizationTable; }
 
 }  // namespace redpoll::onnx

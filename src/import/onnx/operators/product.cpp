@@ -30,7 +30,7 @@ Values lower_einsum(Builder& b, const Operation& n) {
 }
 Values lower_det(Builder& b, const Operation& n) { return {determinant(b, n[0])}; }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kProductTable[] = {
     {"Det", lower_det},
     {"Einsum", lower_einsum, "equation"},
     {"Gemm", lower_gemm, "alpha beta broadcast transA transB"},
@@ -39,6 +39,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable product_operators() { return kTable; }
+OperatorTable product_operators() { return kProductTable; }
 
 }  // namespace redpoll::onnx

@@ -201,7 +201,7 @@ Values lower_qlinear_where(Builder& b, const Operation& n) {
   return {quantize(b, select(b, n[0], real_at(b, n, 1), real_at(b, n, 4)), scaling_at(b, n, 7, n[1]->dtype()))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kQuantizedTable[] = {
     {"ConvInteger", lower_conv_integer, "auto_pad dilations group kernel_shape pads strides"},
     {"DequantizeLinear", lower_dequantize, "axis block_size output_dtype"},
     {"DynamicQuantizeLinear", lower_dynamic_quantize},
@@ -230,6 +230,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable quantized_operators() { return kTable; }
+OperatorTable quantized_operators() { return kQuantizedTable; }
 
 }  // namespace redpoll::onnx

@@ -100,7 +100,7 @@ Values lower_recurrent(Builder& b, const Operation& n) {
   return {stack(b, parts[0], 1), stack(b, parts[1], 0), stack(b, parts[2], 0)};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kRecurrentTable[] = {
     {"GRU", lower_recurrent<Cell::Kind::kGru>,
      "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset "
      "output_sequence"},
@@ -112,6 +112,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable recurrent_operators() { return kTable; }
+OperatorTable recurrent_operators() { return kRecurrentTable; }
 
 }  // namespace redpoll::onnx

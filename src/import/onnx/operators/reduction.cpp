@@ -11,15 +11,13 @@
 namespace redpoll::onnx {
 namespace {
 
-using enum ReduceKind;
-
 Value* reduce_as_given(Builder& b, const Operation& n, ReduceKind kind, Value* x, bool keep_axes) {
   const std::vector<int64_t> axes = n.constant_list("axes", 1);
   return reduce(b, kind, x, axes.empty() && !n.flag("noop_with_empty_axes") ? axes_from(x) : axes, keep_axes);
 }
 
 Value* total(Builder& b, const Operation& n, Value* x) {
-  return reduce_as_given(b, n, kSum, x, n.flag("keepdims", true));
+  return reduce_as_given(b, n, ReduceKind::kSum, x, n.flag("keepdims", true));
 }
 
 template <ReduceKind kKind>
@@ -50,7 +48,7 @@ Values lower_log_sum(Builder& b, const Operation& n) {
 
 Values lower_log_sum_exp(Builder& b, const Operation& n) {
   Value* x = as_real(b, n[0]);
-  Value* highest = reduce_as_given(b, n, kMax, x, true);
+  Value* highest = reduce_as_given(b, n, ReduceKind::kMax, x, true);
   Value* shift = select(b, binary(b, BinaryKind::kLess, unary(b, UnaryKind::kAbs, highest), INFINITY), highest,
                         b.scalar(x->dtype(), 0));
   Value* logs = unary(b, UnaryKind::kLog, total(b, n, unary(b, UnaryKind::kExp, sub(b, x, shift))));
@@ -79,10 +77,11 @@ Value* likelihood_loss(Builder& b, const Operation& n, Value* log_probabilities)
                           n.optional(2) != nullptr ? gather(b, n[2], target, 0) : b.scalar(dtype, 1));
   Value* picked = squeeze(b, gather_elements(b, log_probabilities, unsqueeze(b, target, {1}), 1), {1});
   Value* losses = select(b, ignored, b.scalar(dtype, 0), mul(b, unary(b, UnaryKind::kNeg, picked), weights));
-  const auto how = n.choice<std::optional<ReduceKind>>("reduction", {{"mean", kMean}, {"sum", kSum}, {"none", {}}});
-  const auto sum = [&](Value* x) { return reduce(b, kSum, x, axes_from(x), false); };
+  const auto how = n.choice<std::optional<ReduceKind>>(
+      "reduction", {{"mean", ReduceKind::kMean}, {"sum", ReduceKind::kSum}, {"none", {}}});
+  const auto sum = [&](Value* x) { return reduce(b, ReduceKind::kSum, x, axes_from(x), false); };
   if (!how) return losses;
-  return how == kSum ? sum(losses) : div(b, sum(losses), sum(weights));
+  return how == ReduceKind::kSum ? sum(losses) : div(b, sum(losses), sum(weights));
 }
 
 Values lower_likelihood_loss(Builder& b, const Operation& n) { return {likelihood_loss(b, n, n[0])}; }
@@ -92,27 +91,27 @@ Values lower_cross_entropy(Builder& b, const Operation& n) {
   return {likelihood_loss(b, n, log_probabilities), log_probabilities};
 }
 
-constexpr OperatorEntry kTable[] = {
-    {"ArgMax", lower_arg<kMax>, "axis keepdims select_last_index"},
-    {"ArgMin", lower_arg<kMin>, "axis keepdims select_last_index"},
-    {"CumProd", lower_cumulative<kProd>, "exclusive reverse"},
-    {"CumSum", lower_cumulative<kSum>, "exclusive reverse"},
+constexpr OperatorEntry kReductionTable[] = {
+    {"ArgMax", lower_arg<ReduceKind::kMax>, "axis keepdims select_last_index"},
+    {"ArgMin", lower_arg<ReduceKind::kMin>, "axis keepdims select_last_index"},
+    {"CumProd", lower_cumulative<ReduceKind::kProd>, "exclusive reverse"},
+    {"CumSum", lower_cumulative<ReduceKind::kSum>, "exclusive reverse"},
     {"NegativeLogLikelihoodLoss", lower_likelihood_loss, "ignore_index reduction"},
     {"ReduceL1", lower_l1, "axes keepdims noop_with_empty_axes"},
     {"ReduceL2", lower_l2, "axes keepdims noop_with_empty_axes"},
     {"ReduceLogSum", lower_log_sum, "axes keepdims noop_with_empty_axes"},
     {"ReduceLogSumExp", lower_log_sum_exp, "axes keepdims noop_with_empty_axes"},
-    {"ReduceMax", lower_reduce<kMax>, "axes keepdims noop_with_empty_axes"},
-    {"ReduceMean", lower_reduce<kMean>, "axes keepdims noop_with_empty_axes"},
-    {"ReduceMin", lower_reduce<kMin>, "axes keepdims noop_with_empty_axes"},
-    {"ReduceProd", lower_reduce<kProd>, "axes keepdims noop_with_empty_axes"},
-    {"ReduceSum", lower_reduce<kSum>, "axes keepdims noop_with_empty_axes"},
+    {"ReduceMax", lower_reduce<ReduceKind::kMax>, "axes keepdims noop_with_empty_axes"},
+    {"ReduceMean", lower_reduce<ReduceKind::kMean>, "axes keepdims noop_with_empty_axes"},
+    {"ReduceMin", lower_reduce<ReduceKind::kMin>, "axes keepdims noop_with_empty_axes"},
+    {"ReduceProd", lower_reduce<ReduceKind::kProd>, "axes keepdims noop_with_empty_axes"},
+    {"ReduceSum", lower_reduce<ReduceKind::kSum>, "axes keepdims noop_with_empty_axes"},
     {"ReduceSumSquare", lower_sum_square, "axes keepdims noop_with_empty_axes"},
     {"SoftmaxCrossEntropyLoss", lower_cross_entropy, "ignore_index reduction"},
 };
 
 }  // namespace
 
-OperatorTable reduction_operators() { return kTable; }
+OperatorTable reduction_operators() { return kReductionTable; }
 
 }  // namespace redpoll::onnx

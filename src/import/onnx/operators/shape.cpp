@@ -139,7 +139,7 @@ Values lower_reverse_sequence(Builder& b, const Operation& n) {
   return {reverse_sequences(b, n[0], n[1], n.integer("time_axis", 0), n.integer("batch_axis", 1))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kShapeTable[] = {
     {"CenterCropPad", lower_center_crop_pad, "axes"},
     {"Concat", lower_concat, "axis"},
     {"DepthToSpace", lower_depth_to_space, "blocksize mode"},
@@ -163,6 +163,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable shape_operators() { return kTable; }
+OperatorTable shape_operators() { return kShapeTable; }
 
 }  // namespace redpoll::onnx

@@ -85,7 +85,7 @@ Values lower_mel_weights(Builder& b, const Operation& n) {
   return {cast(b, weights, n.dtype("output_datatype", DType::kFloat32))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kSignalTable[] = {
     {"BlackmanWindow", lower_blackman, "output_datatype periodic"},
     {"DFT", lower_dft, "axis inverse onesided"},
     {"HammingWindow", lower_hamming, "output_datatype periodic"},
@@ -96,6 +96,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable signal_operators() { return kTable; }
+OperatorTable signal_operators() { return kSignalTable; }
 
 }  // namespace redpoll::onnx

@@ -119,7 +119,7 @@ Values lower_assign(Builder& /*b*/, Operation& n) {
   return {};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kControlTable[] = {
     {"ASSIGN_VARIABLE", lower_assign, kAnyType},
     {"CALL_ONCE", lower_call_once},
     {"IF", lower_if, kAnyType},
@@ -131,6 +131,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable control_operators() { return kTable; }
+OperatorTable control_operators() { return kControlTable; }
 
 }  // namespace redpoll::tflite

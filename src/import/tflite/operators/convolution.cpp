@@ -143,7 +143,7 @@ Values lower_resize(Builder& b, Operation& n) {
   return {resize_image(b, x, size[0], size[1], {kFilter, options.aligns_corners, options.centers_pixels})};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kConvolutionTable[] = {
     {"AVERAGE_POOL_2D", lower_pool<average_pool>},
     {"BATCH_MATMUL", lower_batch_matmul},
     {"CONV_2D", lower_conv<schema::Conv>},
@@ -161,6 +161,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable convolution_operators() { return kTable; }
+OperatorTable convolution_operators() { return kConvolutionTable; }
 
 }  // namespace redpoll::tflite

@@ -1,6 +1,4 @@
 // Non-maximum suppression.
-// FlexBuffers' parsing of numbers from text would otherwise need the compiled FlatBuffers library.
-#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 #include "import/tflite/operators/tables.hpp"
@@ -66,7 +64,7 @@ Values lower_detection(Builder& b, Operation& n) {
           rules.is_per_class ? used : div(b, used, static_cast<double>(rules.labels_per_box))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kDetectionTable[] = {
     {"NON_MAX_SUPPRESSION_V4", lower_suppression},
     {"NON_MAX_SUPPRESSION_V5", lower_soft_suppression},
     {"custom.TFLite_Detection_PostProcess", lower_detection},
@@ -74,6 +72,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable detection_operators() { return kTable; }
+OperatorTable detection_operators() { return kDetectionTable; }
 
 }  // namespace redpoll::tflite

@@ -111,7 +111,7 @@ Values lower_fake_quant(Builder& b, Operation& n) {
   return {unary(b, {kAffine, scale, low}, unary(b, kFloor, add(b, steps, 0.5)))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kElementwiseTable[] = {
     {"ABS", lower_unary<kAbs>},
     {"ADD", lower_activated<kAdd, schema::Add>},
     {"ADD_N", lower_add_n},
@@ -171,6 +171,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable elementwise_operators() { return kTable; }
+OperatorTable elementwise_operators() { return kElementwiseTable; }
 
 }  // namespace redpoll::tflite

@@ -78,7 +78,7 @@ Values lower_magnitude(Builder& b, Operation& n) {
   return {unary(b, UnaryKind::kSqrt, reduce(b, ReduceKind::kSum, mul(b, pairs, pairs), {-1}, false))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kGeneratorTable[] = {
     {"COMPLEX_ABS", lower_magnitude, kAnyType},
     {"FILL", lower_fill},
     {"IMAG", lower_part<1>, kAnyType},
@@ -96,6 +96,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable generator_operators() { return kTable; }
+OperatorTable generator_operators() { return kGeneratorTable; }
 
 }  // namespace redpoll::tflite

@@ -104,7 +104,7 @@ Values lower_update_slice(Builder& b, Operation& n) {
   return {splice(b, n[0], n[1], start, 0)};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kIndexingTable[] = {
     {"DYNAMIC_UPDATE_SLICE", lower_update_slice},
     {"EMBEDDING_LOOKUP", lower_embedding},
     {"GATHER", lower_gather, kAnyType},
@@ -122,6 +122,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable indexing_operators() { return kTable; }
+OperatorTable indexing_operators() { return kIndexingTable; }
 
 }  // namespace redpoll::tflite

@@ -133,7 +133,7 @@ Values lower_svdf(Builder& b, Operation& n) {
   return {activate(b, sums, activation_of(options.activation))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kRecurrentTable[] = {
     {"BIDIRECTIONAL_SEQUENCE_LSTM", lower_bidirectional_lstm},
     {"BIDIRECTIONAL_SEQUENCE_RNN", lower_bidirectional_rnn},
     {"LSTM", lower_lstm},
@@ -145,6 +145,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable recurrent_operators() { return kTable; }
+OperatorTable recurrent_operators() { return kRecurrentTable; }
 
 }  // namespace redpoll::tflite

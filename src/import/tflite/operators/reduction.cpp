@@ -11,9 +11,7 @@
 namespace redpoll::tflite {
 namespace {
 
-using enum ReduceKind;
-
-Value* as_output(Builder& b, const Operation& n, size_t output, Value* indices) {
+Value* as_index_output(Builder& b, const Operation& n, size_t output, Value* indices) {
   return cast(b, indices, n.output(output).encoding.dtype);
 }
 
@@ -24,12 +22,12 @@ Values lower_reduce(Builder& b, Operation& n) {
 
 template <ReduceKind kKind>
 Values lower_arg_reduce(Builder& b, Operation& n) {
-  return {as_output(b, n, 0, arg_reduce(b, kKind, n[0], n.integer(1), false))};
+  return {as_index_output(b, n, 0, arg_reduce(b, kKind, n[0], n.integer(1), false))};
 }
 
 Values lower_cumsum(Builder& b, Operation& n) {
   const auto options = n.options<schema::Cumsum>();
-  return {cumulate(b, kSum, n.real(0), n.integer(1), options.is_exclusive, options.is_reverse)};
+  return {cumulate(b, ReduceKind::kSum, n.real(0), n.integer(1), options.is_exclusive, options.is_reverse)};
 }
 
 Values lower_softmax(Builder& b, Operation& n) {
@@ -49,7 +47,7 @@ Values lower_local_response_norm(Builder& b, Operation& n) {
 
 Values lower_top_k(Builder& b, Operation& n) {
   const Values results = top_k(b, n[0], -1, b.dim(n[1]));
-  return {results[0], as_output(b, n, 1, results[1])};
+  return {results[0], as_index_output(b, n, 1, results[1])};
 }
 
 Values lower_where(Builder& b, Operation& n) { return {nonzero(b, n[0])}; }
@@ -57,7 +55,7 @@ Values lower_where(Builder& b, Operation& n) { return {nonzero(b, n[0])}; }
 Values lower_unique(Builder& b, Operation& n) {
   validate(n[0]->rank() == 1, "the operand must be a vector, but has {} axes", n[0]->rank());
   const Values results = unique(b, n[0], false);
-  return {gather(b, n[0], results[0], 0), as_output(b, n, 1, results[1])};
+  return {gather(b, n[0], results[0], 0), as_index_output(b, n, 1, results[1])};
 }
 
 Values lower_bucketize(Builder& b, Operation& n) {
@@ -66,25 +64,25 @@ Values lower_bucketize(Builder& b, Operation& n) {
   Value* boundaries = b.constant(b.memory().copy(Tensor::view(limits, {std::ssize(limits)})));
   const DType dtype = n[0]->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   Value* is_below = binary(b, BinaryKind::kLess, unsqueeze(b, cast(b, n[0], dtype), {-1}), cast(b, boundaries, dtype));
-  return {reduce(b, kSum, cast(b, unary(b, UnaryKind::kNot, is_below), DType::kInt32), {-1}, false)};
+  return {reduce(b, ReduceKind::kSum, cast(b, unary(b, UnaryKind::kNot, is_below), DType::kInt32), {-1}, false)};
 }
 
-constexpr OperatorEntry kTable[] = {
-    {"ARG_MAX", lower_arg_reduce<kMax>},
-    {"ARG_MIN", lower_arg_reduce<kMin>},
+constexpr OperatorEntry kReductionTable[] = {
+    {"ARG_MAX", lower_arg_reduce<ReduceKind::kMax>},
+    {"ARG_MIN", lower_arg_reduce<ReduceKind::kMin>},
     {"BUCKETIZE", lower_bucketize},
     {"CUMSUM", lower_cumsum},
     {"L2_NORMALIZATION", lower_l2_norm},
     {"LOCAL_RESPONSE_NORMALIZATION", lower_local_response_norm},
     {"LOG_SOFTMAX", lower_log_softmax},
-    {"MEAN", lower_reduce<kMean>},
-    {"REDUCE_ALL", lower_reduce<kMin>},
-    {"REDUCE_ANY", lower_reduce<kMax>},
-    {"REDUCE_MAX", lower_reduce<kMax>},
-    {"REDUCE_MIN", lower_reduce<kMin>},
-    {"REDUCE_PROD", lower_reduce<kProd>},
+    {"MEAN", lower_reduce<ReduceKind::kMean>},
+    {"REDUCE_ALL", lower_reduce<ReduceKind::kMin>},
+    {"REDUCE_ANY", lower_reduce<ReduceKind::kMax>},
+    {"REDUCE_MAX", lower_reduce<ReduceKind::kMax>},
+    {"REDUCE_MIN", lower_reduce<ReduceKind::kMin>},
+    {"REDUCE_PROD", lower_reduce<ReduceKind::kProd>},
     {"SOFTMAX", lower_softmax},
-    {"SUM", lower_reduce<kSum>},
+    {"SUM", lower_reduce<ReduceKind::kSum>},
     {"TOPK_V2", lower_top_k},
     {"UNIQUE", lower_unique},
     {"WHERE", lower_where},
@@ -92,6 +90,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable reduction_operators() { return kTable; }
+OperatorTable reduction_operators() { return kReductionTable; }
 
 }  // namespace redpoll::tflite

@@ -140,7 +140,7 @@ Values lower_batch_to_space(Builder& b, Operation& n) {
   return {batch_to_space(b, n[0], b.dims(n[1]), read_margins(b, n[2]))};
 }
 
-constexpr OperatorEntry kTable[] = {
+constexpr OperatorEntry kShapeTable[] = {
     {"BATCH_TO_SPACE_ND", lower_batch_to_space},
     {"BROADCAST_ARGS", lower_broadcast_shapes},
     {"BROADCAST_TO", lower_broadcast_to, kAnyType},
@@ -170,6 +170,6 @@ constexpr OperatorEntry kTable[] = {
 
 }  // namespace
 
-OperatorTable shape_operators() { return kTable; }
+OperatorTable shape_operators() { return kShapeTable; }
 
 }  // namespace redpoll::tflite
