@@ -1,6 +1,7 @@
 # Each target installs what it lacks: Debian packages through tools/apt-needs, Python packages into .venv.
 BUILD ?= build
 PYTHON := $(CURDIR)/.venv/bin/python
+WITH_PYTHON := -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
@@ -8,8 +9,16 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-d
                   libflatbuffers-dev flatbuffers-compiler libstb-dev nlohmann-json3-dev
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
-SANITIZED := -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
-             '-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only' -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
+# The builds that only check. They are seldom built twice, so they compile several files as one.
+CHECKING := -G Ninja -DCMAKE_UNITY_BUILD=ON -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
+CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+SANITIZED := $(CHECKING) $(CLANG) -DCMAKE_BUILD_TYPE=None '-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only'
+# A folder that holds hwy/, for test-clang and test-thread. By default, the system's.
+HIGHWAY ?=
+WITH_HIGHWAY := $(if $(HIGHWAY),-DREDPOLL_highway_INCLUDE=$(abspath $(HIGHWAY)),-UREDPOLL_highway_INCLUDE)
+# What the Python tests ran: `runs` for other processors to repeat, and `seeds` for the fuzzers.
+RECORDED := $(BUILD)/recorded
+REPLAY := find $(RECORDED)/runs -type f | xargs -n 1 -P $(JOBS)
 FUZZ ?=
 FUZZ_SECONDS ?= 600
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
@@ -19,10 +28,10 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-models bench bench-kernels lint format clean build-tools build-tests
-.PHONY: test-sanitize test-address test-thread fuzz build-address
+.PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address
 
 build: build-tools
-	cmake -S . -B $(BUILD) -G Ninja -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_cli _native
 	cmake --install $(BUILD) --component python --prefix $$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])') >/dev/null
 
@@ -38,17 +47,41 @@ test: build-tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest
 
-test-arm:
-	tools/apt-needs $(BUILD_PACKAGES) googletest g++-aarch64-linux-gnu qemu-user
-	cmake -S . -B build-arm -G Ninja --toolchain cmake/aarch64.cmake -DREDPOLL_TESTS=ON -DREDPOLL_CLI=OFF $(CMAKE_FLAGS) --log-level=WARNING
+# The second processor has neither the dot product nor bfloat16.
+test-arm: $(RECORDED)/done
+	tools/apt-needs g++-aarch64-linux-gnu qemu-user
+	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF
 	cmake --build build-arm -j $(JOBS)
-	ctest --test-dir build-arm -j $(JOBS) --output-on-failure
+	for cpu in max cortex-a53; do \
+	  QEMU_CPU=$$cpu ctest --test-dir build-arm -j $(JOBS) --output-on-failure && \
+	  $(REPLAY) qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $$cpu build-arm/bin/redpoll_replay || exit; \
+	done
+
+# This processor has nothing beyond SSE3.
+test-old-x86: build-tests $(RECORDED)/done
+	tools/apt-needs qemu-user
+	qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_tests --gtest_brief=1
+	$(REPLAY) qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_replay
+
+test-clang: .venv/dev
+	tools/apt-needs $(TEST_PACKAGES) clang
+	cmake -S . -B build-clang $(CHECKING) $(CLANG) $(WITH_HIGHWAY) $(WITH_PYTHON)
+	cmake --build build-clang -j $(JOBS)
+	cmake --install build-clang --component python --prefix build-clang/site >/dev/null
+	ctest --test-dir build-clang -j $(JOBS) --output-on-failure
+	PYTHONPATH=$(CURDIR)/build-clang/site REDPOLL_BUILD=build-clang $(PYTHON) -m pytest
+
+$(RECORDED)/done: $(wildcard tests/python/*.py tests/replay/*.py tests/fuzz/*.py) | build-tests
+	rm -rf $(RECORDED)
+	PYTHONPATH=tests/replay:tests/fuzz:tests/python REDPOLL_RECORDED=$(abspath $(RECORDED)) REDPOLL_BUILD=$(BUILD) \
+	  $(PYTHON) -m pytest -p record -p seeds
+	touch $@
 
 test-sanitize: test-address test-thread
 
 build-address: .venv/dev
 	tools/apt-needs $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
-	cmake -S . -B build-address $(SANITIZED) -DREDPOLL_SANITIZE=address -DREDPOLL_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+	cmake -S . -B build-address $(SANITIZED) -DREDPOLL_SANITIZE=address $(WITH_PYTHON)
 	cmake --build build-address -j $(JOBS)
 	cmake --install build-address --component python --prefix build-address/site >/dev/null
 
@@ -61,16 +94,12 @@ test-address: build-address
 
 test-thread:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
-	cmake -S . -B build-thread $(SANITIZED) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF
+	cmake -S . -B build-thread $(SANITIZED) $(WITH_HIGHWAY) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF
 	cmake --build build-thread -j $(JOBS) --target redpoll_tests
 	TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests --gtest_brief=1
 
-fuzz: build-address/seeds build-address
-	$(PYTHON) tools/fuzz.py build-address $(FUZZ) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
-
-build-address/seeds: $(wildcard tests/python/*.py) tests/fuzz/seeds.py | build-tests
-	PYTHONPATH=tests/fuzz:tests/python REDPOLL_SEEDS=$(CURDIR)/$@ REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest -p seeds
-	touch $@
+fuzz: $(RECORDED)/done build-address
+	$(PYTHON) tools/fuzz.py build-address $(RECORDED)/seeds $(FUZZ) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 # With the compiler and flags of `make build`, pip's builds come from the compiler cache.
 test-install: build .venv/dev
@@ -101,7 +130,7 @@ format: .venv/dev
 	$(PYTHON) -m ruff format --quiet
 
 clean:
-	rm -rf $(BUILD) build-address build-arm build-lint build-thread build-wheel
+	rm -rf $(BUILD) build-address build-arm build-clang build-lint build-thread build-wheel
 
 build-tools:
 	tools/apt-needs $(BUILD_PACKAGES)

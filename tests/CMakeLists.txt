@@ -8,18 +8,22 @@ target_compile_options(redpoll_gtest PUBLIC -O0)  # The time of a test goes into
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(redpoll_tests ${test_sources} ${PROJECT_SOURCE_DIR}/bench/kernel_cases.cpp)
 target_include_directories(redpoll_tests PRIVATE ${PROJECT_SOURCE_DIR}/bench)
-target_link_libraries(redpoll_tests PRIVATE redpoll_engine redpoll_gtest deps::protozero)
+target_link_libraries(redpoll_tests PRIVATE redpoll_engine neuralnetworks redpoll_gtest deps::protozero)
 target_compile_definitions(redpoll_tests PRIVATE REDPOLL_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 if(REDPOLL_SANITIZE)
   set_source_files_properties(cpp/runtime_test.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_SANITIZED)
 endif()
 target_precompile_headers(redpoll_tests PRIVATE <gtest/gtest.h> <filesystem> <functional> <random>)
+redpoll_group_by_folder(redpoll_tests)
 
 # Two halves, for two cores.
 foreach(shard 0 1)
   add_test(NAME engine_${shard} COMMAND redpoll_tests --gtest_brief=1)
   set_tests_properties(engine_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
 endforeach()
+
+add_executable(redpoll_replay replay/replay.cpp)
+target_link_libraries(redpoll_replay PRIVATE redpoll_engine)
 
 if(REDPOLL_SANITIZE STREQUAL "address")
   add_subdirectory(fuzz)

@@ -23,11 +23,11 @@ HANG_SECONDS = 20
 MAX_INPUT_BYTES = 8192
 
 
-def fuzz(build: Path, target: str, seconds: int) -> bool:
+def fuzz(build: Path, seeds: Path, target: str, seconds: int) -> bool:
     corpus, findings = build / "corpus" / target, build / "findings"
     for folder in corpus, findings:
         folder.mkdir(parents=True, exist_ok=True)
-    command = [str(build / "bin" / FUZZERS[target]), str(corpus), str(build / "seeds" / target)]
+    command = [str(build / "bin" / FUZZERS[target]), str(corpus), str(seeds / target)]
     command += [f"-max_total_time={seconds}", f"-timeout={HANG_SECONDS}", f"-artifact_prefix={findings}/{target}-"]
     command += ["-entropic=0"]  # With this many edges, that schedule takes most of the time.
     command += ["-len_control=0", f"-max_len={MAX_INPUT_BYTES}"]
@@ -44,6 +44,7 @@ def fuzz(build: Path, target: str, seconds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
+    parser.add_argument("seeds", type=Path, help="a folder with one of first inputs for each target")
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(FUZZERS)}; by default all")
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -51,7 +52,9 @@ def main() -> int:
     if unknown := set(args.targets) - set(FUZZERS):
         parser.error(f"there is no target {', '.join(sorted(unknown))}")
     with ThreadPoolExecutor(args.jobs) as pool:
-        clean = list(pool.map(lambda target: fuzz(args.build, target, args.seconds), args.targets or FUZZERS))
+        clean = list(
+            pool.map(lambda target: fuzz(args.build, args.seeds, target, args.seconds), args.targets or FUZZERS)
+        )
     return 0 if all(clean) else 1
 
 

@@ -1,6 +1,6 @@
 """A pytest plugin that saves the models and files of the tests as the fuzzers' seeds, in the forms that those read.
 
-The seeds go to the folder that REDPOLL_SEEDS names, with a folder in it for each format.
+The seeds go to $REDPOLL_RECORDED/seeds, in a folder for each format.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ import nnapi_helpers
 import numpy as np
 import pytest
 import redpoll
+from record import file_of, format_of
 
 MAX_SEED_BYTES = 8192  # As in tools/fuzz.py.
 MAX_PATTERN_BYTES = 128  # Enough for a shape or a few indices. Other elements hardly matter.
@@ -22,7 +23,7 @@ READER_MARKS = {b"\x93NUMPY": "npy", b"PK": "npz", b"\x89PNG": "image", b"\xff\x
 
 def save(corpus: str, seed: bytes) -> None:
     if len(seed) <= MAX_SEED_BYTES:
-        folder = Path(os.environ["REDPOLL_SEEDS"], corpus)
+        folder = Path(os.environ["REDPOLL_RECORDED"], "seeds", corpus)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
@@ -44,17 +45,13 @@ def feed_bytes(info: redpoll.TensorInfo, feed: Any) -> bytes:
 
 
 def save_model(model: redpoll.Model, feeds: Any) -> None:
-    source = model.__getstate__()["source"]
-    if isinstance(source, str) and not os.path.isfile(source):
-        return
-    file = source if isinstance(source, bytes) else Path(source).read_bytes()
+    file = file_of(model)
     if not file:
         return
     given = b"".join(
         feed_bytes(info, feeds.get(info.name) if hasattr(feeds, "get") else feeds) for info in model.inputs
     )
-    corpus = "tflite" if file[4:8] == b"TFL3" else "onnx" if file[0] == 8 and file[1] > 0 else "mnn"
-    save(corpus, file + given + struct.pack("<H", len(given) % 65536))
+    save(format_of(file), file + given + struct.pack("<H", len(given) % 65536))
 
 
 class NnapiRecorder:
