@@ -61,7 +61,7 @@ class NnapiRecorder:
         self.scripts: dict[int, list[bytes | tuple[int, int]]] = {}  # A pair is an operand and the model that it is.
 
     def note(self, name: str, model: Any = None, *arguments: Any) -> None:
-        if not name.startswith("Model_") or name == "Model_create":
+        if model is None or not name.startswith("Model_") or name == "Model_create":
             return
         script = self.scripts.setdefault(model.value, [])
         match name.removeprefix("Model_"), arguments:

@@ -14,7 +14,7 @@ import numpy as np
 import redpoll
 
 MAX_RUN_BYTES = 1 << 19
-SLOW_TESTS = ("test_limits", "test_stopping")
+LEFT_OUT = ("test_limits", "test_stopping", "damaged")  # These are slow, or their results are held to nothing.
 NOTHING, TENSOR, SEQUENCE = range(3)
 
 
@@ -79,7 +79,7 @@ def pytest_configure() -> None:
         results = run(model, feeds, timeout)
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
         given = feeds if isinstance(feeds, dict) else {info.name: feeds for info in model.inputs}
-        if any(name in test for name in SLOW_TESTS) or not all(map(is_typed, given.values())):
+        if any(name in test for name in LEFT_OUT) or not all(map(is_typed, given.values())):
             return results
         file = file_of(model)
         record = string(file) + named(given) + named(results)
