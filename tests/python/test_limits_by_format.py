@@ -7,6 +7,7 @@ import pytest
 import redpoll
 import tflite_helpers as tflite
 from nnapi_helpers import NN
+from redpoll.compat.onnxruntime import InferenceSession
 
 YES = np.array([True])
 
@@ -73,6 +74,13 @@ def test_a_timeout_stops_a_tflite_loop():
     with pytest.raises(redpoll.LimitError, match="timeout"):
         loaded.run(YES, timeout=0.02)
     assert loaded.run(~YES)["t1"].tolist() == [False]
+
+
+def test_tflite_metadata_that_all_share_one_buffer():
+    model = tflite.one_operator("MAXIMUM", [np.float32([1]), tflite.const(np.zeros(1 << 16, np.float32))])
+    model.stored.metadata = [tflite.table("Metadata", buffer=1)] * 4000
+    with pytest.raises(redpoll.LimitError, match="bytes"):
+        InferenceSession(bytes(model))
 
 
 def test_nnapi_models_that_nest_too_deeply():

@@ -112,6 +112,16 @@ def test_buffers_after_the_flatbuffer_and_metadata_after_those(tmp_path):
     assert redpoll.load(tmp_path / "model").run([1, 5])["t2"].tolist() == [3, 5]
 
 
+def test_zero_points_that_are_not_aligned():
+    model = one_operator("DEQUANTIZE", [Tensor(int8([3, 7]), scale=0.5)])
+    # Read from four bytes further on, this list is one of length 1 that holds a 3.
+    model.main.stored.tensors[0].quantization.zeroPoint = [3 << 32 | 1, 0]
+    data = bytearray(bytes(model))
+    stored = schema.Model.GetRootAs(data).Subgraphs(0).Tensors(0).Quantization()._tab
+    np.frombuffer(data, np.uint32, 1, stored.Pos + stored.Offset(10))[0] += 4
+    assert redpoll.load(bytes(data)).run(int8([3, 7]))["t1"].tolist() == [0, 2]
+
+
 def test_all_that_is_missing_is_listed_at_once():
     model = Model()
     main = model.main

@@ -1,3 +1,4 @@
+#include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/tflite/import.hpp"
 #include "import/tflite/model.hpp"
@@ -5,7 +6,13 @@
 namespace redpoll::tflite {
 namespace {
 
-std::string raw(const flatbuffers::String* string) { return string != nullptr ? string->str() : ""; }
+// A string or a list of bytes, which may be absent. Any number of tables may share it.
+template <class Byte>
+std::string raw(const flatbuffers::Vector<Byte>* bytes) {
+  if (bytes == nullptr) return {};
+  count_structure(bytes->size());
+  return {reinterpret_cast<const char*>(bytes->Data()), bytes->size()};
+}
 
 }  // namespace
 
@@ -16,8 +23,7 @@ Metadata read_metadata(const ModelSource& source) {
     const schema::Note& note = *file.metadata()->Get(i);
     validate(file.buffers() != nullptr && note.buffer() < file.buffers()->size(), "there is no buffer {}",
              note.buffer());
-    const auto* data = file.buffers()->Get(note.buffer())->data();
-    std::string value = data != nullptr ? std::string(data->begin(), data->end()) : "";
+    std::string value = raw(file.buffers()->Get(note.buffer())->data());
     const size_t size = value.size();
     value.resize(value.find_last_not_of('\0') + 1);
     result.custom[raw(note.name())] = printable(value) == value ? value : text("({} bytes)", size);

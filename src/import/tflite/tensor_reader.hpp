@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "import/tflite/model.hpp"
 
 namespace redpoll::tflite {
@@ -13,7 +15,10 @@ class FileReader {
   std::vector<int64_t> integers(const flatbuffers::Vector<T>* list) {
     if (list == nullptr) return {};
     charge(list->size());
-    return {list->begin(), list->end()};
+    // The verifier does not promise that 64-bit elements are aligned.
+    std::vector<T> items(list->size());
+    std::copy_n(list->Data(), items.size() * sizeof(T), reinterpret_cast<uint8_t*>(items.data()));
+    return {items.begin(), items.end()};
   }
 
   std::string name(const flatbuffers::String* raw);
