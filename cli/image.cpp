@@ -10,6 +10,7 @@
 
 #include "base/memory.hpp"
 #include "bytes.hpp"
+#include "jpeg.hpp"
 
 namespace redpoll::cli {
 namespace {
@@ -20,26 +21,6 @@ constexpr float kWhite = 255;
 void check_size(int64_t pixels) {
   constexpr int64_t kBytesPerPixel = 64;  // Four channels, in the forms that are alive at once.
   MemoryBudget(0).check_possible(checked_mul(pixels, kBytesPerPixel));
-}
-
-// stb before 2.28 writes beyond its arrays if a table has more than 256 codes. This meets every table that it does.
-void check_huffman_tables(std::string_view jpeg) {
-  constexpr uint64_t kTables = 0xC4;
-  constexpr uint64_t kFirstRestart = 0xD0;
-  constexpr uint64_t kEndOfImage = 0xD9;
-  for (size_t at = 2; (at = jpeg.find('\xFF', at)) < jpeg.size() && at + 4 <= jpeg.size();) {
-    const uint64_t marker = number_at(jpeg, at + 1, 1);
-    if (marker == kEndOfImage) return;
-    const bool has_length = marker != 0 && marker != 0xFF && (marker < kFirstRestart || marker > kEndOfImage);
-    const size_t end = at + (has_length ? 2 + number_at(jpeg, at + 2, 2, true) : 1);
-    for (size_t table = at + 4; marker == kTables && table < std::min(end, jpeg.size());) {
-      size_t codes = 0;
-      for (const char count : jpeg.substr(table + 1, 16)) codes += static_cast<unsigned char>(count);
-      if (codes > 256) fail<InputError>("the image cannot be decoded: a Huffman table has {} codes", codes);
-      table += 17 + codes;
-    }
-    at = end;
-  }
 }
 
 const stbi_uc* start_of(std::string_view bytes) { return reinterpret_cast<const stbi_uc*>(bytes.data()); }
@@ -117,7 +98,7 @@ Image resample_and_transpose(const Image& image, int64_t length, double span) {
 }  // namespace
 
 int64_t count_pixels(std::string_view bytes) {
-  if (!bytes.starts_with("\x89PNG")) check_huffman_tables(bytes);
+  if (!bytes.starts_with("\x89PNG")) check_jpeg(bytes);
   int width = 0;
   int height = 0;
   stbi_info_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr);

@@ -5,6 +5,10 @@
 #define STBI_NO_STDIO
 #define STBI_NO_LINEAR
 #define STBI_FAILURE_USERMSG
+// A damaged file can leave parts of a table or an image unwritten.
+#define STBI_MALLOC(size) calloc(1, size)
+#define STBI_REALLOC realloc
+#define STBI_FREE free
 #ifndef __clang_analyzer__
 #include <stb/stb_image.h>
 #endif

@@ -169,12 +169,24 @@ def test_a_folder_with_labels_and_a_bad_file(tmp_path):
     assert "2 labels" in command(*arguments[:2], folder / "a.png", *arguments[3:], status=1)
 
 
-def test_a_jpeg_whose_huffman_table_is_too_long(seen, tmp_path):
-    path = saved(tmp_path, PIXELS, "image.jpg")
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize(
+    ("marker", "offset", "patch", "cause"),
+    [
+        (b"\xff\xc4", 5, b"\xff" * 16, "4080 codes"),
+        (b"\xff\xc4", 4, b"\x03", "a Huffman table is missing"),
+        (b"\xff\xda", 6, b"\x33", "a Huffman table is missing"),
+        (b"\xff\xdb", 4, b"\x03", "a quantization table is missing"),
+        (b"\xff\xda", 1, b"\xd9", "a channel has no data"),
+    ],
+)
+def test_a_jpeg_with_a_damaged_segment(seen, tmp_path, progressive, marker, offset, patch, cause):
+    path = saved(tmp_path, GREY, "image.jpg", progressive=progressive)
+    np.testing.assert_allclose(seen("uint8[H, W]", path), np.asarray(Image.open(path), np.float32), atol=2)
     data = path.read_bytes()
-    counts = data.rindex(b"\xff\xc4") + 5
-    path.write_bytes(data[:counts] + b"\xff" * 16 + data[counts + 16 :])
-    assert "4080 codes" in seen("float[H, W]", path, status=1)
+    at = data.index(marker) + offset
+    path.write_bytes(data[:at] + patch + data[at + len(patch) :])
+    assert cause in seen("float[H, W]", path, status=1)
 
 
 def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):
