@@ -1,5 +1,5 @@
 # The readers of arrays, images and sounds, which a fuzzer uses too.
-set(media_sources image.cpp jpeg.cpp media.cpp npy.cpp stb.cpp wav.cpp zip.cpp)
+set(media_sources image.cpp jpeg.cpp media.cpp npy.cpp png.cpp stb.cpp wav.cpp zip.cpp)
 add_library(redpoll_media STATIC ${media_sources})
 target_include_directories(redpoll_media INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(redpoll_media PUBLIC redpoll_engine deps::stb)

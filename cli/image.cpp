@@ -29,9 +29,9 @@ int length_of(std::string_view bytes) { return static_cast<int>(std::min<size_t>
 // The TIFF structure that holds a camera's notes, or nothing.
 std::string_view exif_of(std::string_view bytes) {
   using namespace std::string_view_literals;
-  if (bytes.starts_with("\x89PNG")) {
-    for (uint64_t at = 8; at + 12 <= bytes.size(); at += 12 + number_at(bytes, at, 4, true)) {
-      if (bytes.substr(at + 4, 4) == "eXIf") return bytes.substr(at + 8, number_at(bytes, at, 4, true));
+  if (is_png(bytes)) {
+    for (const PngChunk& chunk : chunks_of(bytes)) {
+      if (chunk.type() == "eXIf") return chunk.data();
     }
     return {};
   }
@@ -98,7 +98,7 @@ Image resample_and_transpose(const Image& image, int64_t length, double span) {
 }  // namespace
 
 int64_t count_pixels(std::string_view bytes) {
-  if (!bytes.starts_with("\x89PNG")) check_jpeg(bytes);
+  if (!is_png(bytes)) check_jpeg(bytes);
   int width = 0;
   int height = 0;
   stbi_info_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr);
@@ -106,6 +106,8 @@ int64_t count_pixels(std::string_view bytes) {
 }
 
 Image read_image(std::string_view bytes, int64_t channels) {
+  const std::string png = is_png(bytes) ? png_for_decoder(bytes) : "";
+  if (is_png(bytes)) bytes = png;
   check_size(count_pixels(bytes));
   int width = 0;
   int height = 0;

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "png.hpp"
+
 namespace redpoll::cli {
 
 /// Rows of pixels, with levels from 0 to 255.
@@ -22,7 +24,7 @@ struct Image {
   std::vector<float> levels = std::vector<float>(height * width * channels);
 };
 
-inline bool is_image(std::string_view bytes) { return bytes.starts_with("\xFF\xD8") || bytes.starts_with("\x89PNG"); }
+inline bool is_image(std::string_view bytes) { return bytes.starts_with("\xFF\xD8") || is_png(bytes); }
 
 /// As the header says, or 0 if it cannot be read. Throws InputError.
 int64_t count_pixels(std::string_view bytes);

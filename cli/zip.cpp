@@ -2,27 +2,12 @@
 
 #include <stb/stb_image.h>
 
-#include <array>
 #include <climits>
 
 #include "bytes.hpp"
 
 namespace redpoll::cli {
 namespace {
-
-std::uint32_t checksum(std::string_view bytes) {
-  constexpr auto kTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) table[byte] = table[byte] >> 1 ^ (table[byte] % 2 == 1 ? 0xEDB88320 : 0);
-    }
-    return table;
-  }();
-  std::uint32_t sum = UINT32_MAX;
-  for (const char byte : bytes) sum = sum >> 8 ^ kTable[(sum ^ static_cast<unsigned char>(byte)) & 0xFF];
-  return ~sum;
-}
 
 // No stream inflates by more than this.
 constexpr uint64_t kMaxInflation = 1032;

@@ -1,5 +1,6 @@
 // Reads an array, an archive of arrays, an image or a sound as the command does, and gives it to a model.
 #include "api/session.hpp"
+#include "bytes.hpp"
 #include "image.hpp"
 #include "media.hpp"
 #include "npy.hpp"
@@ -13,6 +14,15 @@ namespace {
 // Larger images are valid, and only slow.
 constexpr int64_t kMaxPixels = 1 << 16;
 
+// Otherwise no changed PNG would reach the decoder.
+std::string with_right_checksums(std::string_view image) {
+  std::string mended(image);
+  if (!cli::is_png(image)) return mended;
+  for (const cli::PngChunk& chunk : cli::chunks_of(image))
+    mended.replace(chunk.sum.data() - image.data(), chunk.sum.size(), cli::big_endian(cli::checksum(chunk.contents)));
+  return mended;
+}
+
 void read_and_run(std::string_view bytes) {
   static const Model model = Model::load(REDPOLL_EXAMPLES "/digits/digits.onnx", {.threads = 1});
   const TensorInfo& input = model.inputs()[0];
@@ -23,7 +33,7 @@ void read_and_run(std::string_view bytes) {
   } else if (!cli::is_image(bytes)) {
     model.run(cli::read_npy(bytes));
   } else if (cli::count_pixels(bytes) <= kMaxPixels) {
-    model.run(cli::image_for(input, bytes, {.crop = bytes.size() % 2 == 1}));
+    model.run(cli::image_for(input, with_right_checksums(bytes), {.crop = bytes.size() % 2 == 1}));
   }
 }
 

@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+import zlib
 
 import numpy as np
 import onnx
@@ -187,6 +188,21 @@ def test_a_jpeg_with_a_damaged_segment(seen, tmp_path, progressive, marker, offs
     at = data.index(marker) + offset
     path.write_bytes(data[:at] + patch + data[at + len(patch) :])
     assert cause in seen("float[H, W]", path, status=1)
+
+
+def test_a_png_with_odd_or_damaged_chunks(seen, tmp_path):
+    def chunk(contents):
+        return struct.pack(">I", len(contents) - 4) + contents + struct.pack(">I", zlib.crc32(contents))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 2, 1, 8, 3, 0, 0, 0)
+    chunks = [header, b"PLTE\1\2\3", b"IDAT", b"IDAT" + zlib.compress(bytes([0, 0, 200])), b"IEND"]
+    data, path = b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)), tmp_path / "image.png"
+    path.write_bytes(data)
+    assert seen("uint8[H, W, 3]", path).tolist() == [[[1, 2, 3], [0, 0, 0]]]
+    path.write_bytes(data.replace(b"PLTE\1", b"PLTE\7"))
+    assert "checksum of PLTE" in seen("uint8[H, W, 3]", path, status=1)
+    path.write_bytes(data.replace(b"\0\0\0\0IDAT", b"\x7f\0\0\0IDAT"))
+    assert "cut short" in seen("uint8[H, W, 3]", path, status=1)
 
 
 def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):
