@@ -4,6 +4,12 @@ add_library(redpoll_media STATIC ${media_sources})
 target_include_directories(redpoll_media INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(redpoll_media PUBLIC redpoll_engine deps::stb)
 
+# Where a JPEG's data ends early, stb before 2.28 shifts a zero by more than its width.
+file(READ ${PROJECT_BINARY_DIR}/deps/stb/stb/stb_image.h stb_source)
+string(REPLACE "(24 - j->code_bits)" "((24 - j->code_bits) % 32)" stb_source "${stb_source}")
+file(GENERATE OUTPUT mended/stb_image.h CONTENT "${stb_source}")
+target_include_directories(redpoll_media PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 file(GLOB command_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM command_sources ${media_sources})
 add_executable(redpoll_cli ${command_sources})

@@ -10,5 +10,5 @@
 #define STBI_REALLOC realloc
 #define STBI_FREE free
 #ifndef __clang_analyzer__
-#include <stb/stb_image.h>
+#include <mended/stb_image.h>
 #endif

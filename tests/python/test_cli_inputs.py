@@ -190,6 +190,16 @@ def test_a_jpeg_with_a_damaged_segment(seen, tmp_path, progressive, marker, offs
     assert cause in seen("float[H, W]", path, status=1)
 
 
+def test_a_jpeg_whose_data_ends_inside_a_coefficient(tmp_path):
+    path = saved(tmp_path, Image.new("L", (8, 8)), "image.jpg")
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(b"\xff\xda") + 10] + b"\x09\x77\xff\x00\x83\xff\xd9")
+    onnx.save(parse("g (float[H, W] x) => (float[H, W] y) { y = Identity(x) }"), tmp_path / "model.onnx")
+    done = subprocess.run([COMMAND, "run", tmp_path / "model.onnx", path], capture_output=True, text=True, check=False)
+    assert done.stderr == "" or "cannot be decoded" in done.stderr  # That depends on the version of stb.
+    assert done.returncode == bool(done.stderr)
+
+
 def test_a_png_with_odd_or_damaged_chunks(seen, tmp_path):
     def chunk(contents):
         return struct.pack(">I", len(contents) - 4) + contents + struct.pack(">I", zlib.crc32(contents))
