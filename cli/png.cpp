@@ -28,7 +28,7 @@ std::string png_for_decoder(std::string_view png) {
     const bool holds_pixels = type == "IHDR" || type == "PLTE" || type == "tRNS" || type == "IDAT";
     if (holds_pixels && checksum(chunk.contents) != number_at(chunk.sum, 0, 4, true))
       fail<InputError>("the image cannot be decoded: the checksum of {} is wrong", type);
-    if (type == "IDAT" && chunk.data().empty()) continue;
+    if (holds_pixels && chunk.data().empty()) continue;
     std::string data(chunk.data());
     // Colours beyond the palette are black, as in browsers.
     if (type == "PLTE" && data.size() % 3 == 0 && data.size() < kFullPaletteBytes) data.resize(kFullPaletteBytes);

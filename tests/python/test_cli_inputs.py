@@ -195,7 +195,8 @@ def test_a_jpeg_whose_data_ends_inside_a_coefficient(tmp_path):
     data = path.read_bytes()
     path.write_bytes(data[: data.index(b"\xff\xda") + 10] + b"\x09\x77\xff\x00\x83\xff\xd9")
     onnx.save(parse("g (float[H, W] x) => (float[H, W] y) { y = Identity(x) }"), tmp_path / "model.onnx")
-    done = subprocess.run([COMMAND, "run", tmp_path / "model.onnx", path], capture_output=True, text=True, check=False)
+    arguments = [COMMAND, "run", tmp_path / "model.onnx", path, "-o", tmp_path]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=False)
     assert done.stderr == "" or "cannot be decoded" in done.stderr  # That depends on the version of stb.
     assert done.returncode == bool(done.stderr)
 
@@ -209,6 +210,8 @@ def test_a_png_with_odd_or_damaged_chunks(seen, tmp_path):
     data, path = b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)), tmp_path / "image.png"
     path.write_bytes(data)
     assert seen("uint8[H, W, 3]", path).tolist() == [[[1, 2, 3], [0, 0, 0]]]
+    path.write_bytes(data.replace(chunk(chunks[1]), chunk(b"PLTE")))
+    assert "cannot be decoded" in seen("uint8[H, W, 3]", path, status=1)
     path.write_bytes(data.replace(b"PLTE\1", b"PLTE\7"))
     assert "checksum of PLTE" in seen("uint8[H, W, 3]", path, status=1)
     path.write_bytes(data.replace(b"\0\0\0\0IDAT", b"\x7f\0\0\0IDAT"))
