@@ -1,15 +1,15 @@
 #include "kernel_cases.hpp"
 
-#include "ops/conv.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/quantize.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduce.hpp"
-#include "ops/resize.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/quantize.hpp"
+#include "ops/core/recurrent.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/resize.hpp"
 
 namespace redpoll::bench {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "ops/builder.hpp"
+#include "ops/builder/builder.hpp"
 
 namespace redpoll::bench {
 

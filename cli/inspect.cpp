@@ -1,7 +1,7 @@
 #include "feeds.hpp"
 #include "graphviz.hpp"
 #include "model_file.hpp"
-#include "ops/operator.hpp"
+#include "ops/builder/operator.hpp"
 #include "report.hpp"
 #include "runtime/recorder.hpp"
 

@@ -3,8 +3,8 @@ add_library(redpoll_internal INTERFACE)
 target_include_directories(redpoll_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(redpoll_internal INTERFACE deps::fmt Threads::Threads)
 
-# The kernels, once for each instruction set. See backends/cpu/kernels/simd.hpp.
-file(GLOB kernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cpp)
+# The kernels, once for each instruction set. See backends/cpu/microkernels/simd.hpp.
+file(GLOB kernel_sources CONFIGURE_DEPENDS backends/cpu/microkernels/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 function(redpoll_kernels isa)
   add_library(redpoll_kernels_${isa} OBJECT ${kernel_sources})
@@ -17,10 +17,10 @@ function(redpoll_kernels isa)
 endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(backends/cpu/kernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  set_source_files_properties(backends/cpu/microkernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
   # On Arm, g++ would load several steps' operands ahead, and spill a tile's sums to make room.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-    set_source_files_properties(backends/cpu/kernels/product.cpp backends/cpu/kernels/integer_product.cpp
+    set_source_files_properties(backends/cpu/microkernels/gemm_float.cpp backends/cpu/microkernels/gemm_integer.cpp
                                 PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
   endif()
 endif()
@@ -48,7 +48,7 @@ add_custom_target(redpoll_readers DEPENDS ${readers})
 # The whole engine, with its internals in reach of the command, the Python extension and the tests.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/kernels/")
+list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/microkernels/")
 foreach(front_end ONNX TFLITE MNN)
   if(NOT REDPOLL_${front_end})
     string(TOLOWER ${front_end} folder)
@@ -56,7 +56,7 @@ foreach(front_end ONNX TFLITE MNN)
     set_property(SOURCE import/import.cpp APPEND PROPERTY COMPILE_DEFINITIONS REDPOLL_WITHOUT_${front_end})
   endif()
 endforeach()
-add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/kernels/dispatch.cpp ${kernel_objects})
+add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/microkernels/dispatch.cpp ${kernel_objects})
 target_link_libraries(redpoll_engine PUBLIC $<BUILD_INTERFACE:redpoll_internal>
                       PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)
 set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)

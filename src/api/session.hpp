@@ -3,7 +3,7 @@
 #include <redpoll/redpoll.hpp>
 
 #include "api/state.hpp"
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 #include "import/import.hpp"
 #include "runtime/plan.hpp"
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <thread>
 
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 #include "base/watch.hpp"
 
 namespace redpoll {

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/extents.hpp"
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 #include "base/poison.hpp"
 
 namespace redpoll {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 #include "base/watch.hpp"
 
 namespace redpoll {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/function_ref.hpp"
-#include "ops/builder.hpp"
+#include "ops/builder/builder.hpp"
 
 namespace redpoll {
 

@@ -7,8 +7,8 @@
 #include <memory>
 #include <set>
 
-#include "base/mapped_file.hpp"
 #include "base/memory.hpp"
+#include "base/os/mapped_file.hpp"
 #include "ir/graph.hpp"
 
 namespace redpoll {

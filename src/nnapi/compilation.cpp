@@ -2,7 +2,7 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 #include "nnapi/deadline.hpp"
 #include "nnapi/device.hpp"
 #include "nnapi/operation.hpp"

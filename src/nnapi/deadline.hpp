@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/function_ref.hpp"
-#include "ops/builder.hpp"
+#include "ops/builder/builder.hpp"
 
 namespace redpoll::nnapi {
 

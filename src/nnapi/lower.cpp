@@ -1,6 +1,6 @@
 #include "nnapi/operation.hpp"
 #include "nnapi/operators/tables.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::nnapi {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nnapi/result.hpp"
-#include "ops/encoding.hpp"
+#include "ops/composite/encoding.hpp"
 
 namespace redpoll::nnapi {
 

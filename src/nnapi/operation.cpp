@@ -1,6 +1,6 @@
 #include "nnapi/operation.hpp"
 
-#include "ops/movement.hpp"
+#include "ops/core/movement.hpp"
 
 namespace redpoll::nnapi {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "nnapi/model.hpp"
-#include "ops/deferred.hpp"
-#include "ops/layers.hpp"
+#include "ops/builder/deferred.hpp"
+#include "ops/composite/layers.hpp"
 
 namespace redpoll::nnapi {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "base/machine.hpp"
+#include "base/os/machine.hpp"
 
 namespace redpoll::nnapi {
 namespace {

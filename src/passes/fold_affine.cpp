@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/conv.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/reshape.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

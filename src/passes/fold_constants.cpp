@@ -1,4 +1,4 @@
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

@@ -2,13 +2,13 @@
 // them is a multiplication that the next Quantize node takes in.
 #include <cmath>
 
-#include "ops/conv.hpp"
-#include "ops/look_up.hpp"
-#include "ops/matmul.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/look_up.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"

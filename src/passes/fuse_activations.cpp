@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/elementwise.hpp"
+#include "ops/core/elementwise.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

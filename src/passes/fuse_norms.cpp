@@ -1,5 +1,5 @@
-#include "ops/normalize.hpp"
-#include "ops/reduce.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/reduce.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 #include "passes/passes.hpp"
 
 namespace redpoll {

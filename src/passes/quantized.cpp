@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/pool.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ops/quantize.hpp"
+#include "ops/core/quantize.hpp"
 
 namespace redpoll {
 

@@ -1,6 +1,6 @@
 #include "passes/rewrite.hpp"
 
-#include "ops/elementwise.hpp"
+#include "ops/core/elementwise.hpp"
 
 namespace redpoll {
 

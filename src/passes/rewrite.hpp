@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/function_ref.hpp"
-#include "ops/builder.hpp"
-#include "ops/functions.hpp"
+#include "ops/builder/builder.hpp"
+#include "ops/core/functions.hpp"
 
 namespace redpoll {
 

@@ -1,7 +1,7 @@
 #include <map>
 
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

@@ -1,12 +1,12 @@
 // Each rule turns op(transpose(x)) into transpose(op'(x)).
 #include <algorithm>
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
-#include "ops/resize.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/resize.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "ops/operator.hpp"
+#include "ops/builder/operator.hpp"
 
 namespace redpoll {
 

@@ -1,7 +1,7 @@
 #include "runtime/dynamic_kernel.hpp"
 
 #include "base/error.hpp"
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/specializer.hpp"
 

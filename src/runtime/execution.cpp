@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/poison.hpp"
-#include "ops/builder.hpp"
+#include "ops/builder/builder.hpp"
 #include "runtime/recorder.hpp"
 
 namespace redpoll {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/allowance.hpp"
-#include "base/machine.hpp"
-#include "ops/body.hpp"
+#include "base/os/machine.hpp"
+#include "ops/builder/body.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll {

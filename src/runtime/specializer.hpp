@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 #include "runtime/dynamic_kernel.hpp"
 
 namespace redpoll {

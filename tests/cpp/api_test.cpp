@@ -2,7 +2,7 @@
 #include <redpoll/redpoll.hpp>
 #include <thread>
 
-#include "base/mapped_file.hpp"
+#include "base/os/mapped_file.hpp"
 #include "harness.hpp"
 
 namespace redpoll::test {

@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "base/machine.hpp"
-#include "ops/deferred.hpp"
-#include "ops/window.hpp"
+#include "base/os/machine.hpp"
+#include "ops/builder/deferred.hpp"
+#include "ops/core/window.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll::test {

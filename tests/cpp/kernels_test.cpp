@@ -2,18 +2,18 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/microkernels/microkernels.hpp"
 #include "harness.hpp"
-#include "ops/conv.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduce.hpp"
-#include "ops/resize.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/recurrent.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/resize.hpp"
 
 namespace redpoll::test {
 namespace {

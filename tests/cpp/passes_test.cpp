@@ -3,12 +3,12 @@
 #include <random>
 
 #include "harness.hpp"
-#include "ops/conv.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::test {
 namespace {

@@ -1,17 +1,17 @@
 // Quantized operators: the same bits on every instruction set, and within a step of their meaning in floats.
 #include <cmath>
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/microkernels/microkernels.hpp"
 #include "harness.hpp"
-#include "ops/conv.hpp"
-#include "ops/conv_transpose.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/quantize.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/conv_transpose.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/quantize.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::test {
 namespace {

@@ -3,10 +3,10 @@
 #include <random>
 
 #include "harness.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
 #include "runtime/arena.hpp"
 
 namespace redpoll::test {

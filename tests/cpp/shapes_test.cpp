@@ -2,12 +2,12 @@
 #include <cmath>
 
 #include "harness.hpp"
-#include "ops/band_part.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/reduce.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/special/band_part.hpp"
 
 namespace redpoll::test {
 namespace {

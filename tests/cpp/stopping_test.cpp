@@ -6,8 +6,8 @@
 #include "base/thread_pool.hpp"
 #include "base/watch.hpp"
 #include "harness.hpp"
-#include "ops/control.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/core/control.hpp"
+#include "ops/core/elementwise.hpp"
 
 namespace redpoll::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/os/mapped_file.hpp"
 #include "base/tensor_ref.hpp"
 
 namespace redpoll::replay {

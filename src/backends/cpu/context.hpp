@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/microkernels/microkernels.hpp"
 #include "base/memory.hpp"
 #include "base/thread_pool.hpp"
 #include "runtime/backend.hpp"

@@ -1,7 +1,7 @@
 #include "backends/cpu/cpu_backend.hpp"
 
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/rewrites.hpp"
+#include "backends/cpu/fusion/rewrites.hpp"
 
 namespace redpoll::cpu {
 

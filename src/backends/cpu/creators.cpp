@@ -2,13 +2,13 @@
 
 #include <array>
 
-#include "backends/cpu/fused_ops.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reduce.hpp"
-#include "ops/resize.hpp"
+#include "backends/cpu/fusion/fused_ops.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/recurrent.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/resize.hpp"
 
 namespace redpoll::cpu {
 namespace {

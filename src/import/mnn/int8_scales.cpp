@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "import/mnn/operators/shared.hpp"
-#include "ops/quantize.hpp"
+#include "ops/core/quantize.hpp"
 
 namespace redpoll::mnn {
 namespace {

@@ -1,7 +1,7 @@
 #include "import/mnn/net_reader.hpp"
 
 #include "import/mnn/int8_scales.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

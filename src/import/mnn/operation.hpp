@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "import/mnn/storage.hpp"
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 
 namespace redpoll::mnn {
 

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/quantize.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/quantize.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

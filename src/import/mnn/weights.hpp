@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/mnn/storage.hpp"
-#include "ops/builder.hpp"
+#include "ops/builder/builder.hpp"
 
 namespace redpoll::mnn {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "import/onnx/proto.hpp"
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 
 namespace redpoll::onnx {
 

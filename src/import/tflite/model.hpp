@@ -3,7 +3,7 @@
 
 #include "import/import.hpp"
 #include "import/tflite/schema_generated.h"
-#include "ops/encoding.hpp"
+#include "ops/composite/encoding.hpp"
 
 namespace redpoll::tflite {
 

@@ -1,6 +1,6 @@
 #include "import/tflite/operation.hpp"
 
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::tflite {
 

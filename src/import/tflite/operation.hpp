@@ -4,8 +4,8 @@
 #include <span>
 
 #include "import/tflite/model.hpp"
-#include "ops/deferred.hpp"
-#include "ops/layers.hpp"
+#include "ops/builder/deferred.hpp"
+#include "ops/composite/layers.hpp"
 
 namespace redpoll::tflite {
 

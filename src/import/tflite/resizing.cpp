@@ -1,7 +1,7 @@
 #include "import/tflite/resizing.hpp"
 
 #include "ir/usual_size.hpp"
-#include "ops/deferred.hpp"
+#include "ops/builder/deferred.hpp"
 
 namespace redpoll::tflite {
 namespace {

@@ -1,5 +1,5 @@
 // Branches and loops, whose first operands are other models.
-#include "ops/control.hpp"
+#include "ops/core/control.hpp"
 #include "nnapi/deadline.hpp"
 #include "nnapi/operators/tables.hpp"
 

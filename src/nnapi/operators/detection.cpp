@@ -1,13 +1,13 @@
 // Operations on boxes and regions.
-#include "ops/detection.hpp"
+#include "ops/special/detection.hpp"
 #include "nnapi/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/proposals.hpp"
-#include "ops/range.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/proposals.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::nnapi {
 namespace {

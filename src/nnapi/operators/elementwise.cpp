@@ -1,7 +1,7 @@
 // Arithmetic, comparisons, activations and conversions.
-#include "ops/elementwise.hpp"
+#include "ops/core/elementwise.hpp"
 #include "nnapi/operators/tables.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::nnapi {
 namespace {

@@ -1,8 +1,8 @@
 // Recurrent layers. The program passes their state from one execution to the next.
 #include "nnapi/operators/tables.hpp"
-#include "ops/integer_lstm.hpp"
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/integer_lstm.hpp"
 
 namespace redpoll::nnapi {
 namespace {

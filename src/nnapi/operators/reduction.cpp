@@ -1,12 +1,12 @@
 // Reductions, normalisations and searches.
 #include "nnapi/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/random.hpp"
-#include "ops/reduce.hpp"
-#include "ops/search.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/random.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/search.hpp"
 
 namespace redpoll::nnapi {
 namespace {

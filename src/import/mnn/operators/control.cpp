@@ -1,10 +1,10 @@
 // Branches and loops. A subgraph's inputs have the formats of the values that they are given.
-#include "ops/control.hpp"
+#include "ops/core/control.hpp"
 #include "import/mnn/net_reader.hpp"
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

@@ -1,16 +1,16 @@
 // The first and last stages of object detectors. A box is (left, top, right, bottom).
-#include "ops/detection.hpp"
+#include "ops/special/detection.hpp"
 #include <cmath>
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
-#include "ops/search.hpp"
-#include "ops/suppression.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/search.hpp"
+#include "ops/special/suppression.hpp"
 
 namespace redpoll::mnn {
 namespace {

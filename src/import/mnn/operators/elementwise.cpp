@@ -1,9 +1,9 @@
-#include "ops/elementwise.hpp"
+#include "ops/core/elementwise.hpp"
 #include <cmath>
 #include <numbers>
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

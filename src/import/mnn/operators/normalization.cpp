@@ -1,12 +1,12 @@
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/pool.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

@@ -1,7 +1,7 @@
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/pool.hpp"
-#include "ops/reduce.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/reduce.hpp"
 
 namespace redpoll::mnn {
 namespace {

@@ -2,16 +2,16 @@
 #include <cmath>
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/attention.hpp"
-#include "ops/determinant.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/range.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/attention.hpp"
+#include "ops/core/determinant.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/fourier.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

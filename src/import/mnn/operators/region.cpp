@@ -1,14 +1,14 @@
 // MNN's own lowest level, which a model with fixed shapes is saved in: strided copies, and loops of strided arithmetic.
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/control.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/range.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/regions.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/control.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
+#include "ops/special/regions.hpp"
 
 namespace redpoll::mnn {
 namespace {

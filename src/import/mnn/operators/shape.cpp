@@ -1,13 +1,13 @@
 // Operators that ask about shapes, or give the same elements another.
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::mnn {
 namespace {

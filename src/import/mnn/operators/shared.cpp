@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
 namespace {

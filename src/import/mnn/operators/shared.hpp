@@ -3,8 +3,8 @@
 
 #include "base/function_ref.hpp"
 #include "import/mnn/operation.hpp"
-#include "ops/functions.hpp"
-#include "ops/window.hpp"
+#include "ops/core/functions.hpp"
+#include "ops/core/window.hpp"
 
 namespace redpoll::mnn {
 

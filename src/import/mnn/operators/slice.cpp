@@ -2,13 +2,13 @@
 #include <numeric>
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::mnn {
 namespace {

@@ -1,12 +1,12 @@
 // Tensor arrays are sequences. Each operator takes a handle first and the contents last, and only the contents count.
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/reshape.hpp"
-#include "ops/sequence.hpp"
-#include "ops/sequence_items.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/sequence.hpp"
+#include "ops/special/sequence_items.hpp"
 
 namespace redpoll::mnn {
 namespace {

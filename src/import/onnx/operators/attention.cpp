@@ -1,15 +1,15 @@
 #include <cmath>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/attention.hpp"
-#include "ops/control.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/range.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/attention.hpp"
+#include "ops/core/control.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {

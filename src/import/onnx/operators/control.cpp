@@ -1,12 +1,12 @@
 // Branches, loops, sequences and optionals.
-#include "ops/control.hpp"
+#include "ops/core/control.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
-#include "ops/sequence.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/sequence.hpp"
 
 namespace redpoll::onnx {
 namespace {

@@ -1,17 +1,17 @@
 // Operators with a sliding window. ONNX's images are channels-first, so each is wrapped in transposes.
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/conv.hpp"
-#include "ops/conv_transpose.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/grid_sample.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/pool.hpp"
-#include "ops/range.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/conv_transpose.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/grid_sample.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {

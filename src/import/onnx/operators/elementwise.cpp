@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {

@@ -2,12 +2,12 @@
 #include <bit>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/band_part.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/random.hpp"
-#include "ops/range.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/random.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/band_part.hpp"
 
 namespace redpoll::onnx {
 namespace {

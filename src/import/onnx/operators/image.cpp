@@ -2,16 +2,16 @@
 #include <cmath>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/detection.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/grid_sample.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
-#include "ops/resize.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/grid_sample.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/resize.hpp"
+#include "ops/special/detection.hpp"
 
 namespace redpoll::onnx {
 namespace {

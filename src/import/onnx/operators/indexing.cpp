@@ -1,13 +1,13 @@
 // Operators that take or give indices.
 #include "import/onnx/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/range.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
-#include "ops/search.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/core/search.hpp"
 
 namespace redpoll::onnx {
 namespace {

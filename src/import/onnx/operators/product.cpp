@@ -1,9 +1,9 @@
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/determinant.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/determinant.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
 
 namespace redpoll::onnx {
 

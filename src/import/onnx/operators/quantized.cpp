@@ -1,15 +1,15 @@
 // The quantized operators of the default domain and of com.microsoft.
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/conv.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/normalize.hpp"
-#include "ops/quantize.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/quantize.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {

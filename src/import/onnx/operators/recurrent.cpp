@@ -2,12 +2,12 @@
 #include <cmath>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/gather.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/recurrent.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/recurrent.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {

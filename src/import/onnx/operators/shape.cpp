@@ -1,11 +1,11 @@
 // Operators that rearrange elements, or ask about shapes.
 #include "import/onnx/operators/tables.hpp"
-#include "ops/band_part.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/movement.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/band_part.hpp"
 
 namespace redpoll::onnx {
 namespace {

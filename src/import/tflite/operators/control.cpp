@@ -1,5 +1,5 @@
 // Branches, loops, calls and resource variables. The variables go through subgraphs as extra operands and results.
-#include "ops/control.hpp"
+#include "ops/core/control.hpp"
 #include "import/tflite/operators/tables.hpp"
 
 namespace redpoll::tflite {

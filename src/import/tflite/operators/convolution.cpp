@@ -2,12 +2,12 @@
 #include <cstring>
 
 #include "import/tflite/operators/tables.hpp"
-#include "ops/conv.hpp"
-#include "ops/conv_transpose.hpp"
-#include "ops/matmul.hpp"
-#include "ops/movement.hpp"
-#include "ops/pool.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/conv_transpose.hpp"
+#include "ops/core/conv.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/pool.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::tflite {
 namespace {

@@ -2,8 +2,8 @@
 #include <flatbuffers/flexbuffers.h>
 
 #include "import/tflite/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/suppression.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/special/suppression.hpp"
 
 namespace redpoll::tflite {
 namespace {

@@ -3,9 +3,9 @@
 #include <numbers>
 
 #include "import/tflite/operators/tables.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::tflite {
 namespace {

@@ -1,15 +1,15 @@
 // Operators that make tensors from a description, and the Fourier transform with its complex results.
 #include "import/tflite/operators/tables.hpp"
-#include "ops/composites.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fourier.hpp"
-#include "ops/gather.hpp"
-#include "ops/movement.hpp"
-#include "ops/random.hpp"
-#include "ops/range.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/composite/composites.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/fourier.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/random.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::tflite {
 namespace {

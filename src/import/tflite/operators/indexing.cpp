@@ -2,13 +2,13 @@
 #include <cfloat>
 
 #include "import/tflite/operators/tables.hpp"
-#include "ops/gather.hpp"
-#include "ops/hash_projection.hpp"
-#include "ops/movement.hpp"
-#include "ops/quantize.hpp"
-#include "ops/rearrange.hpp"
-#include "ops/reduce.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/quantize.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/hash_projection.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::tflite {
 namespace {

@@ -1,8 +1,8 @@
 // Layers that keep their state in variable tensors.
 #include "import/tflite/operators/tables.hpp"
-#include "ops/integer_lstm.hpp"
-#include "ops/movement.hpp"
-#include "ops/reshape.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/integer_lstm.hpp"
 
 namespace redpoll::tflite {
 namespace {

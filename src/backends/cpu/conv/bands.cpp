@@ -1,0 +1,71 @@
+#include "backends/cpu/conv/bands.hpp"
+
+#include <cstring>
+
+namespace redpoll::cpu {
+namespace {
+
+// A run starts by making the rows that the one above it also made, so runs are few and long.
+constexpr int64_t kRowsPerExtraRun = 24;
+
+}  // namespace
+
+Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding), threads_(threads) {
+  const Sliding::Axis& down = sliding.vertical();
+  const int64_t input_line = checked_mul(sliding.horizontal().input, sliding.channels());
+  const int64_t output_line = sliding.horizontal().output * sliding.channels();
+  // The rest of the cache is for the weights and the images on either side.
+  const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
+  const int64_t span = (down.taps - 1) * down.dilation + 1;
+  band_rows_ = std::clamp<int64_t>(
+      (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line), 1,
+      down.output);
+  input_floats_ = scratch_floats(std::min((band_rows_ - 1) * down.stride + span, down.input) * input_line);
+  output_floats_ = scratch_floats(band_rows_ * output_line);
+}
+
+void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const float* input, float* output) const {
+  const Sliding::Axis& down = sliding_.vertical();
+  const Sliding::Axis& across = sliding_.horizontal();
+  const int64_t input_line = across.input * sliding_.channels();
+  const int64_t output_line = across.output * sliding_.channels();
+  const int64_t rows = sliding_.images() * down.output;
+  const int threads = threads_.worthwhile(static_cast<double>(rows * output_line));
+  const int64_t runs =
+      threads == 1 ? 1 : std::min(rows, threads * std::clamp<int64_t>(rows / threads / kRowsPerExtraRun, 1, 4));
+
+  threads_.run(runs, threads, [&](int64_t run, int thread) {
+    float* const inputs = scratch + thread * (input_floats_ + output_floats_);
+    int64_t top = 0;  // The input rows at hand are [top, bottom).
+    int64_t bottom = 0;
+    for (int64_t row = rows * run / runs, end = rows * (run + 1) / runs; row < end;) {
+      const int64_t image = row / down.output;
+      const int64_t y = row % down.output;
+      const int64_t count = std::min({band_rows_, down.output - y, end - row});
+      const auto inside = [&](int64_t at) { return std::clamp<int64_t>(at - down.pad, 0, down.input); };
+      const int64_t first = inside(y * down.stride);
+      const int64_t last = inside((y + count - 1) * down.stride + (down.taps - 1) * down.dilation + 1);
+      const int64_t kept = y == 0 ? 0 : std::max<int64_t>(bottom - first, 0);
+      if (input == nullptr && last > first && input_line > 0) {
+        if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
+        const int64_t fresh = last - first - kept;
+        if (fresh > 0)
+          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line});
+      }
+      top = first;
+      bottom = last;
+
+      const Band results{row * across.output, count * across.output,
+                         output != nullptr ? output + row * output_line : inputs + input_floats_};
+      const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
+      for (int64_t i = 0; i < count; ++i) {
+        count_work(sliding_.cycles_for(output_line));
+        slide(sliding_.row_at(y + i, band, top, results.pixels + i * output_line), results);
+      }
+      take(results);
+      row += count;
+    }
+  });
+}
+
+}  // namespace redpoll::cpu

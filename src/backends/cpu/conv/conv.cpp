@@ -1,0 +1,113 @@
+// Dense and grouped convolution, as a matrix product that reads its rows straight from the image.
+#include "backends/cpu/conv/conv.hpp"
+
+#include "backends/cpu/conv/padded_image.hpp"
+#include "backends/cpu/creators.hpp"
+
+namespace redpoll::cpu {
+
+Weights pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared) {
+  const Extents shape = constant_extents(value->shape());
+  const int64_t filters = shape[0] / groups;
+  const int64_t depth = shape.product(1, shape.size());
+  const int64_t floats = packed_floats(context.kernels, depth, filters);
+  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
+    for (int64_t group = 0; group < groups && filters > 0; ++group) {
+      kernels.pack({source + group * filters * depth, depth, filters, 1, depth}, packed + group * floats);
+    }
+  };
+  return {value, groups, checked_mul(groups, floats), pack, context, shared};
+}
+
+Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output) {
+  const Window& window = conv.window;
+  const Extents strides = dense_strides(image);
+  const int64_t channels = image.back() / conv.groups;
+  Gemm::Geometry geometry{.row_shape = output.sub(0, output.size() - 1),
+                          .row_strides = {strides[0]},
+                          .segments = {},
+                          .segment_depth = channels,
+                          .columns = output.back() / conv.groups,
+                          .c_stride = output.back(),
+                          .groups = conv.groups,
+                          .a_group_stride = channels};
+  Extents tap_strides;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    geometry.row_strides.push_back(checked_mul(strides[axis + 1], window.stride[axis]));
+    tap_strides.push_back(checked_mul(strides[axis + 1], window.dilation[axis]));
+  }
+  // Neighbouring taps are one run of memory, which is what makes a first layer of three channels quick.
+  Extents taps = window.size;
+  if (tap_strides.back() == channels) geometry.segment_depth *= std::exchange(taps.back(), 1);
+  Extents tap = Extents::filled(taps.size(), 0);
+  do {
+    geometry.segments.push_back(dot(tap, tap_strides));
+  } while (advance(tap, taps));
+  return geometry;
+}
+
+Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call) {
+  Gemm::Geometry geometry = geometry_of(op.conv, image, call.output().shape);
+  geometry.columns = call.input(1).shape[0] / op.conv.groups;
+  return geometry;
+}
+
+bool is_pointwise(const Conv& conv) {
+  const Window& window = conv.window;
+  const Shape none(window.rank(), 0);
+  return conv.groups == 1 && window.size.product() == 1 && window.stride.product() == 1 && window.pad_begin == none &&
+         window.pad_end == none;
+}
+
+Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c,
+                           int64_t first) {
+  const float* const residual = epilogue.residual(call);
+  return {a,
+          packed,
+          c,
+          epilogue.bias(call),
+          residual != nullptr ? residual + first : nullptr,
+          epilogue.bounds(),
+          epilogue.second_pass(),
+          epilogue.slope_by_column()};
+}
+
+namespace {
+
+class ConvKernel final : public Kernel {
+ public:
+  ConvKernel(const Node& node, Context context, PackedWeights& shared)
+      : op_(std::static_pointer_cast<const FusedConv>(node.op)),
+        context_(std::move(context)),
+        weights_(pack_filters(node.inputs[1], op_->conv.groups, context_, shared)) {}
+
+  bool reads(size_t input) const override { return input != 1 || !weights_.is_constant(); }
+
+  Task prepare(const Call& call) const override {
+    const Window& window = op_->conv.window;
+    const PaddedImage image(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
+    const auto execute =
+        [this, &call, image,
+         gemm = Gemm(context_.kernels, geometry_of(*op_, image.shape(), call), context_.threads)](std::byte* scratch) {
+          gemm.run(operands_of(op_->epilogue, call,
+                               image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
+                               weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()),
+                               call.output().as<float>() + op_->first_channel));
+        };
+    return {execute, (image.scratch_size() + weights_.scratch_size()) * kFloatBytes, "direct",
+            convolution_operations(call.output().shape, call.input(1))};
+  }
+
+ private:
+  std::shared_ptr<const FusedConv> op_;
+  Context context_;
+  Weights weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> create_conv(const Node& node, const Context& context, PackedWeights& packed) {
+  return std::make_unique<ConvKernel>(node, context, packed);
+}
+
+}  // namespace redpoll::cpu

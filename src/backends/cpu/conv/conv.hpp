@@ -1,0 +1,29 @@
+// What the kernels that hold a dense convolution share.
+#pragma once
+
+#include "backends/cpu/fusion/fused_ops.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/packed_weights.hpp"
+
+namespace redpoll::cpu {
+
+Weights pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared);
+
+/// `image` includes its border, and counts its channels in words.
+Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output);
+
+/// The same for a convolution that may have only some of the output's channels.
+Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call);
+
+/// `c` takes the result from its element `first` on, and the residual is read from there too.
+Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c,
+                           int64_t first = 0);
+
+/// Whether it is a matrix product of the image as it lies.
+bool is_pointwise(const Conv& conv);
+
+inline double convolution_operations(const Extents& result, const TensorRef& weights) {
+  return 2 * static_cast<double>(result.product(0, result.size() - 1)) * static_cast<double>(weights.count());
+}
+
+}  // namespace redpoll::cpu

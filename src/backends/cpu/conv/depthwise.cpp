@@ -1,0 +1,85 @@
+#include "backends/cpu/conv/depthwise.hpp"
+
+#include "backends/cpu/conv/conv.hpp"
+#include "backends/cpu/creators.hpp"
+
+namespace redpoll::cpu {
+
+bool is_depthwise(const Conv& conv, const Value* weights) {
+  return conv.window.rank() <= 2 && weights->dim(0) == conv.groups && weights->dim(-1) == 1;
+}
+
+Weights pack_taps(const Value* value, const Context& context, PackedWeights& shared) {
+  const Extents shape = constant_extents(value->shape());
+  const int64_t channels = shape[0];
+  const int64_t taps = shape.product() / channels;
+  const int64_t padded = round_up(channels, context.kernels.lanes);
+  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
+    std::fill_n(packed, taps * padded, 0.0F);
+    kernels.transpose(source, taps, packed, padded, taps, channels);
+  };
+  return {value, kDepthwiseForm, taps * padded, pack, context, shared};
+}
+
+Depthwise::Depthwise(const Kernels& kernels, const Epilogue& epilogue, const float* weights, const Call& call,
+                     float* scratch)
+    : kernels_(kernels),
+      epilogue_(epilogue),
+      weights_(weights),
+      bias_(scratch),
+      padded_channels_(round_up(call.input(1).shape[0], kernels.lanes)) {
+  std::fill_n(scratch, padded_channels_, 0.0F);
+  if (epilogue.has_bias) std::copy_n(epilogue.bias(call), call.input(1).shape[0], scratch);
+}
+
+void Depthwise::operator()(const Sliding::Piece& piece, const float* residual) const {
+  // A residual is rare here, so it is added in a second pass, which the activation must then follow.
+  const bool activates_later = epilogue_.activation && (residual != nullptr || !epilogue_.is_clamp());
+  kernels_.depthwise(piece.row, weights_ + piece.first_tap * piece.row.taps * padded_channels_, bias_,
+                     activates_later ? Bounds{} : epilogue_.bounds());
+  float* results = piece.results();
+  if (residual != nullptr)
+    kernels_.binary(BinaryKind::kAdd, {results, false}, {residual, false}, results, piece.count());
+  if (activates_later) kernels_.unary(*epilogue_.activation, results, results, piece.count());
+}
+
+namespace {
+
+class DepthwiseKernel final : public Kernel {
+ public:
+  DepthwiseKernel(const Node& node, Context context, PackedWeights& shared)
+      : op_(std::static_pointer_cast<const FusedConv>(node.op)),
+        context_(std::move(context)),
+        weights_(pack_taps(node.inputs[1], context_, shared)) {}
+
+  bool reads(size_t input) const override { return input != 1 || !weights_.is_constant(); }
+
+  Task prepare(const Call& call) const override {
+    const Sliding sliding(op_->conv.window, call.dims, call.input(0).shape, call.output().shape);
+    const auto execute = [this, &call, sliding](std::byte* scratch) {
+      const Depthwise filter(context_.kernels, op_->epilogue, weights_.get(call.input(1), as_floats(scratch)), call,
+                             as_floats(scratch) + weights_.scratch_size());
+      const float* residual = op_->epilogue.residual(call);
+      auto* output = call.output().as<float>();
+      sliding.run(context_.threads, call.input(0).as<float>(), output, [&](const Sliding::Piece& piece) {
+        filter(piece, residual != nullptr ? residual + (piece.results() - output) : nullptr);
+      });
+    };
+    return {execute, (weights_.scratch_size() + scratch_floats(sliding.channels())) * kFloatBytes, "depthwise",
+            convolution_operations(call.output().shape, call.input(1))};
+  }
+
+ private:
+  std::shared_ptr<const FusedConv> op_;
+  Context context_;
+  Weights weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> create_depthwise(const Node& node, const Context& context, PackedWeights& packed) {
+  if (!is_depthwise(node.as<FusedConv>()->conv, node.inputs[1])) return nullptr;
+  return std::make_unique<DepthwiseKernel>(node, context, packed);
+}
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,33 @@
+// What the kernels that hold a depthwise convolution share.
+#pragma once
+
+#include "backends/cpu/conv/sliding.hpp"
+#include "backends/cpu/fusion/fused_ops.hpp"
+#include "backends/cpu/gemm/packed_weights.hpp"
+
+namespace redpoll::cpu {
+
+/// Whether each channel has one filter of its own, over one or two axes.
+bool is_depthwise(const Conv& conv, const Value* weights);
+
+/// From [channels, taps] to [taps, channels], with the channels padded to whole vectors.
+Weights pack_taps(const Value* value, const Context& context, PackedWeights& shared);
+
+/// The convolution and its epilogue during one run, for a piece at a time.
+class Depthwise {
+ public:
+  /// `scratch` holds the bias.
+  Depthwise(const Kernels& kernels, const Epilogue& epilogue, const float* weights, const Call& call, float* scratch);
+
+  /// `residual` is the piece's own part, or null.
+  void operator()(const Sliding::Piece& piece, const float* residual = nullptr) const;
+
+ private:
+  const Kernels& kernels_;
+  const Epilogue& epilogue_;
+  const float* weights_;
+  const float* bias_;
+  int64_t padded_channels_;
+};
+
+}  // namespace redpoll::cpu

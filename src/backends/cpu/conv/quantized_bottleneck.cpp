@@ -1,0 +1,173 @@
+// A Bottleneck of bytes. The expansion leaves its results as the whole floats that the depthwise kernel takes, and the
+// projection reads that kernel's bytes while they are hot.
+#include "backends/cpu/conv/bands.hpp"
+#include "backends/cpu/conv/conv.hpp"
+#include "backends/cpu/conv/quantized_depthwise.hpp"
+#include "backends/cpu/creators.hpp"
+#include "backends/cpu/gemm/quantized_input.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+using Input = IntegerProduct::Input;
+
+// The expansion or the projection.
+struct Dense {
+  Dense(const Bottleneck::Stage& stage, const Node& node, const Context& context)
+      : op(*stage.as<IntegerProduct>()), input(describe(op, stage.inputs_within(node), context.kernels)) {
+    const std::span<Value* const> inputs = stage.inputs_within(node);
+    packed = input.weights().pack(context, inputs[Input::kWeights], inputs[Input::kWeightZero]);
+  }
+
+  static IntegerInput describe(const IntegerProduct& op, std::span<Value* const> inputs, const Kernels& kernels) {
+    const DType dtype = inputs[Input::kXZero]->dtype();
+    const Extents shape = constant_extents(inputs[Input::kWeights]->shape());
+    return {kernels, IntegerWeights::of(op, shape, choose_method(op, inputs, dtype, kernels)), dtype};
+  }
+
+  Gemm gemm(const Kernels& kernels, const PaddedImage& image, const Extents& output) const {
+    Gemm::Geometry geometry = geometry_of(*op.conv, image.shape(), output);
+    geometry.keeps_depth_whole = true;
+    return {kernels, std::move(geometry), Threads(1)};
+  }
+
+  Rescaling rescaling(const Call& call, const TensorRef& out, float* scratch) const {
+    Rescaling result(op, call, out, scratch);
+    input.correct(result, input_zero(call), packed.get());
+    return result;
+  }
+
+  const IntegerProduct& op;
+  IntegerInput input;
+  std::shared_ptr<const float> packed;
+};
+
+class IntegerBottleneckKernel final : public Kernel {
+ public:
+  IntegerBottleneckKernel(const Node& node, Context context)
+      : op_(std::static_pointer_cast<const Bottleneck>(node.op)),
+        context_(std::move(context)),
+        taps_(op_->filter.inputs_within(node)[Input::kWeights], op_->filter.inputs_within(node)[Input::kWeightZero],
+              context_) {
+    if (op_->expand) expand_.emplace(op_->expand, node, context_);
+    if (op_->project) project_.emplace(op_->project, node, context_);
+  }
+
+  bool reads(size_t input) const override {
+    return std::ranges::none_of(std::array{&op_->expand, &op_->filter, &op_->project},
+                                [&](const auto* stage) { return *stage && stage->first + Input::kWeights == input; });
+  }
+
+  Task prepare(const Call& call) const override {
+    const Extents expanded = call.dims(op_->expanded);
+    const Extents filtered = call.dims(op_->filtered);
+    const Extents& out = call.output().shape;
+    checked_count(expanded);
+    const auto operations = [&](const Bottleneck::Stage& stage, const Extents& result) {
+      return stage ? convolution_operations(result, stage.call_within(call).input(Input::kWeights)) : 0;
+    };
+    Prepared prepared{Bands(Sliding(filter().conv->window, call.dims, expanded, filtered), context_.threads),
+                      {DType::kFloat32, expanded, nullptr},
+                      project_ ? TensorRef(op_->project.call_within(call).input(Input::kXZero).dtype, filtered, nullptr)
+                               : TensorRef()};
+    int64_t floats =
+        2 * Rescaling::scratch_size(filtered) + Rescaling::scratch_size(out) + prepared.bands.scratch_size();
+    if (expand_) {
+      prepared.image = expand_->input.image_of(expand_->op.conv->window, call.input(0).shape, call.dims);
+      if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(context_.kernels, *prepared.image, expanded));
+      floats += expand_->input.scratch_size(*prepared.image);
+    }
+    if (project_) {
+      const PaddedImage words = project_->input.image_of(project_->op.conv->window, filtered, call.dims);
+      prepared.project.emplace(project_->gemm(context_.kernels, words, out));
+    }
+    return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
+            floats * kFloatBytes, "integer bands", operations(op_->filter, filtered),
+            operations(op_->expand, expanded) + operations(op_->project, out)};
+  }
+
+ private:
+  struct Prepared {
+    Bands bands;
+    TensorRef expanded;  // These two have no elements.
+    TensorRef filtered;
+    std::optional<PaddedImage> image;
+    std::optional<Gemm> expand;
+    std::optional<Gemm> project;
+  };
+
+  const IntegerProduct& filter() const { return *op_->filter.as<IntegerProduct>(); }
+
+  void execute(const Call& call, const Prepared& prepared, float* scratch) const {
+    const Kernels& kernels = context_.kernels;
+    const TensorRef& in = call.input(0);
+    const TensorRef& out = call.output();
+    const int64_t channels = prepared.bands.sliding().channels();
+    const auto take_scratch = [&](int64_t floats) { return std::exchange(scratch, scratch + floats); };
+    const int64_t column_floats = Rescaling::scratch_size(prepared.expanded.shape);
+
+    const int zero = input_zero(call);
+    std::optional<Rescaling> expansion;
+    const float* words = nullptr;
+    if (expand_) {
+      expansion = expand_->rescaling(op_->expand.call_within(call), prepared.expanded, take_scratch(column_floats));
+      words = expand_->input.read(*prepared.image, in.data, zero,
+                                  take_scratch(expand_->input.scratch_size(*prepared.image)), context_.threads);
+    }
+    const auto make = [&](const Bands::Band& band) {
+      if (!expand_)
+        return kernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
+                                        band.count * channels);
+      const int64_t excess = expand_->input.excess(*prepared.image);
+      prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
+                           [&](const Panel& panel, const Gemm::Place& place) {
+                             Rescale whole = expansion->into(band.pixels + place.offset, place.column);
+                             whole.rounds = true;
+                             expand_->input.multiply(panel, excess, whole);
+                           });
+    };
+
+    const Rescaling filtering(filter(), op_->filter.call_within(call), project_ ? prepared.filtered : out,
+                              take_scratch(column_floats));
+    const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& band) {
+      std::byte* const bytes =
+          project_ ? reinterpret_cast<std::byte*>(band.pixels) : out.address(band.first * channels);
+      kernels.depthwise_to_bytes(piece.row, taps_.weights(piece),
+                                 filtering.into(bytes + (piece.row.output - band.pixels), 0));
+    };
+
+    std::optional<Rescaling> projection;
+    if (project_) {
+      projection =
+          project_->rescaling(op_->project.call_within(call), out, take_scratch(Rescaling::scratch_size(out.shape)));
+    }
+    const auto take = [&](const Bands::Band& band) {
+      if (!project_) return;
+      // The bytes fill a quarter of the band's room, and their words at most the next two.
+      const int64_t quarter = band.count * channels / kFloatBytes;
+      const float* const a =
+          project_->input.read(band.pixels, band.count, filter().zero, band.pixels + quarter, quarter);
+      prepared.project->run(
+          {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
+            project_->input.multiply(panel, quarter,
+                                     projection->at(band.first * out.shape.back() + place.offset, place.column));
+          });
+    };
+    prepared.bands.run(scratch, make, slide, take);
+  }
+
+  std::shared_ptr<const Bottleneck> op_;
+  Context context_;
+  IntegerTaps taps_;
+  std::optional<Dense> expand_;
+  std::optional<Dense> project_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> create_integer_bottleneck(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  if (node.as<Bottleneck>()->filter.as<IntegerProduct>() == nullptr) return nullptr;
+  return std::make_unique<IntegerBottleneckKernel>(node, context);
+}
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,73 @@
+#include "backends/cpu/conv/sliding.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+// A longer row is cut, so that a one-dimensional signal is shared among threads and its pieces stay in the cache.
+constexpr int64_t kMaxPieceFloats = 16384;
+
+}  // namespace
+
+std::pair<int64_t, int64_t> Sliding::Axis::taps_within(int64_t position, int64_t low, int64_t high) const {
+  const int64_t start = position * stride - pad;
+  const int64_t first = start >= low ? 0 : div_up(low - start, dilation);
+  const int64_t last = start + (taps - 1) * dilation < high ? taps : div_up(high - start, dilation);
+  return last > first ? std::pair(first, last - first) : std::pair<int64_t, int64_t>();
+}
+
+Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, const Extents& output)
+    : images_(output[0]), channels_(output.back()) {
+  const auto axis = [&](int i) {
+    return Axis{window.size[i],          window.stride[i], window.dilation[i], dims(window.pad_begin[i]),
+                dims(window.pad_end[i]), input[i + 1],     output[i + 1]};
+  };
+  if (window.rank() == 2) vertical_ = axis(0);
+  horizontal_ = axis(window.rank() - 1);
+}
+
+int64_t Sliding::cycles_for(int64_t results) const {
+  constexpr int64_t kMost = 1 << 24;  // Of each factor, which keeps the product from overflowing.
+  return std::min(results, kMost) * std::min(vertical_.taps * horizontal_.taps, kMost) / 8;
+}
+
+Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float* output) const {
+  const int64_t line = horizontal_.input * channels_;
+  const auto [first_tap, rows] = vertical_.taps_within(y, 0, vertical_.input);
+  return {{.input = rows == 0
+                        ? input
+                        : input + (y * vertical_.stride - vertical_.pad + first_tap * vertical_.dilation - top) * line,
+           .row_step = rows > 1 ? vertical_.dilation * line : 0,
+           .rows = rows,
+           .width = horizontal_.input,
+           .channels = channels_,
+           .taps = horizontal_.taps,
+           .stride = horizontal_.stride,
+           .dilation = horizontal_.dilation,
+           .pad = horizontal_.pad,
+           .output = output,
+           .first = 0,
+           .last = horizontal_.output},
+          y,
+          first_tap};
+}
+
+void Sliding::run(const Threads& threads, const float* input, float* output,
+                  FunctionRef<void(const Piece&)> body) const {
+  const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
+  const Extents grid{images_, vertical_.output, div_up(horizontal_.output, piece_width)};
+  const int64_t cycles = piece_width * channels_ * std::min<int64_t>(vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+
+  threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int) {
+    Extents index = unravel(first, grid);
+    for (int64_t i = first; i < last; ++i, advance(index, grid)) {
+      Piece piece = row_at(index[1], input + index[0] * vertical_.input * horizontal_.input * channels_, 0,
+                           output + (index[0] * vertical_.output + index[1]) * horizontal_.output * channels_);
+      piece.row.first = index[2] * piece_width;
+      piece.row.last = std::min(piece.row.first + piece_width, horizontal_.output);
+      count_work(cycles_for(piece_width * channels_));
+      body(piece);
+    }
+  });
+}
+
+}  // namespace redpoll::cpu

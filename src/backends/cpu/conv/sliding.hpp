@@ -1,0 +1,52 @@
+#pragma once
+
+#include "backends/cpu/context.hpp"
+#include "ops/core/window.hpp"
+
+namespace redpoll::cpu {
+
+/// Cuts a window of one or two axes over channels-last images into the rows that the kernels take.
+class Sliding {
+ public:
+  /// One piece of an output row.
+  struct Piece {
+    WindowRow row;
+    int64_t y;          ///< In the output image.
+    int64_t first_tap;  ///< The first of the window's rows that lies inside the image.
+
+    float* results() const { return row.output + row.first * row.channels; }
+    int64_t count() const { return (row.last - row.first) * row.channels; }
+  };
+
+  /// One axis of the window, with the extents of the input and the output along it.
+  struct Axis {
+    int64_t taps = 1, stride = 1, dilation = 1, pad = 0, pad_end = 0, input = 1, output = 1;
+
+    /// The taps of the window at `position` that lie in [low, high), as a first and a count.
+    std::pair<int64_t, int64_t> taps_within(int64_t position, int64_t low, int64_t high) const;
+  };
+
+  Sliding(const Window& window, DimValues& dims, const Extents& input, const Extents& output);
+
+  int64_t images() const { return images_; }
+  int64_t channels() const { return channels_; }
+
+  /// Roughly, for `count_work`.
+  int64_t cycles_for(int64_t results) const;
+
+  /// Output row `y`, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
+  Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
+
+  const Axis& vertical() const { return vertical_; }
+  const Axis& horizontal() const { return horizontal_; }
+
+  void run(const Threads& threads, const float* input, float* output, FunctionRef<void(const Piece&)> body) const;
+
+ private:
+  int64_t images_;
+  int64_t channels_;
+  Axis vertical_;
+  Axis horizontal_;
+};
+
+}  // namespace redpoll::cpu

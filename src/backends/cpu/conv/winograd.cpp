@@ -1,0 +1,87 @@
+// Winograd's method in floats.
+#include "backends/cpu/conv/conv.hpp"
+#include "backends/cpu/conv/winograd_tiles.hpp"
+#include "backends/cpu/creators.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+// Weights come from memory at about a float in a cycle, and half of that hides behind arithmetic.
+constexpr WinogradCosts kAgainstFloats{1, 1, 1};
+constexpr WinogradCosts kAgainstBFloats{0.5, 0.5, 1};
+
+Weights transform_filters(const Value* value, int size, const Context& context, PackedWeights& shared) {
+  const int64_t filters = value->dim(0).constant();
+  const int64_t channels = value->dim(3).constant();
+  const auto pack = [=](const float* source, float* packed) {
+    const FilterTransform transform(size, channels, false, context);
+    for (int64_t first = 0; first < filters; first += context.kernels.panel_width) {
+      transform(source + first * 9 * channels, std::min(context.kernels.panel_width, filters - first),
+                [&](const float* matrix, int64_t width) { packed = std::copy_n(matrix, channels * width, packed); });
+    }
+  };
+  const int64_t floats = packed_floats(context.kernels, channels * (size + 2) * (size + 2), filters);
+  return {value, kWinogradForm - size, floats, pack, context, shared};
+}
+
+class WinogradKernel final : public Kernel {
+ public:
+  WinogradKernel(const Node& node, int size, Context context, PackedWeights& shared)
+      : op_(std::static_pointer_cast<const FusedConv>(node.op)),
+        size_(size),
+        context_(std::move(context)),
+        weights_(transform_filters(node.inputs[1], size, context_, shared)) {}
+
+  bool reads(size_t input) const override { return input != 1; }
+
+  Task prepare(const Call& call) const override {
+    Extents result = call.output().shape;
+    result.back() = call.input(1).shape[0];
+    const WinogradTiles tiles(size_, call.input(0).shape, call.dims(op_->conv.window.pad_begin), result, context_);
+    return {[this, &call, tiles](std::byte* scratch) { execute(call, tiles, as_floats(scratch)); },
+            tiles.scratch_size() * kFloatBytes, size_ == 4 ? "winograd 4" : "winograd 2",
+            convolution_operations(result, call.input(1))};
+  }
+
+ private:
+  void execute(const Call& call, const WinogradTiles& tiles, float* scratch) const {
+    const Kernels& kernels = context_.kernels;
+    const Gemm::Operands all = operands_of(op_->epilogue, call, call.input(0).as<float>(), weights_.get({}, nullptr),
+                                           call.output().as<float>() + op_->first_channel);
+    const int64_t channels = call.output().shape.back();
+    const auto multiply = [&](const Panel& panel, float* products) {
+      kernels.multiply(panel, {products, kernels.panel_width});
+    };
+    const auto output = [&](const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel,
+                            int64_t filter) {
+      const auto from = [](const float* array, int64_t at) { return array != nullptr ? array + at : nullptr; };
+      const int64_t corner = pixel * channels + filter;
+      kernels.winograd_output(tile, rows, stride,
+                              {all.c + corner, channels, false, from(all.bias, filter), from(all.residual, corner),
+                               all.bounds, from(all.slopes, filter)});
+      for (int64_t y = 0; all.activation != nullptr && y < tile.height; ++y) {
+        for (int64_t x = 0; x < tile.width; ++x) {
+          float* const results = all.c + corner + (y * tile.image_width + x) * channels;
+          kernels.unary(*all.activation, results, results, tile.channels);
+        }
+      }
+    };
+    tiles.run(all.a, all.packed, {kernels.winograd_input, multiply, output}, scratch);
+  }
+
+  std::shared_ptr<const FusedConv> op_;
+  int size_;
+  Context context_;
+  Weights weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> create_winograd(const Node& node, const Context& context, PackedWeights& packed) {
+  if (!suits_winograd(node.as<FusedConv>()->conv) || !node.inputs[1]->constant) return nullptr;
+  const int size = best_tile_size(node.inputs[1], node.output(),
+                                  context.uses_bfloats ? kAgainstBFloats : kAgainstFloats, 4, context.kernels);
+  return size > 0 ? std::make_unique<WinogradKernel>(node, size, context, packed) : nullptr;
+}
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,91 @@
+// 3 by 3 convolutions by Winograd's method, which needs 4 or 2.25 multiplications for each result in place of 9.
+// This is what floats and integers share.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/context.hpp"
+#include "ops/core/conv.hpp"
+
+namespace redpoll::cpu {
+
+bool suits_winograd(const Conv& conv);
+
+/// Times in units of one of Winograd's multiplications. A weight comes from memory once in each run, and its cost is
+/// counted in multiplications of a whole vector.
+struct WinogradCosts {
+  double direct_product;
+  double direct_weight;
+  double transformed_weight;
+};
+
+/// The size of tile, up to `largest`, that takes the least time, or 0 for a direct convolution.
+int best_tile_size(const Value* weights, const Value* result, const WinogradCosts& costs, int largest,
+                   const Kernels& kernels);
+
+/// Transforms one panel of filters at a time.
+class FilterTransform {
+ public:
+  /// With `stays_whole`, as Kernels::winograd_pairs_output needs them.
+  FilterTransform(int size, int64_t channels, bool stays_whole, const Context& context);
+
+  /// From [columns][3][3][channels]. Calls `take(matrix, width)` with each point's packed matrix in turn.
+  void operator()(const float* filters, int64_t columns, FunctionRef<void(const float*, int64_t)> take) const;
+
+ private:
+  std::vector<ResizeTaps> rows(int64_t step) const;
+
+  const Kernels& kernels_;
+  int size_;
+  int64_t channels_;
+  bool stays_whole_;
+  std::shared_ptr<float> buffer_;
+};
+
+/// A task transforms a block of tiles. For each panel of filters it then does one small product for each point of the
+/// transform, and transforms those back while they are in the cache.
+class WinogradTiles {
+ public:
+  /// What depends on the kind of word. The products of one point have rows of Kernels::panel_width.
+  struct Steps {
+    decltype(Kernels::winograd_input) input;
+    FunctionRef<void(const Panel& panel, float* products)> multiply;
+    FunctionRef<void(const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel, int64_t filter)>
+        output;
+  };
+
+  /// `input` counts its channels in words.
+  WinogradTiles(int size, const Extents& input, const Extents& pads, const Extents& output, const Context& context);
+
+  int64_t scratch_size() const { return scratch_floats(words()) + thread_count_ * floats_per_thread(); }
+
+  /// `weights` is [panels][points][points][words][panel width].
+  void run(const float* image, const float* weights, const Steps& steps, float* scratch) const;
+
+ private:
+  int64_t words() const { return input_[3]; }
+  int64_t filters() const { return output_[3]; }
+  int64_t floats_per_thread() const { return products_ * (input_stride_ + output_stride_); }
+  int64_t columns_from(int64_t filter) const { return std::min(kernels_.panel_width, filters() - filter); }
+  void locate_pixels(const Extents& tile, const float* image, const float* zeros, const float** pixels) const;
+  void multiply(int64_t count, int64_t filter, const float* inputs, const float* weights, float* outputs,
+                const Steps& steps) const;
+  void transform_outputs(int64_t first, int64_t count, int64_t filter, const float* outputs, const Steps& steps) const;
+
+  const Kernels& kernels_;
+  Threads threads_;
+  int size_;
+  int64_t products_;  // One for each point of a transformed tile.
+  Extents input_;
+  Extents pads_;
+  Extents output_;
+  int64_t row_length_;
+  Extents grid_;  // Of tiles.
+  int64_t blocks_;
+  int64_t shares_;  // Of the filters.
+  int thread_count_;
+  int64_t input_stride_;  // From one point's matrix to the next.
+  int64_t output_stride_;
+};
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,122 @@
+#include "backends/cpu/conv/conv.hpp"
+#include "backends/cpu/conv/depthwise.hpp"
+#include "backends/cpu/conv/winograd_tiles.hpp"
+#include "backends/cpu/fusion/rewrites.hpp"
+#include "ir/usual_size.hpp"
+#include "passes/quantized.hpp"
+#include "passes/rewrite.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+using Input = IntegerProduct::Input;
+
+// Whether an image, as floats, is too large to stay in the cache between two steps. If its size is unknown, a network's
+// early layers, which have few channels, are taken to be the large ones.
+bool is_large(const Value* image) {
+  constexpr int64_t kMaxEarlyChannels = 192;
+  double bytes = kFloatBytes;
+  for (const Dim& dim : std::span(image->shape()).subspan(1)) {
+    const std::optional<int64_t> extent = usual_value(dim);
+    if (!extent) return image->dim(-1).upper() <= kMaxEarlyChannels;
+    bytes *= static_cast<double>(*extent);
+  }
+  return 2 * bytes > static_cast<double>(l2_cache_bytes());
+}
+
+// What a node could be in a Bottleneck.
+struct Roles {
+  bool expands = false;
+  bool filters = false;
+  bool projects = false;
+};
+
+// `is_inner` says that its epilogue needs nothing of the result's own shape.
+Roles roles_of(const Conv& conv, const Value* weights, bool is_inner) {
+  if (conv.window.rank() != 2 || !weights->constant) return {};
+  if (is_depthwise(conv, weights)) return {.filters = is_inner};
+  return {.expands = is_inner && conv.groups == 1, .projects = is_pointwise(conv)};
+}
+
+Roles roles_of(const IntegerProduct& op, const Node& node) {
+  // As many products of two bytes as certainly add up exactly in float32.
+  constexpr int64_t kMaxTaps = 256;
+  const Values& inputs = node.inputs;
+  if (!op.conv || !is_byte(inputs[Input::kX]) || !is_byte(node.output()) || !inputs[Input::kWeightZero]->constant)
+    return {};
+  Roles roles = roles_of(*op.conv, inputs[Input::kWeights], inputs.size() == Input::kShift && !op.addition);
+  roles.filters = roles.filters && op.conv->window.size.product() <= kMaxTaps && op.conv->groups % 4 == 0;
+  return roles;
+}
+
+Roles roles_of(const Node& node) {
+  if (const auto* op = node.as<FusedConv>()) return roles_of(op->conv, node.inputs[1], !op->epilogue.has_residual);
+  if (const auto* op = node.as<IntegerProduct>()) return roles_of(*op, node);
+  const auto* op = node.as<Pool>();
+  return {.filters =
+              op != nullptr && op->kind == PoolKind::kMax && op->window.rank() == 2 && is_float32(node.output())};
+}
+
+// Integers pass from stage to stage less their zero point, so both must mean the same one.
+bool can_hand_over(const Op& earlier, const Node& node) {
+  const auto* op = dynamic_cast<const IntegerProduct*>(&earlier);
+  return op == nullptr ||
+         (node.as<IntegerProduct>() != nullptr && known_scalar(node.inputs[Input::kXZero]) == op->zero);
+}
+
+Bottleneck::Stage stage_of(const Node& node, const Node* earlier = nullptr) {
+  return {node.op, earlier != nullptr ? earlier->inputs.size() - 1 : 0, node.inputs.size()};
+}
+
+Value* join(Builder& b, Bottleneck op, const Node& node) {
+  const Node& earlier = *node.inputs[0]->producer;
+  Values inputs = earlier.inputs;
+  inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
+  b.set_origin(earlier.origin);
+  return add_fused(b, std::make_shared<Bottleneck>(std::move(op)), inputs, node.output());
+}
+
+Value* join_expansion(Builder& b, const Node& node, const Node& earlier) {
+  const Value* x = node.inputs[0];
+  if (!roles_of(earlier).expands || !is_large(x) || !can_hand_over(*earlier.op, node)) return nullptr;
+  // Bands have no Winograd, which saves more than they do from this many channels on.
+  constexpr int64_t kMinWinogradChannels = 16;
+  const auto* dense = earlier.as<FusedConv>();
+  if (dense != nullptr && suits_winograd(dense->conv) && earlier.inputs[1]->dim(-1).constant() >= kMinWinogradChannels)
+    return nullptr;
+  Bottleneck joined;
+  joined.expand = stage_of(earlier);
+  joined.filter = stage_of(node, &earlier);
+  joined.expanded = x->shape();
+  joined.filtered = node.output()->shape();
+  return join(b, std::move(joined), node);
+}
+
+Value* join_projection(Builder& b, const Node& node, const Node& earlier) {
+  Bottleneck joined;
+  if (const auto* started = earlier.as<Bottleneck>(); started != nullptr && !started->project) {
+    joined = *started;
+  } else if (roles_of(earlier).filters && is_large(earlier.output())) {
+    joined.filter = stage_of(earlier);
+    joined.expanded = earlier.inputs[0]->shape();
+    joined.filtered = earlier.output()->shape();
+  } else {
+    return nullptr;
+  }
+  joined.project = stage_of(node, &earlier);
+  return can_hand_over(*joined.filter.op, node) ? join(b, std::move(joined), node) : nullptr;
+}
+
+}  // namespace
+
+void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory) {
+  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    const Roles roles = roles_of(node);
+    if (!roles.filters && !roles.projects) return nullptr;
+    const Value* x = node.inputs[0];
+    if (x->producer == nullptr || !x->has_one_use()) return nullptr;
+    return (roles.filters ? join_expansion : join_projection)(b, node, *x->producer);
+  });
+}
+
+}  // namespace redpoll::cpu

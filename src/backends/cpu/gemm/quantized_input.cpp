@@ -1,0 +1,85 @@
+#include "backends/cpu/gemm/quantized_input.hpp"
+
+#include <cstring>
+
+namespace redpoll::cpu {
+namespace {
+
+// Moves `runs` runs of `size` bytes apart, in place, until each takes `padded`. What then lies in the padding does not
+// matter, since the weights for it are zeros. So a run of known size moves in one piece.
+template <class Size>
+void spread(void* data, int64_t runs, int64_t size, Size padded) {
+  auto* const bytes = static_cast<std::byte*>(data);
+  std::memset(bytes + runs * size, 0, runs > 0 ? padded - size : 0);
+  for (int64_t run = runs - 1; run > 0; --run) std::memmove(bytes + run * padded, bytes + run * size, padded);
+}
+
+}  // namespace
+
+PaddedImage IntegerInput::image_of(const Window& window, Extents shape, DimValues& dims) const {
+  shape.back() = words_per_pixel();
+  return {shape, dims(window.pad_begin), dims(window.pad_end)};
+}
+
+int64_t IntegerInput::scratch_size(const PaddedImage& image) const {
+  if (is_words() && !image.has_border()) return 0;
+  return excess(image) * (weights_.method == IntegerMethod::kClipped ? 2 : 1);
+}
+
+const float* IntegerInput::read(const PaddedImage& image, const void* x, int zero, float* scratch,
+                                const Threads& threads) const {
+  if (is_words() && !image.has_border()) return static_cast<const float*>(x);
+  const int64_t plane = excess(image);
+  if (weights_.method == IntegerMethod::kClipped && image.has_border())
+    image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, float*) {});
+  const int64_t pixel_bytes = weights_.groups * weights_.channels * static_cast<int64_t>(size_of(dtype_));
+  image.fill(scratch, threads, weights_.uses_quads() ? quad_zero(zero) : 0,
+             [&](int64_t pixel, int64_t count, float* target) {
+               convert(static_cast<const std::byte*>(x) + pixel * pixel_bytes, count, zero, target, plane);
+             });
+  return scratch;
+}
+
+const float* IntegerInput::read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const {
+  if (is_words()) return static_cast<const float*>(x);
+  convert(x, pixels, zero, scratch, excess);
+  return scratch;
+}
+
+void IntegerInput::correct(Rescaling& rescaling, int zero, const float* packed) const {
+  if (weights_.uses_quads())
+    rescaling.subtract(quad_zero(zero), reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(kernels_)));
+}
+
+void IntegerInput::multiply(Panel panel, int64_t excess, const Rescale& rescale) const {
+  panel.excess = excess;
+  std::array{kernels_.multiply_pairs, kernels_.multiply_quads,
+             kernels_.multiply_clipped}[static_cast<size_t>(weights_.method)](panel, rescale);
+}
+
+int IntegerInput::quad_zero(int zero) const {
+  return zero + (!flips() ? 0 : (kernels_.quad_type == DType::kUInt8 ? 128 : -128));
+}
+
+void IntegerInput::convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const {
+  const int64_t runs = pixels * weights_.groups;
+  const int64_t count = runs * weights_.channels;
+  if (weights_.method == IntegerMethod::kClipped) {
+    kernels_.clip_bytes(x, flips() ? 0x80 : 0, words, words + excess, count);
+  } else if (weights_.method == IntegerMethod::kPairs) {
+    kernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
+  } else if (flips()) {
+    kernels_.flip_signs(x, words, count);
+  } else if (count > 0) {
+    std::memcpy(words, x, count);
+  }
+  if (weights_.fills_words()) return;
+  // The three channels of a picture take one word or two.
+  const int64_t size = weights_.channels * (weights_.uses_quads() ? 1 : 2);
+  const int64_t padded = weights_.words_per_tap() * kFloatBytes;
+  if (padded == 4) return spread(words, runs, size, std::integral_constant<int64_t, 4>());
+  if (padded == 8) return spread(words, runs, size, std::integral_constant<int64_t, 8>());
+  spread(words, runs, size, padded);
+}
+
+}  // namespace redpoll::cpu

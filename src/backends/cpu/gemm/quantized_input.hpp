@@ -1,0 +1,45 @@
+#pragma once
+
+#include "backends/cpu/conv/padded_image.hpp"
+#include "backends/cpu/gemm/quantized_weights.hpp"
+#include "backends/cpu/gemm/requantizer.hpp"
+
+namespace redpoll::cpu {
+
+/// The left operand of an integer product, and how it becomes the words that go with the weights.
+class IntegerInput {
+ public:
+  IntegerInput(const Kernels& kernels, const IntegerWeights& weights, DType dtype)
+      : kernels_(kernels), weights_(weights), dtype_(dtype) {}
+
+  const IntegerWeights& weights() const { return weights_; }
+  int64_t words_per_pixel() const { return weights_.groups * weights_.words_per_tap(); }
+
+  /// The shape in words of a convolution's input.
+  PaddedImage image_of(const Window& window, Extents shape, DimValues& dims) const;
+
+  /// The words of the whole image, in `scratch` unless they can be read in place.
+  const float* read(const PaddedImage& image, const void* x, int zero, float* scratch, const Threads& threads) const;
+  int64_t scratch_size(const PaddedImage& image) const;
+
+  /// The same of some pixels. Clipped bytes have their excess that many words further on.
+  const float* read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const;
+  int64_t excess(const PaddedImage& image) const { return scratch_floats(image.shape().product()); }
+
+  /// Bytes are multiplied with their zero point still in them, and this takes it out of the sums.
+  void correct(Rescaling& rescaling, int zero, const float* packed) const;
+
+  void multiply(Panel panel, int64_t excess, const Rescale& rescale) const;
+
+ private:
+  bool flips() const { return dtype_ != kernels_.quad_type; }
+  bool is_words() const { return weights_.method == IntegerMethod::kQuads && !flips() && weights_.fills_words(); }
+  int quad_zero(int zero) const;
+  void convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const;
+
+  const Kernels& kernels_;
+  IntegerWeights weights_;
+  DType dtype_;
+};
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backends/cpu/context.hpp"
+#include "backends/cpu/fusion/fused_ops.hpp"
+
+namespace redpoll::cpu {
+
+/// See the entries of Kernels with these names.
+enum class IntegerMethod { kPairs, kQuads, kClipped };
+
+/// `inputs` are those of an IntegerProduct, whose left operand has type `dtype`.
+IntegerMethod choose_method(const IntegerProduct& op, std::span<Value* const> inputs, DType dtype,
+                            const Kernels& kernels);
+
+/// The right operand of an integer product, and how it is packed into words.
+struct IntegerWeights {
+  static IntegerWeights of(const IntegerProduct& op, const Extents& shape, IntegerMethod method);
+
+  /// Otherwise pairs of int16.
+  bool uses_quads() const { return method != IntegerMethod::kPairs; }
+
+  /// A word never spans two taps, so each tap's channels are padded.
+  int64_t channels_per_word() const { return uses_quads() ? 4 : 2; }
+  int64_t words_per_tap() const { return div_up(channels, channels_per_word()); }
+  bool fills_words() const { return channels % channels_per_word() == 0; }
+  int64_t depth() const { return taps * words_per_tap(); }
+
+  /// In words: the panels of each group, then for quads the sum of each column.
+  int64_t panels_size(const Kernels& kernels) const;
+  int64_t packed_size(const Kernels& kernels) const { return panels_size(kernels) + scratch_floats(groups * columns); }
+  int64_t scratch_size(const Kernels& kernels) const {
+    return scratch_floats((depth_stride == 1 ? 1 : 2) * kernels.panel_width * depth());
+  }
+
+  /// Packs the matrix that starts at element `first` of `stored`, less its zero points. Each thread needs scratch.
+  void pack(const Kernels& kernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, float* packed,
+            float* scratch, const Threads& threads = Threads(1)) const;
+
+  /// The same of constants, into a new block.
+  std::shared_ptr<const float> pack(const Context& context, const Value* stored, const Value* zeros) const;
+
+  int64_t groups;
+  int64_t columns;  ///< Of one group.
+  int64_t taps;
+  int64_t channels;
+  int64_t column_stride;
+  int64_t depth_stride;
+  IntegerMethod method;
+};
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,171 @@
+// Between float32 and the other element types. The integer loops are simple enough for the compiler to vectorise.
+#include <bit>
+#include <limits>
+
+#include "backends/cpu/microkernels/simd.hpp"
+#include "base/small_float.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+template <class T>
+void widen(const void* x, float* HWY_RESTRICT y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(static_cast<const T*>(x)[i]);
+}
+
+template <class T>
+void saturate(const float* HWY_RESTRICT x, void* y, int64_t count) {
+  constexpr auto kLowest = static_cast<float>(std::numeric_limits<T>::min());
+  constexpr auto kHighest = static_cast<float>(std::numeric_limits<T>::max());
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    const Vec v = load(x + i);
+    const Vec bounded = hn::IfThenElse(hn::Gt(v, splat(kLowest)), at_most(v, splat(kHighest)), splat(kLowest));
+    hn::StoreU(hn::DemoteTo(Narrow<T>(), hn::NearestInt(bounded)), Narrow<T>(), static_cast<T*>(y) + i);
+  }
+#endif
+  for (; i < count; ++i) static_cast<T*>(y)[i] = static_cast<T>(x[i] > kLowest ? std::min(x[i], kHighest) : kLowest);
+}
+
+template <class From, class To>
+void center(const From* HWY_RESTRICT x, int zero, To* HWY_RESTRICT y, int64_t count) {
+  int64_t i = 0;
+  if constexpr (std::is_same_v<To, float>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      store(hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(Narrow<From>(), x + i)) - hn::Set(kInts, zero)),
+            y + i);
+    }
+  } else if constexpr (sizeof(From) == 1) {
+    const hn::ScalableTag<To> wide;
+    for (const auto lanes = static_cast<int64_t>(hn::Lanes(wide)); i + lanes <= count; i += lanes) {
+      hn::StoreU(hn::PromoteTo(wide, hn::LoadU(hn::Rebind<From, decltype(wide)>(), x + i)) - hn::Set(wide, zero), wide,
+                 y + i);
+    }
+  }
+  for (; i < count; ++i) y[i] = static_cast<To>(x[i] - zero);
+}
+
+template <class To>
+void center(DType dtype, const void* x, int zero, To* y, int64_t count) {
+  if (dtype == DType::kInt8) return center(static_cast<const std::int8_t*>(x), zero, y, count);
+  if (dtype == DType::kUInt8) return center(static_cast<const std::uint8_t*>(x), zero, y, count);
+  center(static_cast<const std::int16_t*>(x), zero, y, count);
+}
+
+// Only the hardware's conversions are right for infinities and NaN.
+void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    store(hn::PromoteTo(kFloats, hn::BitCast(Narrow<hwy::float16_t>(), hn::LoadU(Narrow<std::uint16_t>(), x + i))),
+          y + i);
+  }
+#endif
+  for (; i < count; ++i) y[i] = decode_float16(x[i]);
+}
+
+void narrow_halves(const float* x, std::uint16_t* y, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(hn::BitCast(Narrow<std::uint16_t>(), hn::DemoteTo(Narrow<hwy::float16_t>(), load(x + i))),
+               Narrow<std::uint16_t>(), y + i);
+  }
+#endif
+  for (; i < count; ++i) y[i] = static_cast<std::uint16_t>(encode_small_float(DType::kFloat16, x[i], false));
+}
+
+// Ties go to even. A NaN could carry over into a number, so it is cut short instead.
+HWY_INLINE std::uint32_t bfloat_bits(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  return (std::isnan(x) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+HWY_INLINE std::uint32_t int16_bits(float x) { return static_cast<std::int32_t>(x) & 0xFFFF; }
+
+template <std::uint32_t (*kBits)(float)>
+void pair_rows_as(const float* HWY_RESTRICT panel, int64_t pairs, int64_t width, std::uint32_t* HWY_RESTRICT words) {
+  for (int64_t pair = 0; pair < pairs; ++pair, panel += 2 * width, words += width) {
+    for (int64_t i = 0; i < width; ++i) words[i] = kBits(panel[i]) | kBits(panel[width + i]) << 16;
+  }
+}
+
+}  // namespace
+
+void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words) {
+  (dtype == DType::kInt16 ? pair_rows_as<int16_bits> : pair_rows_as<bfloat_bits>)(panel, pairs, width,
+                                                                                  static_cast<std::uint32_t*>(words));
+}
+
+void to_bfloats(const float* HWY_RESTRICT x, std::uint16_t* HWY_RESTRICT y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<std::uint16_t>(bfloat_bits(x[i]));
+}
+
+void to_floats(DType dtype, const void* x, float* y, int64_t count) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kFloat32: return widen<float>(x, y, count);
+    case DType::kFloat16: return widen_halves(static_cast<const std::uint16_t*>(x), y, count);
+    case DType::kInt8:    return widen<std::int8_t>(x, y, count);
+    case DType::kUInt8:   return widen<std::uint8_t>(x, y, count);
+    case DType::kInt16:   return widen<std::int16_t>(x, y, count);
+    case DType::kUInt16:  return widen<std::uint16_t>(x, y, count);
+    case DType::kInt32:   return widen<std::int32_t>(x, y, count);
+    case DType::kInt64:   return widen<int64_t>(x, y, count);
+    default:              break;
+  }
+  // clang-format on
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = static_cast<float>(std::min<std::uint8_t>(static_cast<const std::uint8_t*>(x)[i], 1));
+}
+
+void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count) {
+  center(dtype, x, zero, y, count);
+}
+void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count) {
+  center(dtype, x, zero, y, count);
+}
+
+void flip_signs(const void* x, void* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
+}
+
+#if REDPOLL_X86_VECTORS
+void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count) {
+  const hn::ScalableTag<std::uint16_t> pairs;
+  const auto clip = [&](const void* from, void* kept, void* cut) HWY_ATTR {
+    const auto v = hn::Xor(hn::LoadU(pairs, static_cast<const std::uint16_t*>(from)), hn::Set(pairs, flip * 0x101));
+    const auto sum = hn::And(v, hn::Set(pairs, 0xFF)) + hn::ShiftRight<8>(v);
+    const auto over = hn::ShiftLeft<8>(hn::SaturatedSub(sum, hn::Set(pairs, 256)));
+    hn::StoreU(v - over, pairs, static_cast<std::uint16_t*>(kept));
+    hn::StoreU(over, pairs, static_cast<std::uint16_t*>(cut));
+  };
+  constexpr int64_t kBytes = 4 * kLanes;
+  int64_t i = 0;
+  for (; i + kBytes <= count; i += kBytes)
+    clip(static_cast<const char*>(x) + i, static_cast<char*>(clipped) + i, static_cast<char*>(excess) + i);
+  if (i == count) return;
+  std::array<char, 2 * kBytes> rest{};
+  std::memcpy(rest.data(), static_cast<const char*>(x) + i, count - i);
+  clip(rest.data(), rest.data(), rest.data() + kBytes);
+  std::memcpy(static_cast<char*>(clipped) + i, rest.data(), count - i);
+  std::memcpy(static_cast<char*>(excess) + i, rest.data() + kBytes, count - i);
+}
+#endif
+
+void from_floats(DType dtype, const float* x, void* y, int64_t count) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kFloat16: return narrow_halves(x, static_cast<std::uint16_t*>(y), count);
+    case DType::kInt8:    return saturate<std::int8_t>(x, y, count);
+    case DType::kInt16:   return saturate<std::int16_t>(x, y, count);
+    case DType::kUInt16:  return saturate<std::uint16_t>(x, y, count);
+    default:              return saturate<std::uint8_t>(x, y, count);
+  }
+  // clang-format on
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

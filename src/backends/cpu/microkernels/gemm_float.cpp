@@ -1,0 +1,166 @@
+// Products of floats.
+#include "backends/cpu/microkernels/tiles.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+// `kWhole` says that the last vector is full, which takes the masks out of the common case. `kIsNarrow` says that there
+// is only one, which leaves registers to spare.
+template <bool kWhole, bool kIsNarrow = false>
+struct Floats {
+  using Sum = Vec;
+  using Target = Finish;
+  static constexpr int kUnroll = 4;
+  static constexpr bool kSplitsDepth = true;
+
+  static HWY_INLINE Vec zero() { return splat(0); }
+  static HWY_INLINE Vec weights(const Word* at) { return load(reinterpret_cast<const float*>(at)); }
+  static HWY_INLINE Vec broadcast(const Word* at) { return splat(*reinterpret_cast<const float*>(at)); }
+  static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) {
+#if REDPOLL_X86_VECTORS
+    // Left to choose among the instruction's forms, g++ 12 moves the sums about until some spill.
+    if constexpr (!kIsNarrow) {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+      return sum;
+    }
+#endif
+    return hn::MulAdd(x, w, sum);
+  }
+
+  template <int kVectors>
+  static HWY_INLINE int64_t lanes(int vector, int64_t columns) {
+    return kWhole || vector < kVectors - 1 ? kLanes : columns - vector * kLanes;
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add(Vec (*sums)[kVectors], const float* rows, int64_t stride, int64_t columns) {
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = sums[r][v] + load(rows + r * stride + v * kLanes, lanes<kVectors>(v, columns));
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void prefetch(const float* rows, int64_t stride) {
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      REDPOLL_UNROLL
+      for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(rows + r * stride + i, 0, 3);
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void start(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.columns;
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec bias = to.bias != nullptr ? load(to.bias + v * kLanes, lanes<kVectors>(v, columns)) : splat(0);
+      REDPOLL_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+    }
+    if (to.accumulate) return add<kRows>(sums, to.c + row * to.stride, to.stride, columns);
+    // The lines that `finish` touches arrive while the sums are made.
+    prefetch<kRows, kVectors>(to.c + row * to.stride, to.stride);
+    if (to.residual != nullptr) prefetch<kRows, kVectors>(to.residual + row * to.stride, to.stride);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void finish(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.columns;
+    const int64_t stride = to.stride;
+    if (to.residual != nullptr) add<kRows>(sums, to.residual + row * stride, stride, columns);
+    if (to.slopes != nullptr) {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec slope = load(to.slopes + v * kLanes, lanes<kVectors>(v, columns));
+        REDPOLL_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r][v] = unless_negative(sums[r][v], sums[r][v] * slope);
+      }
+    }
+    const Vec low = splat(to.bounds.low);
+    const Vec high = splat(to.bounds.high);
+    float* c = to.c + row * stride;
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        store(clamp(sums[r][v], low, high), c + r * stride + v * kLanes, lanes<kVectors>(v, columns));
+    }
+  }
+};
+
+#if REDPOLL_HAS_DOTS
+struct BFloats : Floats<kLanes == 1> {
+  static constexpr int kUnroll = 2;
+
+  // The instructions are spelt out because g++ 12 spills the sums around their intrinsics.
+  static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) {
+#if REDPOLL_X86_VECTORS
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_SCALAR
+    const auto high = [](Vec v) { return hn::And(v, hn::BitCast(kFloats, hn::Set(kInts, -0x10000))); };
+    const auto low = [](Vec v) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kInts, v))); };
+    sum = sum + high(x) * high(w) + low(x) * low(w);
+#else
+    asm(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sum.raw) : "w"(x.raw), "w"(w.raw));
+#endif
+    return sum;
+  }
+};
+#endif
+
+}  // namespace
+
+#if REDPOLL_HAS_DOTS
+void multiply_bfloats(const Panel& panel, const Finish& finish) { multiply_panel<BFloats>(panel, finish); }
+#endif
+
+void multiply(const Panel& panel, const Finish& finish) {
+  if (panel.columns == kLanes) return multiply_panel<Floats<true, true>, 1>(panel, finish);
+  if (panel.columns < kLanes) return multiply_panel<Floats<kLanes == 1, true>, 1>(panel, finish);
+  if (panel.columns % kLanes == 0) return multiply_panel<Floats<true>, kTileVectors, 2>(panel, finish);
+  multiply_panel<Floats<kLanes == 1>, kTileVectors, 2>(panel, finish);
+}
+
+void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled) {
+  for (int64_t row = 0; row < rows; ++row, panel += width, scaled += width) {
+    const Vec factor = splat(factors[row]);
+    for (int64_t i = 0; i < width; i += kLanes) store(load(panel + i) * factor, scaled + i);
+  }
+}
+
+void pack(const Matrix& matrix, float* packed) {
+  for (int64_t first = 0; first < matrix.columns; first += kPanelWidth) {
+    const int64_t columns = std::min(kPanelWidth, matrix.columns - first);
+    const int64_t width = round_up(columns, kLanes);
+    const float* source = matrix.data + first * matrix.column_stride;
+    float* panel = packed + first * matrix.depth;
+    if (matrix.column_stride == 1) {
+      for (int64_t k = 0; k < matrix.depth; ++k) {
+        const float* row = source + k * matrix.depth_stride;
+        // The processor does not foresee such short runs so far apart.
+        const float* ahead = source + std::min(k + 8, matrix.depth - 1) * matrix.depth_stride;
+        for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
+          __builtin_prefetch(ahead + i);
+          store(load(row + i, n), panel + k * width + i);
+        });
+      }
+      continue;
+    }
+    if (columns < width) std::fill_n(panel, matrix.depth * width, 0.0F);
+    if (matrix.depth_stride == 1) {
+      transpose(source, matrix.column_stride, panel, width, matrix.depth, columns);
+      continue;
+    }
+    for (int64_t k = 0; k < matrix.depth; ++k) {
+      for (int64_t i = 0; i < columns; ++i)
+        panel[k * width + i] = source[k * matrix.depth_stride + i * matrix.column_stride];
+    }
+  }
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,267 @@
+// The SIMD kernels: one source, compiled once for each instruction set, behind one table of functions.
+// They allocate nothing, and touch no byte outside the arrays that they are given.
+#pragma once
+
+#include <redpoll/tensor.hpp>
+
+#include <array>
+#include <cmath>
+
+#include "base/os/machine.hpp"
+#include "base/strided.hpp"
+#include "ops/core/functions.hpp"
+
+namespace redpoll::cpu {
+
+/// The range that a kernel clamps its results to while they are still in registers. NaN stays NaN.
+struct Bounds {
+  float low = -INFINITY;
+  float high = INFINITY;
+};
+
+/// The right operand of a matrix product, with strides in elements.
+struct Matrix {
+  const float* data;
+  int64_t depth;
+  int64_t columns;
+  int64_t depth_stride;
+  int64_t column_stride;
+};
+
+/// Some rows of the left operand, and one packed panel of the right.
+///
+/// Both are made of four-byte words: a float, two int16 or four bytes. A row is a list of segments, each `depth` words
+/// long, at a + row_offsets[row] + segment_offsets[segment]. A plain matrix has one segment; a convolution reads its
+/// input in place, with a segment for each run of taps.
+struct Panel {
+  const void* a;
+  const int64_t* row_offsets;
+  int64_t rows;
+  const int64_t* segment_offsets;
+  int64_t segments;
+  int64_t depth;
+  const void* weights;
+  int64_t columns;       ///< At most Kernels::panel_width.
+  const void* upcoming;  ///< The next panel, to prefetch.
+  int64_t excess;        ///< For Kernels::multiply_clipped, how many words after `a` the excess lies.
+};
+
+/// Where the product of floats goes, and what is done to it on the way.
+struct Finish {
+  float* c;
+  int64_t stride;
+  bool accumulate;        ///< Start from what c holds, rather than from the bias.
+  const float* bias;      ///< May be null.
+  const float* residual;  ///< May be null. It is laid out as c, and added before clamping.
+  Bounds bounds;
+  const float* slopes;  ///< May be null. Before clamping, negative results are multiplied by their column's.
+};
+
+/// A second rounding, for a quantized addition: clamp(whole result * scale + (other - other_zero) * other_scale).
+struct Addition {
+  float scale;
+  DType other_dtype;  ///< int8 or uint8.
+  std::int32_t other_zero;
+  float other_scale;
+  Bounds bounds;
+};
+
+/// Where integer sums go: clamp(float(sum + bias) * multiplier + shift + residual), each step rounded by itself.
+/// A result of 8 or 16 bits then rounds to even and gains `zero`; the bounds must keep it in range. An int32 result is
+/// sum + bias alone. The three arrays by column are padded to whole vectors.
+struct Rescale {
+  /// Whether each sum is only multiplied and clamped.
+  bool is_plain() const { return shift == nullptr && residual == nullptr && addition == nullptr; }
+  bool gives_bytes() const { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+  void* c;
+  int64_t stride;
+  DType dtype;
+  const std::int32_t* bias;
+  const float* multiplier;
+  const float* shift;     ///< May be null.
+  const float* residual;  ///< May be null.
+  Bounds bounds;
+  std::int32_t zero;
+  const Addition* addition;  ///< May be null. It comes before the result gains `zero`.
+  const std::uint8_t* other;
+  bool rounds;  ///< A float32 result, to whole numbers.
+};
+
+/// Rows of attention scores. See Kernels::weigh_scores.
+struct Scores {
+  float* data;
+  int64_t rows;
+  int64_t length;
+  int64_t stride;  ///< Whole vectors.
+  float scale;
+  const float* mask;  ///< May be null.
+  int64_t mask_stride;
+  bool is_mask_scalar;  ///< Within a row.
+};
+
+/// Winograd's method interpolates at 0, at plus and minus these, and at infinity. Its tiles of 2 by 2 use 1 alone.
+/// These round about a fifth as much as 1 and 2 do.
+inline constexpr float kWinogradNear = 0.625F;
+inline constexpr float kWinogradFar = 1.5F;
+
+/// In integers the results come out 576 or 4 times too large, and wrap. The factor 9 has an inverse modulo 2^32, but
+/// each factor 2 costs a bit.
+constexpr int64_t exact_winograd_sum(int size) { return INT32_MAX / (size == 4 ? 64 : 4); }
+
+/// The results of one such tile that lie inside the image.
+struct WinogradTile {
+  int size;  ///< Of a whole tile: 2 or 4.
+  int64_t height;
+  int64_t width;
+  int64_t image_width;
+  int64_t channels;
+};
+
+/// Output pixels [first, last) of one row of a two-dimensional sliding window. Images are channels-last.
+struct WindowRow {
+  const float* input;  ///< Column 0 of the first of the window's rows that lies inside the image.
+  int64_t row_step;    ///< From one of the window's rows to the next.
+  int64_t rows;        ///< How many of them lie inside.
+  int64_t width;       ///< Of the input.
+  int64_t channels;
+  int64_t taps;  ///< This and the next three are along the width.
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad;
+  float* output;  ///< Column 0.
+  int64_t first;
+  int64_t last;
+};
+
+/// One operand of an elementwise function.
+struct Operand {
+  const float* data;
+  bool is_scalar;
+};
+
+enum class TernaryKind {
+  kSelect,           ///< x != 0 ? y : z
+  kScaleDifference,  ///< (x - y) * z
+  kQuantize,         ///< x / y to the nearest even integer, plus z
+};
+
+/// The elements that one position along a resized axis is made of.
+struct ResizeTaps {
+  static constexpr int kMax = 5;
+
+  int64_t count;
+  std::array<int64_t, kMax> offsets;
+  std::array<float, kMax> weights;
+  float base;  ///< What the sum starts from.
+};
+
+struct NormRow {
+  int64_t length;
+  float epsilon;
+  bool centered;
+  const float* scale;  ///< May be null.
+  const float* bias;   ///< May be null.
+};
+
+struct Kernels {
+  int64_t lanes;
+  int64_t tile_rows;    ///< The rows of a product that are computed together.
+  int64_t panel_width;  ///< The columns.
+
+  /// Writes panels of `panel_width` columns one after another, each [depth][width]. The last is only as wide as the
+  /// whole vectors that it needs, and padded with zeros.
+  void (*pack)(const Matrix& matrix, float* packed);
+  void (*multiply)(const Panel& panel, const Finish& finish);
+
+  /// The same, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
+  void (*multiply_bfloats)(const Panel& panel, const Finish& finish);
+
+  /// Makes words of each two rows of a packed panel, as int16 or as bfloat16.
+  void (*pair_rows)(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
+
+  /// Multiplies each row of a packed panel by its factor.
+  void (*scale_rows)(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
+
+  /// Sums of products of int16, which wrap.
+  void (*multiply_pairs)(const Panel& panel, const Rescale& rescale);
+
+  /// The same of int8 weights and bytes of `quad_type`. Null where the processor has no instruction for it.
+  void (*multiply_quads)(const Panel& panel, const Rescale& rescale);
+  DType quad_type;
+
+  /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the two inputs add up to at most 256.
+  /// After a rectifier nearly all pairs do. So this takes uint8 inputs that are clipped to that, and then adds the few
+  /// words of their excess. Null on other processors.
+  void (*multiply_clipped)(const Panel& panel, const Rescale& rescale);
+
+  /// Those two parts, of an even count of bytes after an exclusive or with `flip`.
+  void (*clip_bytes)(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
+
+  /// For sums that are whole numbers in floats, in dense rows.
+  void (*rescale)(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+
+  /// x - zero, from int8, uint8 or int16.
+  void (*center_to_pairs)(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
+  void (*center_to_floats)(DType dtype, const void* x, int zero, float* y, int64_t count);
+
+  /// To the nearest bfloat16.
+  void (*to_bfloats)(const float* x, std::uint16_t* y, int64_t count);
+
+  /// Adds 128 to each byte, which turns int8 into uint8 and back.
+  void (*flip_signs)(const void* x, void* y, int64_t count);
+
+  /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
+  /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
+  void (*winograd_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+  void (*winograd_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+
+  /// The same from int16 and back from int32, exactly. It interpolates at 1 and 2, and the filters' transform leaves
+  /// out its divisions. The sums must be within `exact_winograd_sum`. Null in the portable kernels.
+  void (*winograd_pairs_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+  void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
+
+  /// Turns each score s into exp(s * scale + mask - the highest in its row), and gives each row's sum.
+  void (*weigh_scores)(const Scores& scores, float* sums);
+
+  /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
+  void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
+
+  /// The same of whole numbers, whose sums go to rescale.c in place of row.output. It must be plain, and give bytes.
+  void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Rescale& rescale);
+
+  /// The maximum or the sum of the taps inside the image.
+  void (*pool)(const WindowRow& row, ReduceKind kind);
+
+  /// Elementwise functions, of the kinds that `has_kernel` accepts. The output may be an input.
+  void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);
+  void (*binary)(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
+  void (*ternary)(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
+
+  /// For the types that `has_kernel` accepts, and from int32 and int64. Floats that become integers must be whole, and
+  /// saturate; NaN is the lowest.
+  void (*to_floats)(DType dtype, const void* x, float* y, int64_t count);
+  void (*from_floats)(DType dtype, const float* x, void* y, int64_t count);
+
+  /// Writes `inner` adjacent floats for each of `positions` entries of `taps`.
+  void (*resize)(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
+
+  /// y[i] combines x[j * stride + i] over all j below `length`, for each i below `count`.
+  void (*reduce_columns)(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
+
+  /// These take `rows` dense rows.
+  void (*reduce_rows)(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
+  void (*softmax)(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);
+  void (*norm)(const NormRow& row, const float* x, float* y, int64_t rows);
+
+  TransposeFunction transpose;
+};
+
+/// The processor must be able to run `isa`.
+const Kernels& kernels_for(Isa isa);
+
+bool has_kernel(UnaryKind kind);
+bool has_kernel(BinaryKind kind);  ///< Comparisons give 0 and 1.
+bool has_kernel(DType dtype);      ///< The types whose every value is a float32 too.
+
+}  // namespace redpoll::cpu

@@ -1,0 +1,87 @@
+// Every form of Rescale, for sums that lie in memory. The one rounding is the same on every instruction set.
+#include "backends/cpu/microkernels/rounding.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+using std::int32_t;
+
+HWY_INLINE IntVec totals(const int32_t* sums, int64_t /*count*/, IntVec /*bias*/) { return hn::LoadU(kInts, sums); }
+HWY_INLINE IntVec totals(const float* sums, int64_t count, IntVec bias) {
+  return hn::ConvertTo(kInts, load(sums, count)) + bias;
+}
+
+HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
+  constexpr Narrow<std::uint8_t> kBytes;
+  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(kBytes, from));
+#if HWY_TARGET == HWY_AVX3
+  return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kBytes, count), kBytes, from));
+#else
+  std::array<std::uint8_t, kLanes> lanes{};
+  std::copy_n(from, count, lanes.data());
+  return hn::PromoteTo(kInts, hn::LoadU(kBytes, lanes.data()));
+#endif
+}
+
+// T is float, or an unsigned type of the result's width. A column's constants stay in registers down the rows.
+template <class T, bool kAdds, class Sum>
+HWY_NOINLINE void rescale_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
+                             const Rescale& target) {
+  const Rescale to = target;  // A store of bytes could change anything that is not local.
+  const Rounding rounding(to);
+  const Addition addition = kAdds ? *to.addition : Addition{};
+  const int32_t flip = addition.other_dtype == DType::kInt8 ? 128 : 0;
+  for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
+    const IntVec bias = hn::LoadU(kInts, to.bias + i);
+    const Vec multiplier = to.multiplier != nullptr ? load(to.multiplier + i) : splat(1);
+    const Vec shift = to.shift != nullptr ? load(to.shift + i) : splat(0);
+    for (int64_t row = 0, at = first_row * to.stride + i; row < rows; ++row, at += to.stride) {
+      T* const c = static_cast<T*>(to.c) + at;
+      const IntVec total = totals(sums + row * sums_stride + i, n, bias);
+      Vec v = hn::ConvertTo(kFloats, total) * multiplier;
+      if (to.shift != nullptr) v = v + shift;
+      if (to.residual != nullptr) v = v + load(to.residual + at, n);
+      v = rounding.clamped(v);
+      if constexpr (kAdds) {
+        const IntVec other =
+            hn::Xor(load_bytes(to.other + at, n), hn::Set(kInts, flip)) - hn::Set(kInts, addition.other_zero + flip);
+        v = whole(v) * splat(addition.scale) + hn::ConvertTo(kFloats, other) * splat(addition.other_scale);
+        v = clamp(v, addition.bounds.low, addition.bounds.high);
+      }
+      if constexpr (std::is_same_v<T, float>) {
+        store(to.rounds ? whole(v) : v, c, n);
+      } else {
+        store_low_bits(sizeof(T) == 4 ? total : rounding.stored(v), c, n);
+      }
+    }
+  });
+}
+
+template <class Sum>
+void rescale_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
+                  const Rescale& to) {
+  if (to.addition != nullptr) return rescale_as<std::uint8_t, true>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kInt8 || to.dtype == DType::kUInt8)
+    return rescale_as<std::uint8_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kFloat32) return rescale_as<float, false>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kInt32)
+    return rescale_as<std::uint32_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  rescale_as<std::uint16_t, false>(sums, sums_stride, first_row, rows, columns, to);
+}
+
+}  // namespace
+
+void rescale_totals(const int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
+                    const Rescale& to) {
+  rescale_rows(block, stride, first_row, rows, columns, to);
+}
+
+void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale) {
+  constexpr int64_t kBlockRows = 8;  // Their lines stay in the first-level cache from one column to the next.
+  for (int64_t row = 0; row < rows; row += kBlockRows)
+    rescale_rows(sums + row * columns, columns, row, std::min(kBlockRows, rows - row), columns, rescale);
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,56 @@
+// From integer sums to stored integers. See Rescale.
+#pragma once
+
+#include <bit>
+
+#include "backends/cpu/microkernels/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+
+/// Adding this rounds a small float to an integer, which is then in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
+HWY_INLINE Vec whole(Vec v) { return v + splat(kRounder) - splat(kRounder); }
+
+template <class T>
+HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(T) == 1)
+    return _mm512_mask_cvtepi32_storeu_epi8(to, count >= kLanes ? 0xFFFF : hn::FirstN(kInts, count).raw, v.raw);
+#endif
+  const auto bits = hn::BitCast(Narrow<std::uint32_t>(), v);
+  std::array<T, kLanes> lanes;
+  T* const all = count >= kLanes ? to : lanes.data();
+  if constexpr (sizeof(T) == 4) {
+    hn::StoreU(bits, Narrow<T>(), all);
+  } else {
+    hn::StoreU(hn::TruncateTo(Narrow<T>(), bits), Narrow<T>(), all);
+  }
+  if (count < kLanes) std::copy_n(lanes.data(), count, to);
+}
+
+/// The constants of a Rescale that are the same in all columns, in registers.
+class Rounding {
+ public:
+  HWY_INLINE explicit Rounding(const Rescale& to)
+      : low_(splat(to.bounds.low)),
+        high_(splat(to.bounds.high)),
+        zero_(hn::Set(kInts, to.zero - std::bit_cast<std::int32_t>(kRounder))) {}
+
+  HWY_INLINE Vec clamped(Vec v) const { return clamp(v, low_, high_); }
+  HWY_INLINE Vec scaled(IntVec total, Vec multiplier) const {
+    return clamped(hn::ConvertTo(kFloats, total) * multiplier);
+  }
+
+  /// In the low bits.
+  HWY_INLINE IntVec stored(Vec v) const { return hn::BitCast(kInts, v + splat(kRounder)) + zero_; }
+
+ private:
+  Vec low_;
+  Vec high_;
+  IntVec zero_;
+};
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

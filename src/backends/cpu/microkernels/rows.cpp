@@ -1,0 +1,163 @@
+// Reductions, and the normalisations that are built on them.
+#include "backends/cpu/microkernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+// Independent accumulators, to cover the latency of an addition.
+constexpr int kChains = 4;
+
+// A longer reduction is split in halves, so that rounding errors grow with the logarithm of its length.
+constexpr int64_t kMaxRun = 256;
+
+// Calls `body(step, identity)` with the function that the reduction repeats.
+template <class Body>
+HWY_INLINE void with_step(ReduceKind kind, const Body& body) {
+  if (kind == ReduceKind::kMax) return body([](Vec a, Vec b) HWY_ATTR { return maximum(a, b); }, -INFINITY);
+  if (kind == ReduceKind::kMin) return body([](Vec a, Vec b) HWY_ATTR { return minimum(a, b); }, INFINITY);
+  if (kind == ReduceKind::kProd) return body([](Vec a, Vec b) HWY_ATTR { return a * b; }, 1.0F);
+  return body([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0.0F);
+}
+
+// Combines term(i) over [first, last), lane by lane.
+template <class Step, class Term>
+HWY_FLATTEN Vec combine(const Step& step, float identity, int64_t first, int64_t last, const Term& term) {
+  if (last - first > kMaxRun) {
+    const int64_t middle = first + (last - first) / 2;
+    return step(combine(step, identity, first, middle, term), combine(step, identity, middle, last, term));
+  }
+  Vec totals[kChains];
+  REDPOLL_UNROLL
+  for (Vec& total : totals) total = splat(identity);
+  int64_t i = first;
+  for (; i + kChains <= last; i += kChains) {
+    REDPOLL_UNROLL
+    for (int chain = 0; chain < kChains; ++chain) totals[chain] = step(totals[chain], term(i + chain));
+  }
+  for (; i < last; ++i) totals[0] = step(totals[0], term(i));
+  return step(step(totals[0], totals[1]), step(totals[2], totals[3]));
+}
+
+// Combines term(i, n) over the vectors of a row, as for_each_vector would offer them.
+template <class Step, class Term>
+HWY_INLINE Vec combine_row(const Step& step, float identity, int64_t length, const Term& term) {
+  const int64_t whole = length / kLanes;
+  const int64_t rest = length % kLanes;
+  Vec total = rest > 0 ? keep_first(term(length - rest, rest), rest, splat(identity)) : splat(identity);
+  if (whole == 0) return total;
+  return step(total, combine(step, identity, 0, whole, [&](int64_t i) HWY_ATTR { return term(i * kLanes, kLanes); }));
+}
+
+template <class Term>
+HWY_INLINE float sum_row(int64_t length, const Term& term) {
+  return sum_of_lanes(combine_row([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0, length, term));
+}
+
+}  // namespace
+
+void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count) {
+  const float divisor = kind == ReduceKind::kMean ? static_cast<float>(length) : 1;
+  with_step(kind, [&](auto step, float identity) HWY_ATTR {
+    for_each_vector(count, [&](int64_t i, auto n) HWY_ATTR {
+      const auto term = [=](int64_t j) HWY_ATTR { return load(x + j * stride + i, n); };
+      store(combine(step, identity, 0, length, term) / splat(divisor), y + i, n);
+    });
+  });
+}
+
+void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows) {
+  const float divisor = kind == ReduceKind::kMean ? static_cast<float>(length) : 1;
+  with_step(kind, [&](auto step, float identity) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row, x += length) {
+      std::array<float, kLanes> lanes;
+      store(combine_row(step, identity, length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }),
+            lanes.data());
+      Vec total = splat(lanes[0]);
+      for (int64_t i = 1; i < std::min(length, kLanes); ++i) total = step(total, splat(lanes[i]));
+      y[row] = hn::GetLane(total) / divisor;
+    }
+  });
+}
+
+void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    // A NaN may get lost here, but it spoils the sum all the same.
+    const Vec highest =
+        hn::MaxOfLanes(kFloats, combine_row([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, length,
+                                            [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }));
+    const float sum = sum_row(length, [=, &highest](int64_t i, int64_t n) HWY_ATTR {
+      const Vec shifted = load(x + i, n) - highest;
+      const Vec weight = exp_of_nonpositive(shifted);
+      store(logarithmic ? shifted : weight, y + i, n);
+      return weight;
+    });
+    const Vec scale = splat(logarithmic ? 1 : 1 / sum);
+    const Vec shift = splat(logarithmic ? -std::log(sum) : 0);
+    for_each_vector(length,
+                    [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
+  }
+}
+
+void weigh_scores(const Scores& scores, float* sums) {
+  const int64_t length = scores.length;
+  const Vec scale = splat(scores.scale);
+  for (int64_t row = 0; row < scores.rows; ++row) {
+    float* x = scores.data + row * scores.stride;
+    const float* mask = scores.mask != nullptr ? scores.mask + row * scores.mask_stride : nullptr;
+    Vec highest = splat(-INFINITY);
+    const auto shift = [&](auto addend) HWY_ATTR {
+      for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
+        const Vec score = keep_first(hn::MulAdd(load(x + i, n), scale, addend(i, n)), n, splat(-INFINITY));
+        highest = hn::Max(highest, score);
+        store(score, x + i);
+      });
+    };
+    if (mask != nullptr && !scores.is_mask_scalar) {
+      shift([=](int64_t i, int64_t n) HWY_ATTR { return load(mask + i, n); });
+    } else {
+      shift([value = mask != nullptr ? *mask : 0](int64_t, int64_t) HWY_ATTR { return splat(value); });
+    }
+    sums[row] = hn::GetLane(hn::MaxOfLanes(kFloats, highest));
+  }
+  // A second loop, so that no row waits for its own maximum.
+  for (int64_t row = 0; row < scores.rows; ++row) {
+    float* x = scores.data + row * scores.stride;
+    const Vec highest = splat(sums[row]);
+    Vec total = splat(0);
+    for (int64_t i = 0; i < length; i += kLanes) {
+      const Vec weight = exp_of_nonpositive(load(x + i) - highest);
+      store(weight, x + i);
+      total = total + weight;
+    }
+    sums[row] = sum_of_lanes(total);
+  }
+}
+
+void norm(const NormRow& row, const float* x, float* y, int64_t rows) {
+  const int64_t length = row.length;
+  const float* scale = row.scale;
+  const float* bias = row.bias;
+  const auto size = static_cast<float>(length);
+  for (int64_t r = 0; r < rows; ++r, x += length, y += length) {
+    // The mean is kept in two parts, because one float is too coarse when it is large beside the deviation.
+    const auto mean_about = [&](float origin) HWY_ATTR {
+      return sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(origin); }) / size;
+    };
+    const float coarse = row.centered ? mean_about(0) : 0;
+    const float fine = row.centered ? mean_about(coarse) : 0;
+    const auto deviation = [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(coarse) - splat(fine); };
+    const float variance =
+        sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return deviation(i, n) * deviation(i, n); }) / size;
+    const float factor = 1 / std::sqrt(variance + row.epsilon);
+    for_each_vector(length, [=](int64_t i, auto n) HWY_ATTR {
+      Vec v = deviation(i, n) * splat(factor);
+      if (scale != nullptr) v = v * load(scale + i, n);
+      if (bias != nullptr) v = v + load(bias + i, n);
+      store(v, y + i, n);
+    });
+  }
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,171 @@
+// The vector vocabulary of the kernels, over Highway.
+//
+// The build defines REDPOLL_TARGET, which names the namespace, and makes that instruction set Highway's only target.
+// No compiler flag enables it: only the code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE uses it, so the
+// linker can never pick an AVX-512 copy of a standard library function for the whole program.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <type_traits>
+
+#include "backends/cpu/microkernels/microkernels.hpp"
+
+// Loops over registers must be unrolled, or the arrays that name them end up in memory.
+#define REDPOLL_UNROLL _Pragma("GCC unroll 32")
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#define REDPOLL_X86_VECTORS 1
+#else
+#define REDPOLL_X86_VECTORS 0
+#endif
+
+// Whether the target has, or can be extended by, dot products of four bytes and of two bfloat16. The fallback does
+// them lane by lane.
+#define REDPOLL_HAS_DOTS (HWY_TARGET != HWY_AVX2)
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kFloats;
+inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
+using Vec = hn::Vec<hn::ScalableTag<float>>;
+using IntVec = hn::Vec<decltype(kInts)>;
+
+/// As many lanes as a Vec has, of another type.
+template <class T>
+using Narrow = hn::Rebind<T, hn::ScalableTag<float>>;
+
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+/// A tile's accumulators, a row of the panel and one broadcast value fill the registers: 16 on AVX2 and on plain
+/// x86-64, 32 on AVX-512 and NEON. Six rows are as many as there are integer registers to address.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kLanes == 4 || kLanes == 16 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+
+/// The same value, but the compiler no longer knows where it came from. That keeps it from working out addresses
+/// before a loop, which it would then have no registers to hold.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+HWY_INLINE Vec splat(float x) { return hn::Set(kFloats, x); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, kFloats, to); }
+
+/// The first `count` lanes, with zeros in the rest. A count of kLanes or more means them all.
+HWY_INLINE Vec load(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+#if REDPOLL_X86_VECTORS
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#else
+  std::array<float, kLanes> lanes{};
+  for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
+  return load(lanes.data());
+#endif
+}
+
+HWY_INLINE void store(Vec v, float* to, int64_t count) {
+  if (count >= kLanes) return store(v, to);
+#if REDPOLL_X86_VECTORS
+  hn::BlendedStore(v, hn::FirstN(kFloats, count), kFloats, to);
+#else
+  // Highway's masked store would rewrite the whole vector here, and race with the thread that owns the rest.
+  std::array<float, kLanes> lanes;
+  store(v, lanes.data());
+  for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+#endif
+}
+
+/// `v` in the first `count` lanes, and `filler` in the rest.
+HWY_INLINE Vec keep_first(Vec v, int64_t count, Vec filler) {
+  return count >= kLanes ? v : hn::IfThenElse(hn::FirstN(kFloats, count), v, filler);
+}
+
+/// These two keep a NaN in `v`. The bound is never NaN.
+HWY_INLINE Vec at_least(Vec v, Vec low) {
+#if REDPOLL_X86_VECTORS
+  return hn::Max(low, v);  // x86 gives the second operand when either is NaN.
+#else
+  return hn::IfThenElse(hn::Lt(v, low), low, v);
+#endif
+}
+
+HWY_INLINE Vec at_most(Vec v, Vec high) {
+#if REDPOLL_X86_VECTORS
+  return hn::Min(high, v);
+#else
+  return hn::IfThenElse(hn::Gt(v, high), high, v);
+#endif
+}
+
+HWY_INLINE Vec clamp(Vec v, Vec low, Vec high) { return at_most(at_least(v, low), high); }
+HWY_INLINE Vec clamp(Vec v, float low, float high) { return clamp(v, splat(low), splat(high)); }
+
+/// NaN if either operand is.
+HWY_INLINE Vec maximum(Vec a, Vec b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
+HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
+
+HWY_INLINE Vec unless_negative(Vec v, Vec otherwise) { return hn::IfThenElse(hn::Lt(v, splat(0)), otherwise, v); }
+
+HWY_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
+
+/// Calls `body(i, n)` for each vector of [0, count), where n lanes are in range. Whole vectors get a constant n, so
+/// that their loop has no masks.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, std::integral_constant<int64_t, kLanes>());
+  if (i < count) body(i, count - i);
+}
+
+/// Applies a Rescale to a block of sums that already hold their bias, and whose rows are padded to whole vectors.
+void rescale_totals(const std::int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
+                    const Rescale& to);
+
+// The entries of the table.
+void pack(const Matrix& matrix, float* packed);
+void multiply(const Panel& panel, const Finish& finish);
+void multiply_bfloats(const Panel& panel, const Finish& finish);
+void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
+void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
+void multiply_pairs(const Panel& panel, const Rescale& rescale);
+void multiply_quads(const Panel& panel, const Rescale& rescale);
+void multiply_clipped(const Panel& panel, const Rescale& rescale);
+void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
+void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
+void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
+void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
+void flip_signs(const void* x, void* y, int64_t count);
+void winograd_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
+void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
+void weigh_scores(const Scores& scores, float* sums);
+void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
+void depthwise_to_bytes(const WindowRow& row, const float* weights, const Rescale& rescale);
+void pool(const WindowRow& row, ReduceKind kind);
+void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
+void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
+void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
+void to_floats(DType dtype, const void* x, float* y, int64_t count);
+void from_floats(DType dtype, const float* x, void* y, int64_t count);
+void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
+void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
+void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
+void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);
+void norm(const NormRow& row, const float* x, float* y, int64_t rows);
+void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
+               int64_t columns);
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,209 @@
+// Depthwise convolution, pooling and resizing: windows in which each channel stands alone.
+//
+// A Rule says what a window computes. `begin(channel)` gives the first total, and `step(total, x, weight(tap,
+// channel))` the next. `writer(channel)` gives a function that stores n lanes of a total, at an offset from column 0.
+#include "backends/cpu/microkernels/rounding.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+// The taps of one window that lie inside the image, along the width.
+struct TapRange {
+  TapRange(const WindowRow& row, int64_t x) : start(x * row.stride - row.pad), last(row.taps) {
+    if (start < 0) first = div_up(-start, row.dilation);
+    if (start + (row.taps - 1) * row.dilation >= row.width) last = div_up(row.width - start, row.dilation);
+  }
+
+  int64_t start;  // The column of tap 0.
+  int64_t first = 0;
+  int64_t last;
+};
+
+// kVectors vectors of channels of one pixel, for any window. The last vector has `n` lanes.
+template <int kVectors, class Rule>
+HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& taps, int64_t channel, int64_t n,
+                              const Rule& rule) {
+  Vec totals[kVectors];
+  REDPOLL_UNROLL
+  for (int v = 0; v < kVectors; ++v) totals[v] = rule.begin(channel + v * kLanes);
+  for (int64_t y = 0; y < row.rows; ++y) {
+    for (int64_t tap = taps.first; tap < taps.last; ++tap) {
+      const float* pixel = row.input + y * row.row_step + (taps.start + tap * row.dilation) * row.channels + channel;
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        totals[v] =
+            rule.step(totals[v], load(pixel + v * kLanes, n), rule.weight(y * row.taps + tap, channel + v * kLanes));
+      }
+    }
+  }
+  REDPOLL_UNROLL
+  for (int v = 0; v < kVectors; ++v) rule.writer(channel + v * kLanes)(totals[v], x * row.channels, n);
+}
+
+template <class Rule>
+HWY_NOINLINE void slide(const WindowRow row, const Rule rule) {
+  for (int64_t x = row.first; x < row.last; ++x) {
+    const TapRange taps(row, x);
+    int64_t c = 0;
+    for (; c + 8 * kLanes <= row.channels; c += 8 * kLanes) slide_vectors<8>(row, x, taps, c, kLanes, rule);
+    for (; c + 4 * kLanes <= row.channels; c += 4 * kLanes) slide_vectors<4>(row, x, taps, c, kLanes, rule);
+    for (; c + 2 * kLanes <= row.channels; c += 2 * kLanes) slide_vectors<2>(row, x, taps, c, kLanes, rule);
+    for (; c < row.channels; c += kLanes) slide_vectors<1>(row, x, taps, c, row.channels - c, rule);
+  }
+}
+
+// Seven totals and a row of seven weights fit sixteen registers, and seven divides the widths that 224 halves to.
+constexpr int kBlockPixels = 7;
+
+// Pixels [first, last), in blocks. Each input vector is loaded once for all the windows of a block that hold it, and a
+// row of weights stays in registers. Only with `kAtEdge` can a block be short, or reach beyond the image.
+template <int kTaps, int kStride, bool kAtEdge, class Rule>
+HWY_NOINLINE void slide_blocks(const WindowRow row, int64_t first, int64_t last, const Rule rule) {
+  for (int64_t x = first; x < last; x += kBlockPixels) {
+    const int64_t start = x * kStride - row.pad;
+    const int64_t pixels = std::min<int64_t>(kBlockPixels, last - x);
+    const int64_t end = std::min(row.width - start, (pixels - 1) * kStride + kTaps);
+    const float* input = row.input + std::max<int64_t>(start, 0) * row.channels;
+    for_each_vector(row.channels, [&](int64_t c, auto n) HWY_ATTR {
+      Vec totals[kBlockPixels];
+      REDPOLL_UNROLL
+      for (Vec& total : totals) total = rule.begin(c);
+      for (int64_t y = 0; y < row.rows; ++y) {
+        Vec weights[kTaps];
+        REDPOLL_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) weights[tap] = rule.weight(y * kTaps + tap, c);
+        const float* pixel = input + y * row.row_step + c;
+        REDPOLL_UNROLL
+        for (int column = 0; column < (kBlockPixels - 1) * kStride + kTaps; ++column) {
+          if (kAtEdge && column >= end) break;
+          if (kAtEdge && column < kTaps - 1 && start + column < 0) continue;
+          const Vec value = load(pixel, n);
+          pixel = opaque(pixel + row.channels);
+          REDPOLL_UNROLL
+          for (int i = 0; i < kBlockPixels; ++i) {
+            const int tap = column - i * kStride;
+            if (tap >= 0 && tap < kTaps) totals[i] = rule.step(totals[i], value, weights[tap]);
+          }
+        }
+      }
+      const auto write = rule.writer(c);
+      int64_t at = x * row.channels;
+      REDPOLL_UNROLL
+      for (int i = 0; i < kBlockPixels; ++i, at = opaque(at + row.channels)) {
+        if (kAtEdge && i == pixels) break;
+        write(totals[i], at, n);
+      }
+    });
+  }
+}
+
+// Returns false if the window has another shape.
+template <int kTaps, int kStride, class Rule>
+bool slide_as(const WindowRow& row, const Rule& rule) {
+  if (row.taps != kTaps || row.stride != kStride || row.dilation != 1 || row.pad < 0 || row.pad >= kTaps) return false;
+  const int64_t first = std::min(row.last, row.first + (row.first * kStride < row.pad ? kBlockPixels : 0));
+  const int64_t inside = std::clamp(div_down(row.width + row.pad - kTaps, kStride) + 1, first, row.last);
+  const int64_t last = inside - (inside - first) % kBlockPixels;
+  if (row.first < first) slide_blocks<kTaps, kStride, true>(row, row.first, first, rule);
+  if (first < last) slide_blocks<kTaps, kStride, false>(row, first, last, rule);
+  if (last < row.last) slide_blocks<kTaps, kStride, true>(row, last, row.last, rule);
+  return true;
+}
+
+struct Weighted {
+  HWY_INLINE Vec weight(int64_t tap, int64_t channel) const { return load(weights + tap * tap_stride + channel); }
+  static HWY_INLINE Vec step(Vec total, Vec x, Vec weight) { return hn::MulAdd(x, weight, total); }
+
+  const float* weights;
+  int64_t tap_stride;
+};
+
+struct WeightedFloats : Weighted {
+  HWY_INLINE Vec begin(int64_t channel) const { return load(bias + channel); }
+  HWY_INLINE auto writer(int64_t channel) const {
+    return [this, channel](Vec total, int64_t at, int64_t n)
+               HWY_ATTR { store(clamp(total, bounds.low, bounds.high), output + at + channel, n); };
+  }
+
+  const float* bias;
+  Bounds bounds;
+  float* output;
+};
+
+struct WeightedBytes : Weighted {
+  struct Writer {
+    HWY_INLINE void operator()(Vec total, int64_t at, int64_t n) const {
+      store_low_bits(rounding.stored(rounding.scaled(hn::ConvertTo(kInts, total) + bias, multiplier)), c + at, n);
+    }
+
+    Rounding rounding;
+    IntVec bias;
+    Vec multiplier;
+    std::uint8_t* c;
+  };
+
+  static HWY_INLINE Vec begin(int64_t /*channel*/) { return splat(0); }
+  HWY_INLINE Writer writer(int64_t channel) const {
+    return {Rounding(to), hn::LoadU(kInts, to.bias + channel), load(to.multiplier + channel),
+            static_cast<std::uint8_t*>(to.c) + channel};
+  }
+
+  Rescale to;
+};
+
+template <bool kMaximum>
+struct Pooled {
+  static HWY_INLINE Vec begin(int64_t /*channel*/) { return splat(kMaximum ? -INFINITY : 0); }
+  static HWY_INLINE Vec weight(int64_t /*tap*/, int64_t /*channel*/) { return splat(1); }
+  static HWY_INLINE Vec step(Vec total, Vec x, Vec /*weight*/) { return kMaximum ? maximum(total, x) : total + x; }
+  HWY_INLINE auto writer(int64_t channel) const {
+    return [this, channel](Vec total, int64_t at, int64_t n) HWY_ATTR { store(total, output + at + channel, n); };
+  }
+
+  float* output;
+};
+
+template <class Rule>
+bool slide_as_usual_filter(const WindowRow& row, const Rule& rule) {
+  return slide_as<3, 1>(row, rule) || slide_as<3, 2>(row, rule) || slide_as<5, 1>(row, rule) ||
+         slide_as<5, 2>(row, rule);
+}
+
+}  // namespace
+
+void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds) {
+  const WeightedFloats rule{{weights, round_up(row.channels, kLanes)}, bias, bounds, row.output};
+  if (!slide_as_usual_filter(row, rule) && !slide_as<7, 1>(row, rule)) slide(row, rule);
+}
+
+void depthwise_to_bytes(const WindowRow& row, const float* weights, const Rescale& rescale) {
+  const WeightedBytes rule{{weights, round_up(row.channels, kLanes)}, rescale};
+  if (!slide_as_usual_filter(row, rule)) slide(row, rule);
+}
+
+void pool(const WindowRow& row, ReduceKind kind) {
+  if (kind != ReduceKind::kMax) return slide(row, Pooled<false>{row.output});
+  const Pooled<true> rule{row.output};
+  if (!slide_as<2, 2>(row, rule) && !slide_as<3, 2>(row, rule)) slide(row, rule);
+}
+
+void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y) {
+  for (const ResizeTaps* tap = taps; tap < taps + positions; ++tap, y += inner) {
+    if (inner == 1) {
+      float sum = tap->base;
+      for (int64_t k = 0; k < tap->count; ++k) sum += tap->weights[k] * x[tap->offsets[k]];
+      *y = sum;
+      continue;
+    }
+    for_each_vector(inner, [&](int64_t i, auto n) HWY_ATTR {
+      Vec sum = splat(tap->base);
+      for (int64_t k = 0; k < tap->count; ++k)
+        sum = hn::MulAdd(splat(tap->weights[k]), load(x + tap->offsets[k] + i, n), sum);
+      store(sum, y + i, n);
+    });
+  }
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,183 @@
+// Each step is one product for the whole batch, and then the gates, a row at a time.
+#include "ops/core/recurrent.hpp"
+
+#include "backends/cpu/creators.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/packed_weights.hpp"
+
+namespace redpoll::cpu {
+namespace {
+
+// A GRU that resets the state itself needs a second product, for the candidate, once the other gates are known.
+int64_t early_gates(const Cell& cell) {
+  return cell.kind == Cell::Kind::kGru && !cell.resets_product ? 2 : cell.gates();
+}
+
+Weights pack_gates(const Value* value, const Cell& cell, const Context& context, PackedWeights& shared) {
+  const int64_t width = value->dim(1).constant();
+  const int64_t early = early_gates(cell) * width;
+  const int64_t late = cell.gates() * width - early;
+  const int64_t split = packed_floats(context.kernels, width, early);
+  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
+    kernels.pack({source, width, early, 1, width}, packed);
+    kernels.pack({source + early * width, width, late, 1, width}, packed + split);
+  };
+  return {value,
+          late > 0 ? kSplitRecurrentForm : kRecurrentForm,
+          split + packed_floats(context.kernels, width, late),
+          pack,
+          context,
+          shared};
+}
+
+class RecurrentTask {
+ public:
+  RecurrentTask(const Cell& cell, const Weights& weights, const Context& context, const Call& call)
+      : cell_(cell),
+        weights_(weights),
+        kernels_(context.kernels),
+        call_(call),
+        batch_(call.output().shape[1]),
+        width_(call.output().shape[2]),
+        stride_(cell.gates() * width_),
+        early_(gemm_of(early_gates(cell), context)),
+        late_(gemm_of(1, context)) {}
+
+  int64_t scratch_size() const { return weights_.scratch_size() + batch_ * (stride_ + width_); }
+
+  void operator()(std::byte* scratch) const {
+    const float* packed = weights_.get(call_.input(Recurrent::kWeights), as_floats(scratch));
+    float* sums = as_floats(scratch) + weights_.scratch_size();
+    float* scaled = sums + batch_ * stride_;
+    std::copy_n(call_.input(Recurrent::kState).as<float>(), batch_ * width_, state(0));
+    std::copy_n(call_.input(Recurrent::kMemory).as<float>(), batch_ * width_, memory(0));
+    const int64_t steps = call_.output().shape[0];
+    int64_t shortest = steps;
+    for (int64_t row = 0; row < batch_; ++row) shortest = std::min(shortest, Recurrent::length_of(call_, row));
+    if (shortest < steps) std::fill_n(call_.output().as<float>(), call_.output().count(), 0.0F);
+
+    for (int64_t step = 0; step < steps; ++step) {
+      // Calls `body(row, at)` for the rows that have not ended, where `at` numbers their row of the inputs and states.
+      const auto for_each_row = [&](const auto& body) {
+        for (int64_t row = 0; row < batch_; ++row) {
+          const int64_t length = shortest == steps ? steps : Recurrent::length_of(call_, row);
+          if (step < length) body(row, (cell_.reverse ? length - 1 - step : step) * batch_ + row);
+        }
+      };
+      count_work(static_cast<int64_t>(early_.cycles()));
+      early_.run({state(0), packed, sums});
+      for_each_row([&](int64_t row, int64_t at) {
+        open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
+      });
+      if (early_gates(cell_) < cell_.gates())
+        late_.run({scaled, packed + packed_floats(kernels_, width_, 2 * width_), sums + 2 * width_});
+      for_each_row([&](int64_t row, int64_t at) {
+        advance(projected(at), sums + row * stride_, state(row), memory(row));
+        std::copy_n(state(row), width_, call_.output().as<float>() + at * width_);
+      });
+    }
+  }
+
+ private:
+  using enum BinaryKind;
+
+  Gemm gemm_of(int64_t gates, const Context& context) const {
+    return {context.kernels,
+            {.row_shape = {batch_},
+             .row_strides = {width_},
+             .segment_depth = width_,
+             .columns = gates * width_,
+             .c_stride = stride_},
+            context.threads};
+  }
+
+  const float* projected(int64_t at) const { return call_.input(Recurrent::kProjected).as<float>() + at * stride_; }
+  float* state(int64_t row) const { return call_.output(Recurrent::kLastState).as<float>() + row * width_; }
+  float* memory(int64_t row) const { return call_.output(Recurrent::kLastMemory).as<float>() + row * width_; }
+
+  void combine(BinaryKind kind, const float* x, const float* y, float* result) const {
+    kernels_.binary(kind, {x, false}, {y, false}, result, width_);
+  }
+
+  // function(sums + inputs), for some gates in a row.
+  void activate(const UnaryFunction& function, const float* inputs, float* sums, int64_t gates) const {
+    kernels_.binary(kAdd, {sums, false}, {inputs, false}, sums, gates * width_);
+    if (std::isfinite(cell_.clip))
+      kernels_.unary({UnaryKind::kClamp, -cell_.clip, cell_.clip}, sums, sums, gates * width_);
+    kernels_.unary(function, sums, sums, gates * width_);
+  }
+
+  void open_gates(const float* inputs, float* sums, const float* state, float* scaled) const {
+    activate(cell_.gate, inputs, sums, cell_.gates() - 1);
+    if (early_gates(cell_) < cell_.gates()) combine(kMul, sums + width_, state, scaled);
+  }
+
+  void advance(const float* inputs, float* gates, float* state, float* memory) const {
+    float* candidate = gates + stride_ - width_;
+    if (call_.inputs.size() > Recurrent::kExtra)
+      combine(kAdd, candidate, call_.input(Recurrent::kExtra).as<float>(), candidate);
+    if (cell_.kind == Cell::Kind::kGru && cell_.resets_product) combine(kMul, candidate, gates + width_, candidate);
+    activate(cell_.candidate, inputs + stride_ - width_, candidate, 1);
+    if (cell_.kind == Cell::Kind::kPlain) {
+      std::copy_n(candidate, width_, state);
+    } else if (cell_.kind == Cell::Kind::kGru) {
+      kernels_.ternary(TernaryKind::kScaleDifference, {state, false}, {candidate, false}, {gates, false}, state,
+                       width_);
+      combine(kAdd, state, candidate, state);
+    } else {
+      combine(kMul, memory, gates + 2 * width_, memory);
+      combine(kMul, candidate, gates, candidate);
+      combine(kAdd, memory, candidate, memory);
+      if (std::isfinite(cell_.memory_clip))
+        kernels_.unary({UnaryKind::kClamp, -cell_.memory_clip, cell_.memory_clip}, memory, memory, width_);
+      kernels_.unary(cell_.output, memory, state, width_);
+      combine(kMul, state, gates + width_, state);
+    }
+  }
+
+  const Cell& cell_;
+  const Weights& weights_;
+  const Kernels& kernels_;
+  const Call& call_;
+  int64_t batch_;
+  int64_t width_;
+  int64_t stride_;  // Of one row's gates.
+  Gemm early_;
+  Gemm late_;
+};
+
+class RecurrentKernel final : public Kernel {
+ public:
+  RecurrentKernel(const Node& node, Context context, PackedWeights& shared)
+      : cell_(node.as<Recurrent>()->cell),
+        context_(std::move(context)),
+        weights_(pack_gates(node.inputs[Recurrent::kWeights], cell_, context_, shared)) {}
+
+  bool reads(size_t input) const override { return input != Recurrent::kWeights || !weights_.is_constant(); }
+
+  Task prepare(const Call& call) const override {
+    const RecurrentTask task(cell_, weights_, context_, call);
+    return {task, task.scratch_size() * kFloatBytes, "product",
+            operations_of(call.output(), cell_.gates() * call.output().shape[2])};
+  }
+
+ private:
+  Cell cell_;
+  Context context_;
+  Weights weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> create_recurrent(const Node& node, const Context& context, PackedWeights& packed) {
+  const Cell& cell = node.as<Recurrent>()->cell;
+  const bool is_rare_lstm =
+      cell.kind == Cell::Kind::kLstm && (cell.couples_gates || node.inputs.size() > Recurrent::kExtra);
+  const bool has_functions =
+      has_kernel(cell.gate.kind) && has_kernel(cell.candidate.kind) && has_kernel(cell.output.kind);
+  return is_float32(node.output()) && has_functions && !is_rare_lstm
+             ? std::make_unique<RecurrentKernel>(node, context, packed)
+             : nullptr;
+}
+
+}  // namespace redpoll::cpu

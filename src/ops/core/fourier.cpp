@@ -1,0 +1,124 @@
+#include "ops/core/fourier.hpp"
+
+#include <bit>
+#include <complex>
+#include <numbers>
+
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+
+namespace redpoll {
+namespace {
+
+using Complex = std::complex<double>;
+using Signal = std::vector<Complex>;
+
+// The library's product recovers infinities from NaN, at several times the cost.
+Complex times(const Complex& x, const Complex& y) {
+  return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
+}
+
+// Forward transforms of one length. A power of two is done by butterflies. Any other length is a convolution with a
+// chirp (Bluestein's algorithm), which takes two transforms of a power of two.
+class Transform {
+ public:
+  explicit Transform(size_t length)
+      : length_(length), work_(std::has_single_bit(length) ? length : std::bit_ceil(2 * length)) {
+    const size_t size = work_.size();
+    for (size_t i = 0; i < size / 2; ++i) roots_.push_back(turn(i, size));
+    if (size == length) return;
+    for (size_t i = 0; i < length; ++i) {
+      chirp_.push_back(turn(static_cast<size_t>(__uint128_t{i} * i % (__uint128_t{2} * length)), 2 * length));
+      work_[i] = work_[(size - i) % size] = std::conj(chirp_[i]) / static_cast<double>(size);
+    }
+    butterflies(work_);
+    chirp_spectrum_ = work_;
+  }
+
+  void operator()(Signal& x) {
+    if (chirp_.empty()) return butterflies(x);
+    for (size_t i = 0; i < work_.size(); ++i) work_[i] = i < length_ ? times(x[i], chirp_[i]) : 0;
+    butterflies(work_);
+    for (size_t i = 0; i < work_.size(); ++i) work_[i] = std::conj(times(work_[i], chirp_spectrum_[i]));
+    butterflies(work_);
+    for (size_t i = 0; i < length_; ++i) x[i] = times(std::conj(work_[i]), chirp_[i]);
+  }
+
+ private:
+  static Complex turn(size_t part, size_t whole) {
+    count_work(64);
+    return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
+  }
+
+  void butterflies(Signal& x) const {
+    const size_t size = x.size();
+    for (size_t i = 1, reversed = 0; i < size; ++i) {
+      size_t bit = size / 2;
+      for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
+      reversed |= bit;
+      if (i < reversed) std::swap(x[i], x[reversed]);
+    }
+    for (size_t half = 1, step = size / 2; half < size; half *= 2, step /= 2) {
+      count_work(4 * std::ssize(x));
+      for (size_t first = 0; first < size; first += 2 * half) {
+        for (size_t i = 0; i < half; ++i) {
+          const Complex odd = times(x[first + half + i], roots_[i * step]);
+          x[first + half + i] = x[first + i] - odd;
+          x[first + i] += odd;
+        }
+      }
+    }
+  }
+
+  size_t length_;
+  Signal work_;
+  Signal roots_;
+  Signal chirp_;
+  Signal chirp_spectrum_;
+};
+
+/// Input: [..., length, 2].
+struct Fourier final : Operator {
+  explicit Fourier(bool backwards) : inverse(backwards) {}
+  std::string_view name() const override { return "DFT"; }
+
+  // The line and the chirp, and two and a half signals of up to four times their length.
+  int64_t working_bytes(const Call& call) const override {
+    return checked_mul(call.output().shape[call.output().rank() - 2], 12 * sizeof(Complex));
+  }
+
+  void evaluate(const Call& call) const override {
+    const TensorRef& out = call.output();
+    const int64_t length = out.shape[out.rank() - 2];
+    Transform transform(length);
+    Signal line(length);
+    auto* numbers = reinterpret_cast<double*>(line.data());  // The standard guarantees this layout.
+    for (int64_t first = 0; first < out.count(); first += 2 * length) {
+      widen(out.dtype, call.input(0).data, first, 1, 2 * length, numbers);
+      if (inverse) std::reverse(line.begin() + 1, line.end());
+      transform(line);
+      for (Complex& x : line) x /= inverse ? static_cast<double>(length) : 1;
+      narrow(numbers, 2 * length, out.dtype, out.data, first);
+    }
+  }
+
+  bool inverse;
+};
+
+}  // namespace
+
+Value* fourier(Builder& b, Value* x, int64_t axis, const Dim& length, bool inverse) {
+  validate_float(x);
+  const int along = x->axis(axis);
+  validate(along + 1 < x->rank(), "the last axis holds the parts of a number, and cannot be transformed");
+  b.require(either(equal(x->dim(-1), 1), equal(x->dim(-1), 2)), "the last axis must hold 1 or 2 numbers, but holds {}",
+            {x->dim(-1)});
+  b.require(less(0, length), "a transform cannot have the length {}", {length});
+  Shape after(x->rank(), 0);
+  after[along] = length - x->dim(along);
+  after.back() = 2 - x->dim(-1);
+  x = move_axis(b, pad(b, x, Shape(x->rank(), 0), after), along, -2);
+  return move_axis(b, b.add(std::make_shared<Fourier>(inverse), {x}, x->dtype(), x->shape()), -2, along);
+}
+
+}  // namespace redpoll

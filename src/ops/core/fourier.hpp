@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/builder/builder.hpp"
+
+namespace redpoll {
+
+/// The discrete Fourier transform along `axis`, cut or padded with zeros to `length` first. The last axis of `x`
+/// holds a real number or a complex pair, and that of the result a pair. The inverse divides by the length.
+Value* fourier(Builder& b, Value* x, int64_t axis, const Dim& length, bool inverse = false);
+
+}  // namespace redpoll

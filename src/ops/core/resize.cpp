@@ -1,0 +1,127 @@
+#include "ops/core/resize.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+
+namespace redpoll {
+namespace {
+
+using Coordinates = Interpolation::Coordinates;
+using Filter = Interpolation::Filter;
+using Rounding = Interpolation::Rounding;
+
+// `to` is the result's length, and `ideal` what the scale makes it before rounding.
+double coordinate_of(Coordinates mode, double i, double from, double to, double ideal, const double* region) {
+  const double centred = (i + 0.5) * from / ideal - 0.5;
+  switch (mode) {
+    case Coordinates::kHalfPixel:
+      return centred;
+    case Coordinates::kHalfPixelSymmetric:
+      return centred + from / 2 * (1 - to / ideal);
+    case Coordinates::kHalfPixelOrFirst:
+      return to > 1 ? centred : 0;
+    case Coordinates::kHalfPixelUnshifted:
+      return centred + 0.5;
+    case Coordinates::kAsymmetric:
+      return i * from / ideal;
+    case Coordinates::kAlignCorners:
+      return to > 1 ? i * (from - 1) / (ideal - 1) : 0;
+    case Coordinates::kCrop:
+      return (from - 1) * (region[0] + (region[1] - region[0]) * (to > 1 ? i / (ideal - 1) : 0.5));
+  }
+  return 0;
+}
+
+double rounded(Rounding rounding, double x) {
+  x = static_cast<float>(x);  // A scale such as 0.6f is meant to hit whole numbers, and does so in its own precision.
+  if (rounding == Rounding::kHalfDown) return std::ceil(x - 0.5);
+  if (rounding == Rounding::kHalfUp) return std::floor(x + 0.5);
+  return rounding == Rounding::kDown ? std::floor(x) : std::ceil(x);
+}
+
+}  // namespace
+
+double filter_weight(const Interpolation& how, double distance) {
+  const double d = std::abs(distance);
+  const double a = how.cubic_coefficient;
+  if (how.filter == Filter::kLinear) return std::max(1 - d, 0.0);
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? (((d - 5) * d + 8) * d - 4) * a : 0;
+}
+
+Value* resize(Builder& b, Value* x, int64_t axis, const Dim& length, const Interpolation& how, Value* scale,
+              Value* region) {
+  const bool is_unscaled = length == x->dim(axis) && (scale == nullptr || known_scalar(scale) == 1);
+  if (is_unscaled && how.coordinates != Coordinates::kCrop && how.coordinates != Coordinates::kHalfPixelUnshifted)
+    return x;
+  if (how.filter != Filter::kNearest) validate_float(x);
+  b.require(either(less(0, x->dim(axis)), equal(length, 0)), "an empty axis cannot be resized to {}", {length});
+  const auto numbers = [&](Value* given, std::initializer_list<int64_t> otherwise) {
+    return cast(b, given != nullptr ? reshape(b, given, {std::ssize(otherwise)}) : b.integers(otherwise),
+                DType::kFloat64);
+  };
+  Shape shape = x->shape();
+  shape[x->axis(axis)] = length;
+  return b.add(std::make_shared<Resize>(x->axis(axis), how),
+               {x, concat(b, {numbers(scale, {0}), numbers(region, {0, 1})}, 0)}, x->dtype(), std::move(shape));
+}
+
+void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(int64_t, double)> visit) const {
+  const double* numbers = call.input(1).as<double>();
+  const int64_t length = call.input(0).shape[axis];
+  const auto from = static_cast<double>(length);
+  const auto to = static_cast<double>(call.output().shape[axis]);
+  const double ideal = numbers[0] > 0 ? numbers[0] * from : to;
+  double at = coordinate_of(how.coordinates, static_cast<double>(position), from, to, ideal, numbers + 1);
+  if (std::isnan(at) || (how.coordinates == Coordinates::kCrop && (at < 0 || at > from - 1))) return;
+  at = std::clamp(at, -1.0, from);
+  if (how.filter == Filter::kNearest)
+    return visit(static_cast<int64_t>(std::clamp(rounded(how.rounding, at), 0.0, from - 1)), 1);
+
+  const double stretch = how.antialias ? std::clamp(from / ideal, 1.0, from) : 1;
+  const double reach = (how.filter == Filter::kLinear ? 1 : 2) * stretch;
+  auto first = static_cast<int64_t>(std::ceil(at - reach));
+  auto last = static_cast<int64_t>(std::floor(at + reach));
+  if (how.excludes_outside) {
+    first = std::max<int64_t>(first, 0);
+    last = std::min(last, length - 1);
+  }
+  count_work(32 * std::max<int64_t>(last - first, 0));
+  const auto weight = [&](int64_t i) { return filter_weight(how, (static_cast<double>(i) - at) / stretch); };
+  double total = 0;
+  for (int64_t i = first; i <= last; ++i) total += weight(i);
+  for (int64_t i = first; i <= last; ++i) {
+    if (weight(i) != 0) visit(std::clamp<int64_t>(i, 0, length - 1), weight(i) / total);
+  }
+}
+
+void Resize::evaluate(const Call& call) const {
+  const TensorRef& in = call.input(0);
+  const TensorRef& out = call.output();
+  const AxisSplit from(in.shape, axis);
+  const AxisSplit to(out.shape, axis);
+  for (int64_t position = 0; position < to.length; ++position) {
+    count_work(64 + to.outer * to.inner);
+    std::vector<std::pair<int64_t, double>> taps;
+    for_each_tap(call, position, [&](int64_t index, double weight) { taps.emplace_back(index, weight); });
+    for (int64_t outer = 0; outer < to.outer; ++outer) {
+      const int64_t target = (outer * to.length + position) * to.inner;
+      const auto source = [&](int64_t index) { return (outer * from.length + index) * from.inner; };
+      if (how.filter == Filter::kNearest && !taps.empty()) {
+        std::memcpy(out.address(target), in.address(source(taps[0].first)), to.inner * out.element_size());
+        continue;
+      }
+      for (int64_t i = 0; i < to.inner; ++i) {
+        double sum = taps.empty() ? how.outside : 0;
+        for (const auto& [index, weight] : taps) sum += weight * in.get<double>(source(index) + i);
+        out.set(target + i, sum);
+      }
+    }
+  }
+}
+
+}  // namespace redpoll

@@ -1,0 +1,162 @@
+#include "ops/special/detection.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "ops/core/elementwise.hpp"
+#include "ops/core/reshape.hpp"
+
+namespace redpoll {
+namespace {
+
+struct SuppressOverlaps final : DynamicOperator {
+  std::string_view name() const override { return "NMS"; }
+
+  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
+    const TensorRef scores(inputs[1].tensor());
+    const int64_t limit = inputs[2].tensor().values<int64_t>()[0];
+    const float max_overlap = inputs[3].tensor().values<float>()[0];
+    const float min_score = inputs[4].tensor().values<float>()[0];
+    const int64_t count = scores.shape[2];
+    std::vector<int64_t> rows;
+    for (int64_t line = 0; line * count < scores.count(); ++line) {
+      const int64_t batch = line / scores.shape[1];
+      const float* score = scores.as<float>() + line * count;
+      const float* boxes = inputs[0].tensor().values<float>().data() + batch * count * 4;
+      count_work(count + 64);
+      std::vector<int64_t> candidates;
+      for (int64_t i = 0; i < count; ++i) {
+        if (score[i] > min_score) candidates.push_back(i);
+      }
+      std::ranges::stable_sort(candidates, [&](int64_t i, int64_t j) { return score[i] > score[j]; });
+      std::vector<int64_t> taken;
+      for (const int64_t i : candidates) {
+        if (std::ssize(taken) >= limit) break;
+        count_work(16 * std::ssize(taken) + 64);
+        if (std::ranges::any_of(taken,
+                                [&](int64_t j) { return box_overlap(boxes + 4 * i, boxes + 4 * j) > max_overlap; }))
+          continue;
+        taken.push_back(i);
+        rows.insert(rows.end(), {batch, line % scores.shape[1], i});
+      }
+    }
+    return {host.memory().copy(Tensor::view(rows, {std::ssize(rows) / 3, 3}))};
+  }
+};
+
+// A region may reach beyond the image, but each bin is sampled at every pixel that it covers.
+constexpr double kMaxSamplesPerBin = 1 << 12;
+
+struct Tap {
+  int64_t pixel;
+  double weight;
+};
+
+/// Inputs: images, regions, batches.
+struct PoolRegions final : Operator {
+  explicit PoolRegions(const RoiSampling& how) : sampling(how) {}
+  std::string_view name() const override { return "PoolRegions"; }
+
+  // The pixels along one axis that feed bin number `bin` of `bins`. Their weights add up to 1 inside the image.
+  std::vector<Tap> taps_of(float start, float end, int64_t bin, int64_t bins, int64_t samples, int64_t length) const {
+    if (!std::isfinite(end - start)) fail<InputError>("a region is not finite");
+    const auto last = static_cast<double>(length - 1);
+    std::vector<Tap> taps;
+    if (sampling.mode == RoiSampling::Mode::kMaxPixels) {
+      const float size = std::max(std::round(end) - std::round(start) + 1, 1.0F) / static_cast<float>(bins);
+      const auto inside = [&](float at) {
+        return static_cast<int64_t>(std::clamp<double>(at + std::round(start), 0, last + 1));
+      };
+      const int64_t stop = inside(std::ceil(static_cast<float>(bin + 1) * size));
+      for (int64_t i = inside(std::floor(static_cast<float>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
+      return taps;
+    }
+    const float size = (sampling.half_pixel ? end - start : std::max(end - start, 1.0F)) / static_cast<float>(bins);
+    const double count = samples > 0 ? static_cast<double>(samples) : std::ceil(size);
+    if (count > kMaxSamplesPerBin) fail<LimitError>("a bin of a region needs {} samples along one axis", count);
+    const double share = sampling.mode == RoiSampling::Mode::kMean ? 1 / count : 1;
+    for (int i = 0; i < count && length > 0; ++i) {
+      const double at = start - (sampling.half_pixel ? 0.5 : 0) + (static_cast<double>(bin) + (i + 0.5) / count) * size;
+      const double weight = at < -1 || at > last + 1 ? 0 : share;
+      const double clamped = std::clamp(at, 0.0, last);
+      const auto low = static_cast<int64_t>(clamped);
+      taps.push_back({low, weight * (1 - (clamped - std::floor(clamped)))});
+      taps.push_back({std::min(low + 1, length - 1), weight * (clamped - std::floor(clamped))});
+    }
+    return taps;
+  }
+
+  void evaluate(const Call& call) const override {
+    const TensorRef& images = call.input(0);
+    const TensorRef& out = call.output();
+    const int64_t channels = out.shape.back();
+    const Extents bins = out.shape.sub(0, 3);
+    std::vector<double> pixel(channels);
+    std::vector<double> totals(channels);
+    Extents at = Extents::filled(3, 0);
+    for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
+      const float* region = call.input(1).as<float>() + 4 * at[0];
+      const auto batch = call.input(2).get<int64_t>(at[0]);
+      if (batch < 0 || batch >= images.shape[0])
+        fail<InputError>("a region is in image {} of {}", batch, images.shape[0]);
+      const auto rows = taps_of(region[1], region[3], at[1], sampling.height, sampling.samples_down, images.shape[1]);
+      const auto columns =
+          taps_of(region[0], region[2], at[2], sampling.width, sampling.samples_across, images.shape[2]);
+      const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
+      std::ranges::fill(totals, is_mean || rows.empty() || columns.empty() ? 0 : -INFINITY);
+      for (const Tap& y : rows) {
+        for (const Tap& x : columns) {
+          const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
+          widen(images.dtype, images.data, first, 1, channels, pixel.data());
+          for (int64_t c = 0; c < channels; ++c) {
+            const double term = y.weight * x.weight * pixel[c];
+            totals[c] = is_mean ? totals[c] + term : std::max(totals[c], term);
+          }
+        }
+      }
+      narrow(totals.data(), channels, out.dtype, out.data, bin * channels);
+    }
+  }
+
+  RoiSampling sampling;
+};
+
+}  // namespace
+
+// In float32, because a box exactly at the threshold must fall the same way as in the engines that models come from.
+float box_overlap(const float* p, const float* q) {
+  float common = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const auto [p_low, p_high] = std::minmax(p[axis], p[axis + 2]);
+    const auto [q_low, q_high] = std::minmax(q[axis], q[axis + 2]);
+    common *= std::max(std::min(p_high, q_high) - std::max(p_low, q_low), 0.0F);
+  }
+  const auto area = [](const float* box) { return std::abs((box[2] - box[0]) * (box[3] - box[1])); };
+  return common > 0 ? common / (area(p) + area(q) - common) : 0;
+}
+
+Value* suppress_overlaps(Builder& b, Value* boxes, Value* scores, Value* max_per_class, Value* max_overlap,
+                         Value* min_score) {
+  const bool ranks_fit = boxes->rank() == 3 && scores->rank() == 3;
+  b.require(ranks_fit ? both(equal(boxes->dim(2), 4),
+                             both(equal(boxes->dim(0), scores->dim(0)), equal(boxes->dim(1), scores->dim(2))))
+                      : 0,
+            "boxes of shape {} do not fit scores of shape {}", {boxes->shape(), scores->shape()});
+  const auto scalar = [&](Value* value, DType dtype) { return cast(b, reshape(b, value, {}), dtype); };
+  return b.add_dynamic(
+      std::make_shared<SuppressOverlaps>(),
+      {cast(b, boxes, DType::kFloat32), cast(b, scores, DType::kFloat32), scalar(max_per_class, DType::kInt64),
+       scalar(max_overlap, DType::kFloat32), scalar(min_score, DType::kFloat32)},
+      {Type::tensor(DType::kInt64, Shape{b.new_extent(), 3})})[0];
+}
+
+Value* pool_regions(Builder& b, Value* images, Value* regions, Value* batches, const RoiSampling& sampling) {
+  validate_float(images);
+  validate(images->rank() == 4, "the images must have 4 axes, but have {}", images->rank());
+  const Dim count = product(batches->shape());
+  return b.add(std::make_shared<PoolRegions>(sampling),
+               {images, cast(b, reshape(b, regions, {count, 4}), DType::kFloat32), batches}, images->dtype(),
+               {count, sampling.height, sampling.width, images->dim(3)});
+}
+
+}  // namespace redpoll

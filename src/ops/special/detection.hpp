@@ -1,0 +1,38 @@
+// Operators on boxes.
+#pragma once
+
+#include "ops/builder/builder.hpp"
+
+namespace redpoll {
+
+/// The intersection over union of two boxes, each two opposite corners.
+float box_overlap(const float* p, const float* q);
+
+/// Non-maximum suppression. `boxes` is [batch, count, 4], each two opposite corners as (y, x, y, x), and `scores` is
+/// [batch, classes, count]. The other operands are scalars.
+///
+/// For each batch and class, takes the boxes that score above `min_score` from the best down, and leaves out any whose
+/// intersection over union with one already taken exceeds `max_overlap`. Gives int64 rows of (batch, class, box).
+Value* suppress_overlaps(Builder& b, Value* boxes, Value* scores, Value* max_per_class, Value* max_overlap,
+                         Value* min_score);
+
+struct RoiSampling {
+  enum class Mode {
+    kMean,       ///< Of bilinear samples.
+    kMaxTerm,    ///< The greatest of the weighted terms that make up the bilinear samples, as ONNX defines it.
+    kMaxPixels,  ///< No sampling: the greatest whole pixel, with the region rounded to pixels.
+  };
+
+  Mode mode = Mode::kMean;
+  int64_t height = 1;  ///< Of the result.
+  int64_t width = 1;
+  int64_t samples_down = 0;  ///< Per bin; 0 for about one per pixel.
+  int64_t samples_across = 0;
+  bool half_pixel = false;  ///< Shifts regions by half a pixel, and lets them be smaller than one.
+};
+
+/// Pools regions of channels-last images into [regions, height, width, channels]. `regions` is [count, 4], as
+/// (x1, y1, x2, y2) in pixels, and `batches` says which image each is in.
+Value* pool_regions(Builder& b, Value* images, Value* regions, Value* batches, const RoiSampling& sampling);
+
+}  // namespace redpoll
