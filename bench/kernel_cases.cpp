@@ -55,7 +55,7 @@ KernelCase layers(std::string_view kernel, int64_t size, int64_t channels, const
     return x;
   };
   return {
-      kernel, name, {1, size, size, channels}, build, kernel.starts_with("integer") ? DType::kInt8 : DType::kFloat32};
+      kernel, name, {1, size, size, channels}, build, kernel.starts_with("quantized") ? DType::kInt8 : DType::kFloat32};
 }
 
 KernelCase product(std::string_view kernel, int64_t rows, int64_t depth, int64_t columns) {
@@ -89,16 +89,16 @@ std::vector<KernelCase> all_cases() {
           layers("depthwise", 14, 672, {{672, 5, 1, 672}}),
           layers("depthwise", 112, 96, {{96, 3, 2, 96}}),
           layers("bottleneck", 56, 24, block),
-          layers("integer_bottleneck", 56, 24, block),
-          layers("integer_depthwise", 14, 576, {{576, 3, 1, 576}}),
-          layers("integer_product", 14, 256, {{64}}),
-          layers("integer_product", 224, 3, {{64, 7, 2}}),
-          layers("integer_winograd", 28, 64, {{64, 3}}),
+          layers("quantized_bottleneck", 56, 24, block),
+          layers("quantized_depthwise", 14, 576, {{576, 3, 1, 576}}),
+          layers("quantized_gemm", 14, 256, {{64}}),
+          layers("quantized_gemm", 224, 3, {{64, 7, 2}}),
+          layers("quantized_winograd", 28, 64, {{64, 3}}),
           product("matmul", 128, 384, 1536),
           product("matmul", 128, 1536, 384),
           product("matmul", 16, 384, 1536),
           product("matmul", 1, 2048, 1000),
-          product("bfloat_product", 128, 384, 1536),
+          product("bf16_gemm", 128, 384, 1536),
           {"gated_conv", "56px/144to24", {1, 56, 56, 144}, gate},
           {"joined_convs", "55px/16to128", {1, 55, 55, 16}, branch},
           {"attention", "12x128x32", {12, 128, 32}, attend},

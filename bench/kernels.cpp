@@ -30,7 +30,7 @@ void measure(benchmark::State& state, const KernelCase& subject, Isa isa) {
   Builder builder(graph, memory);
   builder.set_origin(std::make_shared<Origin>());
   graph.add_output(subject.build(builder, graph.add_input(Type::tensor(subject.dtype, to_shape(subject.input)))));
-  const bool uses_bfloats = subject.kernel == "bfloat_product" && multiplies_bfloats(isa);
+  const bool uses_bfloats = subject.kernel == "bf16_gemm" && multiplies_bfloats(isa);
   const Plan plan(graph, {memory, std::make_shared<cpu::CpuBackend>(isa, Threads(1), memory, uses_bfloats)});
 
   const std::array<Data, 1> inputs{input_for(subject)};
@@ -56,11 +56,11 @@ void measure(benchmark::State& state, const KernelCase& subject, Isa isa) {
 
 int main(int argc, char** argv) {
   using namespace redpoll;
-  std::set<std::string_view> kernels;
-  for (const cpu::KernelEntry& entry : cpu::kernel_list()) kernels.insert(entry.name);
+  std::set<std::string_view> ukernels;
+  for (const cpu::KernelEntry& entry : cpu::kernel_list()) ukernels.insert(entry.name);
   for (const Isa isa : kIsas) {
     if (!can_run(isa) || (isa == Isa::kPortable && choose_isa() != isa)) continue;
-    for (const std::string_view kernel : kernels) {
+    for (const std::string_view kernel : ukernels) {
       for (const bench::KernelCase& subject : bench::cases_for(kernel)) {
         benchmark::RegisterBenchmark(text("{}/{}/{}", name_of(isa), kernel, subject.name).c_str(), bench::measure,
                                      subject, isa)

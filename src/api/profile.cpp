@@ -21,7 +21,7 @@ int64_t least_bytes(const Recorder::Record& record) {
   return written + (record.op == "Gather" || record.op == "Slice" ? written : read);
 }
 
-StepProfile profile_of(const Recorder::Record& record, const std::optional<Ceilings>& ceilings) {
+StepProfile profile_of(const Recorder::Record& record, const std::optional<Roofline>& roofline) {
   StepProfile step{std::string(record.op),
                    std::string(record.method.empty() ? "vector" : record.method),
                    {},
@@ -30,12 +30,12 @@ StepProfile profile_of(const Recorder::Record& record, const std::optional<Ceili
                    record.start,
                    record.seconds};
   for (const OriginPtr& origin : record.origins) step.nodes.push_back(origin->node);
-  if (!ceilings || record.seconds <= 0) return step;
+  if (!roofline || record.seconds <= 0) return step;
   const int64_t bytes = least_bytes(record);
   const double moving =
-      static_cast<double>(bytes) / (bytes <= ceilings->cache_size ? ceilings->cached_bytes : ceilings->bytes);
+      static_cast<double>(bytes) / (bytes <= roofline->cache_size ? roofline->cached_bytes : roofline->bytes);
   const double computing =
-      record.float_operations / ceilings->float_operations + record.integer_operations / ceilings->integer_operations;
+      record.float_operations / roofline->float_operations + record.integer_operations / roofline->integer_operations;
   step.share_of_ceiling = std::max(moving, computing) / record.seconds;
   step.is_memory_bound = moving > computing;
   return step;
@@ -53,9 +53,9 @@ std::string json_string(std::string_view raw) {
 std::vector<StepProfile> profile(const Session& session, std::span<const Data> feeds) {
   Recorder recorder;
   session.run(feeds);
-  const auto ceilings = session.backend() != nullptr ? std::optional(session.backend()->ceilings()) : std::nullopt;
+  const auto roofline = session.backend() != nullptr ? std::optional(session.backend()->roofline()) : std::nullopt;
   std::vector<StepProfile> steps;
-  for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, ceilings));
+  for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, roofline));
   return steps;
 }
 

@@ -39,7 +39,7 @@ class Kernel {
 using PackedWeights = std::map<std::pair<const Value*, int64_t>, std::shared_ptr<const void>>;
 
 /// The most that the hardware does in a second.
-struct Ceilings {
+struct Roofline {
   double float_operations;
   double integer_operations;
   double cached_bytes;  ///< Read from data that fits `cache_size`.
@@ -58,7 +58,7 @@ class Backend {
   virtual std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const = 0;
 
   /// Measures them, which takes a moment.
-  virtual Ceilings ceilings() const = 0;
+  virtual Roofline roofline() const = 0;
 };
 
 /// What all the plans of one model share.

@@ -12,7 +12,7 @@ namespace {
 // The CPU backend, which also notes the kernels that it chooses.
 struct Witness final : Backend {
   Witness(Isa isa, bool uses_bfloats)
-      : context{cpu::kernels_for(isa), Threads(1), MemoryBudget(0), uses_bfloats},
+      : context{cpu::microkernels_for(isa), Threads(1), MemoryBudget(0), uses_bfloats},
         backend(isa, Threads(1), context.memory, uses_bfloats) {}
 
   void rewrite(Graph& graph) const override { backend.rewrite(graph); }
@@ -21,7 +21,7 @@ struct Witness final : Backend {
     names.insert(chosen.name);
     return std::move(chosen.kernel);
   }
-  Ceilings ceilings() const override { return backend.ceilings(); }
+  Roofline roofline() const override { return backend.roofline(); }
 
   cpu::Context context;
   cpu::CpuBackend backend;
@@ -29,8 +29,8 @@ struct Witness final : Backend {
 };
 
 bool has_kernel(Isa isa, std::string_view name) {
-  if (name == "bfloat_product") return isa == Isa::kPortable || multiplies_bfloats(isa);
-  return name != "integer_winograd" || cpu::kernels_for(isa).multiply_quads == nullptr;
+  if (name == "bf16_gemm") return isa == Isa::kPortable || multiplies_bfloats(isa);
+  return name != "quantized_winograd" || cpu::microkernels_for(isa).gemm_u8s8 == nullptr;
 }
 
 // Only axis 1 is short here, and the plan does not know that it will be.
@@ -40,7 +40,7 @@ void check(const bench::KernelCase& subject) {
   const Tensors inputs{random_tensor(sizes, 0, subject.dtype)};
   const Function function = [&](Builder& b, const Values& x) { return subject.build(b, x[0]); };
   const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
-  const bool uses_bfloats = subject.kernel == "bfloat_product";
+  const bool uses_bfloats = subject.kernel == "bf16_gemm";
   for (const Isa isa : runnable_isas()) {
     if (!has_kernel(isa, subject.kernel)) continue;
     const auto witness = std::make_shared<Witness>(isa, uses_bfloats);

@@ -18,7 +18,7 @@
 namespace redpoll::test {
 namespace {
 
-using Kernels = Seeded;
+using Microkernels = Seeded;
 
 // Over many orders of magnitude, with the values at which functions go wrong.
 Tensor hard_numbers() {
@@ -29,7 +29,7 @@ Tensor hard_numbers() {
   return floats({std::ssize(values)}, values);
 }
 
-TEST_F(Kernels, UnaryFunctionsAreRightElementByElement) {
+TEST_F(Microkernels, UnaryFunctionsAreRightElementByElement) {
   const Tensor x = hard_numbers();
   for (int i = 0; i <= static_cast<int>(UnaryKind::kThreshold); ++i) {
     const UnaryFunction f{static_cast<UnaryKind>(i), 0.25F, 0.75F};
@@ -52,7 +52,7 @@ TEST_F(Kernels, UnaryFunctionsAreRightElementByElement) {
   }
 }
 
-TEST_F(Kernels, EveryFloat16WidensExactly) {
+TEST_F(Microkernels, EveryFloat16WidensExactly) {
   Tensor halves(DType::kFloat16, {1 << 16});
   std::iota(static_cast<std::uint16_t*>(halves.data()), static_cast<std::uint16_t*>(halves.data()) + halves.size(), 0);
   const Function function = [](Builder& b, const Values& x) { return cast(b, x[0], DType::kFloat32); };
@@ -60,7 +60,7 @@ TEST_F(Kernels, EveryFloat16WidensExactly) {
   expect_matches_plain(function, {halves}, 0);
 }
 
-TEST_F(Kernels, BinaryFunctionsKeepSpecialValues) {
+TEST_F(Microkernels, BinaryFunctionsKeepSpecialValues) {
   const std::vector<double> values{0, 1, -1, 2.5, -3, NAN, INFINITY, -INFINITY, 0.5};
   for (const BinaryKind kind :
        {BinaryKind::kAdd, BinaryKind::kSub, BinaryKind::kMul, BinaryKind::kDiv, BinaryKind::kPow, BinaryKind::kMin,
@@ -70,7 +70,7 @@ TEST_F(Kernels, BinaryFunctionsKeepSpecialValues) {
   }
 }
 
-TEST_F(Kernels, ChainsBroadcastEveryWay) {
+TEST_F(Microkernels, ChainsBroadcastEveryWay) {
   for (int round = 0; round < 60; ++round) {
     const Sizes full{any({1, 3}), any({1, 5, 70}), any({1, 3, 17, 130, 1100})};
     Tensors inputs{random(full)};
@@ -84,7 +84,7 @@ TEST_F(Kernels, ChainsBroadcastEveryWay) {
   }
 }
 
-TEST_F(Kernels, SelectCastAndCompareOnOtherTypes) {
+TEST_F(Microkernels, SelectCastAndCompareOnOtherTypes) {
   for (const DType dtype : {DType::kFloat32, DType::kInt64, DType::kInt32, DType::kUInt8, DType::kFloat16}) {
     for (int round = 0; round < 6; ++round) {
       const int64_t columns = any({1, 7, 300});
@@ -101,7 +101,7 @@ TEST_F(Kernels, SelectCastAndCompareOnOtherTypes) {
   }
 }
 
-TEST_F(Kernels, WideIntegersAreComparedAsFloatsOnlyWhereThatIsExact) {
+TEST_F(Microkernels, WideIntegersAreComparedAsFloatsOnlyWhereThatIsExact) {
   constexpr double kEdge = 1 << 24;
   for (const DType dtype : {DType::kInt32, DType::kInt64}) {
     const Tensor x = tensor_of(dtype, {9, 1}, {0, -3, 5, kEdge - 2, kEdge - 1, kEdge, kEdge + 1, -kEdge - 1, -0x1p31});
@@ -118,7 +118,7 @@ TEST_F(Kernels, WideIntegersAreComparedAsFloatsOnlyWhereThatIsExact) {
   }
 }
 
-TEST_F(Kernels, MatMul) {
+TEST_F(Microkernels, MatMul) {
   for (int round = 0; round < 80; ++round) {
     const int64_t rows = any({1, 2, 5, 6, 7, 13, 50});
     const int64_t depth = any({0, 1, 3, 16, 37, rows < 10 ? 1100 : 70});
@@ -137,7 +137,7 @@ TEST_F(Kernels, MatMul) {
   }
 }
 
-TEST_F(Kernels, MatMulOfManyRowsOrLargeWeights) {
+TEST_F(Microkernels, MatMulOfManyRowsOrLargeWeights) {
   for (const Sizes& size : {Sizes{800, 9, 20}, Sizes{7, 600, 520}}) {
     const Tensor weights = random({size[2], size[1]});
     expect_matches_plain(
@@ -146,7 +146,7 @@ TEST_F(Kernels, MatMulOfManyRowsOrLargeWeights) {
   }
 }
 
-TEST_F(Kernels, BatchedMatMulReadsAndWritesTransposedOperandsInPlace) {
+TEST_F(Microkernels, BatchedMatMulReadsAndWritesTransposedOperandsInPlace) {
   for (int round = 0; round < 20; ++round) {
     const int64_t heads = any({2, 3, 7});
     const int64_t depth = any({2, 8, 33});
@@ -160,7 +160,7 @@ TEST_F(Kernels, BatchedMatMulReadsAndWritesTransposedOperandsInPlace) {
   }
 }
 
-TEST_F(Kernels, Convolution) {
+TEST_F(Microkernels, Convolution) {
   for (int round = 0; round < 70; ++round) {
     const Window window = random_window(static_cast<int>(any({1, 2, 2, 2, 3})));
     const int64_t groups = any({1, 1, 2});
@@ -176,7 +176,7 @@ TEST_F(Kernels, Convolution) {
   }
 }
 
-TEST_F(Kernels, DepthwiseConvolution) {
+TEST_F(Microkernels, DepthwiseConvolution) {
   for (int round = 0; round < 80; ++round) {
     const Window window = random_window(static_cast<int>(any({1, 2, 2})));
     const int64_t channels = any({2, 7, 16, 35, round < 8 ? 150 : 4});
@@ -191,7 +191,7 @@ TEST_F(Kernels, DepthwiseConvolution) {
   }
 }
 
-TEST_F(Kernels, Pooling) {
+TEST_F(Microkernels, Pooling) {
   for (int round = 0; round < 60; ++round) {
     const Window window = random_window(static_cast<int>(any({1, 2, 2})));
     const auto kind =
@@ -202,7 +202,7 @@ TEST_F(Kernels, Pooling) {
   }
 }
 
-TEST_F(Kernels, Reductions) {
+TEST_F(Microkernels, Reductions) {
   for (int round = 0; round < 60; ++round) {
     const auto kind = static_cast<ReduceKind>(round % 5);
     const Tensor x =
@@ -214,7 +214,7 @@ TEST_F(Kernels, Reductions) {
                        {floats({2, 2}, {1, NAN, 3, 2})});
 }
 
-TEST_F(Kernels, Softmax) {
+TEST_F(Microkernels, Softmax) {
   for (int round = 0; round < 40; ++round) {
     const Tensor x =
         random_tensor({any({1, 3}), any({1, 6}), any({1, 5, 16, 33, 1030})}, round, DType::kFloat32, 90, 110);
@@ -225,7 +225,7 @@ TEST_F(Kernels, Softmax) {
                        {floats({3, 2}, {-INFINITY, 1, -INFINITY, -INFINITY, NAN, 0})});
 }
 
-TEST_F(Kernels, NormsHoldUpUnderALargeMean) {
+TEST_F(Microkernels, NormsHoldUpUnderALargeMean) {
   for (int round = 0; round < 30; ++round) {
     const int64_t length = any({2, 5, 16, 33, 384, 4200});
     const Tensor scale = random({length});
@@ -237,7 +237,7 @@ TEST_F(Kernels, NormsHoldUpUnderALargeMean) {
   }
 }
 
-TEST_F(Kernels, StridedCopyAgreesWithIndexing) {
+TEST_F(Microkernels, StridedCopyAgreesWithIndexing) {
   for (int round = 0; round < 60; ++round) {
     const DType dtype = std::array{DType::kFloat32, DType::kUInt8, DType::kInt16, DType::kFloat64}[round % 4];
     const Tensor x = random_tensor({any({1, 3, 5}), any({1, 3, 4, 67}), any({1, 3, 18, 130})}, round, dtype);
@@ -254,7 +254,7 @@ TEST_F(Kernels, StridedCopyAgreesWithIndexing) {
   }
 }
 
-TEST_F(Kernels, Resize) {
+TEST_F(Microkernels, Resize) {
   for (int round = 0; round < 84; ++round) {
     const Interpolation how{.filter = static_cast<Interpolation::Filter>(round % 3),
                             .coordinates = static_cast<Interpolation::Coordinates>(round % 7),
@@ -267,7 +267,7 @@ TEST_F(Kernels, Resize) {
   }
 }
 
-TEST_F(Kernels, RecurrentCells) {
+TEST_F(Microkernels, RecurrentCells) {
   for (int round = 0; round < 48; ++round) {
     const Cell cell{.kind = static_cast<Cell::Kind>(round % 3),
                     .clip = any({0, 1, 1}) == 1 ? INFINITY : 0.7F,
@@ -293,7 +293,7 @@ TEST_F(Kernels, RecurrentCells) {
   }
 }
 
-TEST_F(Kernels, HalfPrecisionRoundsOnce) {
+TEST_F(Microkernels, HalfPrecisionRoundsOnce) {
   expect_matches_plain([](Builder& b, const Values& x) { return matmul(b, x[0], x[1]); },
                        {random_tensor({5, 300}, 1, DType::kFloat16), random_tensor({300, 7}, 2, DType::kFloat16)},
                        1e-3);

@@ -128,7 +128,7 @@ TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
 // The most capable instruction set that runs Winograd's method in integers, if there is one.
 std::optional<Isa> winograd_isa() {
   std::optional<Isa> found;
-  for (const Isa isa : runnable_isas()) found = cpu::kernels_for(isa).multiply_quads == nullptr ? isa : found;
+  for (const Isa isa : runnable_isas()) found = cpu::microkernels_for(isa).gemm_u8s8 == nullptr ? isa : found;
   return found;
 }
 

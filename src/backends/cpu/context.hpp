@@ -16,7 +16,7 @@ struct Context {
     return std::static_pointer_cast<float>(memory.allocate(checked_mul(count, kFloatBytes)));
   }
 
-  const Kernels& kernels;
+  const Microkernels& ukernels;
   Threads threads;
   MemoryBudget memory;
   bool uses_bfloats = false;  ///< Products of floats may round their operands to bfloat16.

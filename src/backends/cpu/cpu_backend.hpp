@@ -10,15 +10,15 @@ class CpuBackend final : public Backend {
  public:
   /// `uses_bfloats` needs `multiplies_bfloats(isa)`, or the portable kernels, which only imitate it.
   CpuBackend(Isa isa, Threads threads, MemoryBudget memory, bool uses_bfloats = false)
-      : context_{kernels_for(isa), threads, std::move(memory), uses_bfloats} {}
+      : context_{microkernels_for(isa), threads, std::move(memory), uses_bfloats} {}
 
   void rewrite(Graph& graph) const override;
   std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const override;
-  Ceilings ceilings() const override;
+  Roofline roofline() const override;
 
  private:
   Context context_;
-  mutable std::optional<Ceilings> ceilings_;  // Under fork_safe_mutex.
+  mutable std::optional<Roofline> roofline_;  // Under fork_safe_mutex.
 };
 
 }  // namespace redpoll::cpu

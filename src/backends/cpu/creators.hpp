@@ -8,16 +8,16 @@ namespace redpoll::cpu {
 using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context, PackedWeights& packed);
 
 Creator create_attention;
-Creator create_bfloat_product;
+Creator create_bf16_gemm;
 Creator create_bottleneck;
 Creator create_chain;
 Creator create_conv;
 Creator create_depthwise;
 Creator create_gated_conv;
-Creator create_integer_bottleneck;
-Creator create_integer_depthwise;
-Creator create_integer_product;
-Creator create_integer_winograd;
+Creator create_quantized_bottleneck;
+Creator create_quantized_depthwise;
+Creator create_quantized_gemm;
+Creator create_quantized_winograd;
 Creator create_joined_convs;
 Creator create_matmul;
 Creator create_movement;

@@ -1,4 +1,4 @@
-// The ceilings are what the kernels themselves reach under the best conditions.
+// The roofline are what the kernels themselves reach under the best conditions.
 #include <chrono>
 
 #include "backends/cpu/cpu_backend.hpp"
@@ -22,7 +22,7 @@ double rate(const Threads& threads, double work, int rounds, FunctionRef<void(in
   return best;
 }
 
-Ceilings measure(const Kernels& kernels, const Threads& threads) {
+Roofline measure(const Microkernels& ukernels, const Threads& threads) {
   const int64_t floats = std::max(kUncachedBytes / threads.count(), l2_cache_bytes() * 2) / kFloatBytes;
   const Tensor zeros(DType::kFloat32, {threads.count(), floats});
   const auto own = [&](int64_t thread) { return TensorRef(zeros).as<float>() + thread * floats; };
@@ -30,29 +30,28 @@ Ceilings measure(const Kernels& kernels, const Threads& threads) {
   const std::array<int64_t, kRows> offsets{};
   const auto products = [&](int per_word, FunctionRef<void(const Panel&, float*)> multiply) {
     constexpr int kRepeats = 50;
-    return rate(threads, 2.0 * kRepeats * kRows * kDepth * static_cast<double>(kernels.panel_width * per_word), 20,
+    return rate(threads, 2.0 * kRepeats * kRows * kDepth * static_cast<double>(ukernels.nr * per_word), 20,
                 [&](int64_t thread) {
                   float* const words = own(thread);
                   for (int i = 0; i < kRepeats; ++i)
-                    multiply(
-                        {words, offsets.data(), kRows, offsets.data(), 1, kDepth, words, kernels.panel_width, words},
-                        words + kDepth * kernels.panel_width);
+                    multiply({words, offsets.data(), kRows, offsets.data(), 1, kDepth, words, ukernels.nr, words},
+                             words + kDepth * ukernels.nr);
                 });
   };
   const auto reading = [&](int64_t count, int repeats, int rounds) {
     return rate(threads, static_cast<double>(count * repeats * kFloatBytes), rounds, [&](int64_t thread) {
       float sum = 0;
-      for (int i = 0; i < repeats; ++i) kernels.reduce_rows(ReduceKind::kSum, own(thread), count, &sum, 1);
+      for (int i = 0; i < repeats; ++i) ukernels.reduce_rows(ReduceKind::kSum, own(thread), count, &sum, 1);
     });
   };
-  const bool has_quads = kernels.multiply_quads != nullptr;
+  const bool has_quads = ukernels.gemm_u8s8 != nullptr;
   return {products(1,
                    [&](const Panel& panel, float* c) {
-                     kernels.multiply(panel, {c, 0});
+                     ukernels.gemm_f32(panel, {c, 0});
                    }),
           products(has_quads ? 4 : 2,
                    [&](const Panel& panel, float* c) {
-                     (has_quads ? kernels.multiply_quads : kernels.multiply_pairs)(
+                     (has_quads ? ukernels.gemm_u8s8 : ukernels.gemm_s16)(
                          panel, {c, 0, DType::kInt32, static_cast<const std::int32_t*>(panel.a)});
                    }),
           reading(l2_cache_bytes() / 2 / kFloatBytes, 8, 10), reading(floats, 1, 3),
@@ -61,13 +60,13 @@ Ceilings measure(const Kernels& kernels, const Threads& threads) {
 
 }  // namespace
 
-Ceilings CpuBackend::ceilings() const {
+Roofline CpuBackend::roofline() const {
   std::unique_lock lock(fork_safe_mutex());
-  if (ceilings_) return *ceilings_;
+  if (roofline_) return *roofline_;
   lock.unlock();
-  const Ceilings measured = measure(context_.kernels, context_.threads);
+  const Roofline measured = measure(context_.ukernels, context_.threads);
   lock.lock();
-  return ceilings_.emplace(measured);
+  return roofline_.emplace(measured);
 }
 
 }  // namespace redpoll::cpu

@@ -52,7 +52,7 @@ Value* causal_mask(Builder& b, const Value* scores, Value* past) {
 
 Value* weigh_values(Builder& b, Value* weights, Value* values) { return grouped_product(b, weights, values); }
 
-Value* rotate_pairs(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved) {
+Value* rotary_embedding(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved) {
   const Dim pairs = cosines->dim(-1);
   const auto member = [&](int64_t which) {
     return interleaved ? strided_slice(b, x, {{-1, which, 2 * pairs, 2}}) : slice_axis(b, x, -1, which * pairs, pairs);

@@ -29,6 +29,6 @@ Value* weigh_values(Builder& b, Value* weights, Value* values);
 
 /// Turns pairs among the first elements of each head by the given angles, of which there is one per pair.
 /// A pair is two neighbours if `interleaved`, and otherwise one element from each half.
-Value* rotate_pairs(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved);
+Value* rotary_embedding(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved);
 
 }  // namespace redpoll

@@ -23,7 +23,7 @@ class AttentionTask {
  public:
   AttentionTask(const FusedAttention& op, const Context& context, const Call& call)
       : op_(op),
-        kernels_(context.kernels),
+        ukernels_(context.ukernels),
         threads_(context.threads),
         call_(call),
         rank_(call.output().rank()),
@@ -38,18 +38,18 @@ class AttentionTask {
         stride_(scratch_floats(length_)),
         block_rows_(std::min(queries(), std::clamp(kBlockFloats / std::max<int64_t>(stride_, 1) / 6 * 6,
                                                    kMinBlockQueries, kMaxBlockQueries))),
-        scores_(kernels_,
+        scores_(ukernels_,
                 {.row_shape = {block_rows_},
                  .row_strides = {row_stride(0)},
-                 .segment_depth = depth_,
-                 .columns = std::max<int64_t>(length_, 1),
+                 .tap_k = depth_,
+                 .n = std::max<int64_t>(length_, 1),
                  .c_stride = stride_},
                 Threads(1)),
-        sums_(kernels_,
+        sums_(ukernels_,
               {.row_shape = {block_rows_},
                .row_strides = {stride_},
-               .segment_depth = length_,
-               .columns = shape_.back(),
+               .tap_k = length_,
+               .n = shape_.back(),
                .c_stride = result_strides_[rank_ - 2]},
               Threads(1)) {}
 
@@ -72,8 +72,8 @@ class AttentionTask {
       for (int64_t task = first; task < last; ++task) {
         const Extents head = unravel(task / blocks, heads);
         if (task == first || task % blocks == 0) {
-          kernels_.pack({start(1, head), depth_, length_, row_stride(1), layouts_[1].strides.back()}, keys);
-          kernels_.pack({start(2, head), length_, shape_.back(), row_stride(2), layouts_[2].strides.back()}, values);
+          ukernels_.pack({start(1, head), depth_, length_, row_stride(1), layouts_[1].strides.back()}, keys);
+          ukernels_.pack({start(2, head), length_, shape_.back(), row_stride(2), layouts_[2].strides.back()}, values);
         }
         const int64_t row = task % blocks * block_rows_;
         attend(head, row, std::min(block_rows_, queries() - row), keys, values, values + value_floats());
@@ -84,8 +84,8 @@ class AttentionTask {
  private:
   int64_t queries() const { return shape_[rank_ - 2]; }
   int64_t row_stride(size_t input) const { return layouts_[input].strides[rank_ - 2]; }
-  int64_t key_floats() const { return scratch_floats(packed_floats(kernels_, depth_, length_)); }
-  int64_t value_floats() const { return scratch_floats(packed_floats(kernels_, length_, shape_.back())); }
+  int64_t key_floats() const { return scratch_floats(packed_floats(ukernels_, depth_, length_)); }
+  int64_t value_floats() const { return scratch_floats(packed_floats(ukernels_, length_, shape_.back())); }
   const float* start(size_t input, const Extents& head) const {
     return call_.input(input).as<float>() + layouts_[input].offset + dot(head, layouts_[input].strides);
   }
@@ -95,7 +95,7 @@ class AttentionTask {
     scores_.run({start(0, head) + row * row_stride(0), keys, scores}, 0, rows);
     std::array<float, kMaxBlockQueries> totals;
     const float* mask = call_.inputs.size() > 3 ? start(3, head) + row * row_stride(3) : nullptr;
-    kernels_.weigh_scores(
+    ukernels_.weigh_scores(
         {scores, rows, length_, stride_, op_.scale, mask, row_stride(3), layouts_[3].strides.back() == 0},
         totals.data());
     float* result = call_.output().as<float>() + dot(head, result_strides_) + row * result_strides_[rank_ - 2];
@@ -103,13 +103,13 @@ class AttentionTask {
     // The results are fewer than the weights, so it is they that are divided by the total.
     for (int64_t i = 0; i < rows; ++i, result += result_strides_[rank_ - 2]) {
       const float share = 1 / totals[i];
-      kernels_.binary(BinaryKind::kMul, {result, false}, {&share, true}, result, shape_.back());
+      ukernels_.binary(BinaryKind::kMul, {result, false}, {&share, true}, result, shape_.back());
       if (op_.clears_nan && std::isnan(share)) std::fill_n(result, shape_.back(), 0.0F);
     }
   }
 
   const FusedAttention& op_;
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   Threads threads_;
   const Call& call_;
   int rank_;

@@ -48,12 +48,12 @@ class BottleneckKernel final : public Kernel {
       const Window& window = expand_->op.conv.window;
       prepared.image.emplace(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
       if (expanded.product() > 0)
-        prepared.expand.emplace(context_.kernels, geometry_of(expand_->op.conv, prepared.image->shape(), expanded),
+        prepared.expand.emplace(context_.ukernels, geometry_of(expand_->op.conv, prepared.image->shape(), expanded),
                                 Threads(1));
       operations += expand_->operations(call, expanded);
     }
     if (project_) {
-      prepared.project.emplace(context_.kernels, geometry_of(project_->op.conv, filtered, call.output().shape),
+      prepared.project.emplace(context_.ukernels, geometry_of(project_->op.conv, filtered, call.output().shape),
                                Threads(1));
       operations += project_->operations(call, call.output().shape);
     }
@@ -83,7 +83,7 @@ class BottleneckKernel final : public Kernel {
   void execute(const Call& call, const Prepared& prepared, float* scratch) const {
     std::optional<Depthwise> filter;
     if (depthwise_)
-      filter.emplace(context_.kernels, depthwise_->op.epilogue, depthwise_->packed(), op_->filter.call_within(call),
+      filter.emplace(context_.ukernels, depthwise_->op.epilogue, depthwise_->packed(), op_->filter.call_within(call),
                      scratch);
     scratch += scratch_floats(prepared.bands.sliding().channels());
     const float* input = call.input(0).as<float>();
@@ -93,7 +93,7 @@ class BottleneckKernel final : public Kernel {
       prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count);
     };
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& /*results*/) {
-      filter ? (*filter)(piece) : context_.kernels.pool(piece.row, ReduceKind::kMax);
+      filter ? (*filter)(piece) : context_.ukernels.pool(piece.row, ReduceKind::kMax);
     };
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;

@@ -10,10 +10,10 @@ Weights pack_filters(const Value* value, int64_t groups, const Context& context,
   const Extents shape = constant_extents(value->shape());
   const int64_t filters = shape[0] / groups;
   const int64_t depth = shape.product(1, shape.size());
-  const int64_t floats = packed_floats(context.kernels, depth, filters);
-  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
+  const int64_t floats = packed_floats(context.ukernels, depth, filters);
+  const auto pack = [=, &ukernels = context.ukernels](const float* source, float* packed) {
     for (int64_t group = 0; group < groups && filters > 0; ++group) {
-      kernels.pack({source + group * filters * depth, depth, filters, 1, depth}, packed + group * floats);
+      ukernels.pack({source + group * filters * depth, depth, filters, 1, depth}, packed + group * floats);
     }
   };
   return {value, groups, checked_mul(groups, floats), pack, context, shared};
@@ -25,9 +25,9 @@ Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents
   const int64_t channels = image.back() / conv.groups;
   Gemm::Geometry geometry{.row_shape = output.sub(0, output.size() - 1),
                           .row_strides = {strides[0]},
-                          .segments = {},
-                          .segment_depth = channels,
-                          .columns = output.back() / conv.groups,
+                          .taps = {},
+                          .tap_k = channels,
+                          .n = output.back() / conv.groups,
                           .c_stride = output.back(),
                           .groups = conv.groups,
                           .a_group_stride = channels};
@@ -38,17 +38,17 @@ Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents
   }
   // Neighbouring taps are one run of memory, which is what makes a first layer of three channels quick.
   Extents taps = window.size;
-  if (tap_strides.back() == channels) geometry.segment_depth *= std::exchange(taps.back(), 1);
+  if (tap_strides.back() == channels) geometry.tap_k *= std::exchange(taps.back(), 1);
   Extents tap = Extents::filled(taps.size(), 0);
   do {
-    geometry.segments.push_back(dot(tap, tap_strides));
+    geometry.taps.push_back(dot(tap, tap_strides));
   } while (advance(tap, taps));
   return geometry;
 }
 
 Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call) {
   Gemm::Geometry geometry = geometry_of(op.conv, image, call.output().shape);
-  geometry.columns = call.input(1).shape[0] / op.conv.groups;
+  geometry.n = call.input(1).shape[0] / op.conv.groups;
   return geometry;
 }
 
@@ -88,7 +88,7 @@ class ConvKernel final : public Kernel {
     const PaddedImage image(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
     const auto execute =
         [this, &call, image,
-         gemm = Gemm(context_.kernels, geometry_of(*op_, image.shape(), call), context_.threads)](std::byte* scratch) {
+         gemm = Gemm(context_.ukernels, geometry_of(*op_, image.shape(), call), context_.threads)](std::byte* scratch) {
           gemm.run(operands_of(op_->epilogue, call,
                                image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
                                weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()),

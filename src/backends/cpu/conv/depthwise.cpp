@@ -13,21 +13,21 @@ Weights pack_taps(const Value* value, const Context& context, PackedWeights& sha
   const Extents shape = constant_extents(value->shape());
   const int64_t channels = shape[0];
   const int64_t taps = shape.product() / channels;
-  const int64_t padded = round_up(channels, context.kernels.lanes);
-  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
+  const int64_t padded = round_up(channels, context.ukernels.lanes);
+  const auto pack = [=, &ukernels = context.ukernels](const float* source, float* packed) {
     std::fill_n(packed, taps * padded, 0.0F);
-    kernels.transpose(source, taps, packed, padded, taps, channels);
+    ukernels.transpose(source, taps, packed, padded, taps, channels);
   };
   return {value, kDepthwiseForm, taps * padded, pack, context, shared};
 }
 
-Depthwise::Depthwise(const Kernels& kernels, const Epilogue& epilogue, const float* weights, const Call& call,
+Depthwise::Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, const float* weights, const Call& call,
                      float* scratch)
-    : kernels_(kernels),
+    : ukernels_(ukernels),
       epilogue_(epilogue),
       weights_(weights),
       bias_(scratch),
-      padded_channels_(round_up(call.input(1).shape[0], kernels.lanes)) {
+      padded_channels_(round_up(call.input(1).shape[0], ukernels.lanes)) {
   std::fill_n(scratch, padded_channels_, 0.0F);
   if (epilogue.has_bias) std::copy_n(epilogue.bias(call), call.input(1).shape[0], scratch);
 }
@@ -35,12 +35,12 @@ Depthwise::Depthwise(const Kernels& kernels, const Epilogue& epilogue, const flo
 void Depthwise::operator()(const Sliding::Piece& piece, const float* residual) const {
   // A residual is rare here, so it is added in a second pass, which the activation must then follow.
   const bool activates_later = epilogue_.activation && (residual != nullptr || !epilogue_.is_clamp());
-  kernels_.depthwise(piece.row, weights_ + piece.first_tap * piece.row.taps * padded_channels_, bias_,
-                     activates_later ? Bounds{} : epilogue_.bounds());
+  ukernels_.depthwise(piece.row, weights_ + piece.first_tap * piece.row.taps * padded_channels_, bias_,
+                      activates_later ? Bounds{} : epilogue_.bounds());
   float* results = piece.results();
   if (residual != nullptr)
-    kernels_.binary(BinaryKind::kAdd, {results, false}, {residual, false}, results, piece.count());
-  if (activates_later) kernels_.unary(*epilogue_.activation, results, results, piece.count());
+    ukernels_.binary(BinaryKind::kAdd, {results, false}, {residual, false}, results, piece.count());
+  if (activates_later) ukernels_.unary(*epilogue_.activation, results, results, piece.count());
 }
 
 namespace {
@@ -57,7 +57,7 @@ class DepthwiseKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const Sliding sliding(op_->conv.window, call.dims, call.input(0).shape, call.output().shape);
     const auto execute = [this, &call, sliding](std::byte* scratch) {
-      const Depthwise filter(context_.kernels, op_->epilogue, weights_.get(call.input(1), as_floats(scratch)), call,
+      const Depthwise filter(context_.ukernels, op_->epilogue, weights_.get(call.input(1), as_floats(scratch)), call,
                              as_floats(scratch) + weights_.scratch_size());
       const float* residual = op_->epilogue.residual(call);
       auto* output = call.output().as<float>();

@@ -17,13 +17,14 @@ Weights pack_taps(const Value* value, const Context& context, PackedWeights& sha
 class Depthwise {
  public:
   /// `scratch` holds the bias.
-  Depthwise(const Kernels& kernels, const Epilogue& epilogue, const float* weights, const Call& call, float* scratch);
+  Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, const float* weights, const Call& call,
+            float* scratch);
 
   /// `residual` is the piece's own part, or null.
   void operator()(const Sliding::Piece& piece, const float* residual = nullptr) const;
 
  private:
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   const Epilogue& epilogue_;
   const float* weights_;
   const float* bias_;

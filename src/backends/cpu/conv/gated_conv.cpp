@@ -21,25 +21,25 @@ class GatedConvKernel final : public Kernel {
     Extents in = call.input(0).shape;
     Extents out = call.output().shape;
     in[0] = out[0] = 1;
-    const Gemm gemm(context_.kernels, geometry_of(op_->conv.conv, in, out), context_.threads);
+    const Gemm gemm(context_.ukernels, geometry_of(op_->conv.conv, in, out), context_.threads);
     return {[this, &call, gemm](std::byte* scratch) { execute(call, gemm, as_floats(scratch)); },
-            packed_floats(context_.kernels, in.back(), out.back()) * kFloatBytes, "direct",
+            packed_floats(context_.ukernels, in.back(), out.back()) * kFloatBytes, "direct",
             convolution_operations(call.output().shape, call.input(1))};
   }
 
  private:
   void execute(const Call& call, const Gemm& gemm, float* scaled) const {
-    const Kernels& kernels = context_.kernels;
+    const Microkernels& ukernels = context_.ukernels;
     const Call ungated{call.inputs.first(call.inputs.size() - 1), call.outputs, call.dims};
     const TensorRef& gates = *call.inputs.back();
     const int64_t channels = call.input(0).shape.back();
     const int64_t filters = call.output().shape.back();
     for (int64_t image = 0; image < call.output().shape[0]; ++image) {
       const float* const factors = gates.as<float>() + (gates.count() > channels ? image * channels : 0);
-      for (int64_t first = 0; first < filters; first += kernels.panel_width) {
-        kernels.scale_rows(weights_.get({}, nullptr) + first * channels, factors, channels,
-                           std::min(kernels.panel_width, round_up(filters - first, kernels.lanes)),
-                           scaled + first * channels);
+      for (int64_t first = 0; first < filters; first += ukernels.nr) {
+        ukernels.scale_rows(weights_.get({}, nullptr) + first * channels, factors, channels,
+                            std::min(ukernels.nr, round_up(filters - first, ukernels.lanes)),
+                            scaled + first * channels);
       }
       const int64_t pixel = image * gemm.rows();
       gemm.run(operands_of(op_->conv.epilogue, ungated, call.input(0).as<float>() + pixel * channels, scaled,

@@ -9,42 +9,43 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
 // The expansion or the projection.
 struct Dense {
   Dense(const Bottleneck::Stage& stage, const Node& node, const Context& context)
-      : op(*stage.as<IntegerProduct>()), input(describe(op, stage.inputs_within(node), context.kernels)) {
+      : op(*stage.as<QuantizedGemm>()), input(describe(op, stage.inputs_within(node), context.ukernels)) {
     const std::span<Value* const> inputs = stage.inputs_within(node);
     packed = input.weights().pack(context, inputs[Input::kWeights], inputs[Input::kWeightZero]);
   }
 
-  static IntegerInput describe(const IntegerProduct& op, std::span<Value* const> inputs, const Kernels& kernels) {
+  static QuantizedInput describe(const QuantizedGemm& op, std::span<Value* const> inputs,
+                                 const Microkernels& ukernels) {
     const DType dtype = inputs[Input::kXZero]->dtype();
     const Extents shape = constant_extents(inputs[Input::kWeights]->shape());
-    return {kernels, IntegerWeights::of(op, shape, choose_method(op, inputs, dtype, kernels)), dtype};
+    return {ukernels, QuantizedWeights::of(op, shape, choose_method(op, inputs, dtype, ukernels)), dtype};
   }
 
-  Gemm gemm(const Kernels& kernels, const PaddedImage& image, const Extents& output) const {
+  Gemm gemm(const Microkernels& ukernels, const PaddedImage& image, const Extents& output) const {
     Gemm::Geometry geometry = geometry_of(*op.conv, image.shape(), output);
-    geometry.keeps_depth_whole = true;
-    return {kernels, std::move(geometry), Threads(1)};
+    geometry.keeps_k_whole = true;
+    return {ukernels, std::move(geometry), Threads(1)};
   }
 
-  Rescaling rescaling(const Call& call, const TensorRef& out, float* scratch) const {
-    Rescaling result(op, call, out, scratch);
+  Requantizer requantizer(const Call& call, const TensorRef& out, float* scratch) const {
+    Requantizer result(op, call, out, scratch);
     input.correct(result, input_zero(call), packed.get());
     return result;
   }
 
-  const IntegerProduct& op;
-  IntegerInput input;
+  const QuantizedGemm& op;
+  QuantizedInput input;
   std::shared_ptr<const float> packed;
 };
 
-class IntegerBottleneckKernel final : public Kernel {
+class QuantizedBottleneckKernel final : public Kernel {
  public:
-  IntegerBottleneckKernel(const Node& node, Context context)
+  QuantizedBottleneckKernel(const Node& node, Context context)
       : op_(std::static_pointer_cast<const Bottleneck>(node.op)),
         context_(std::move(context)),
         taps_(op_->filter.inputs_within(node)[Input::kWeights], op_->filter.inputs_within(node)[Input::kWeightZero],
@@ -71,15 +72,15 @@ class IntegerBottleneckKernel final : public Kernel {
                       project_ ? TensorRef(op_->project.call_within(call).input(Input::kXZero).dtype, filtered, nullptr)
                                : TensorRef()};
     int64_t floats =
-        2 * Rescaling::scratch_size(filtered) + Rescaling::scratch_size(out) + prepared.bands.scratch_size();
+        2 * Requantizer::scratch_size(filtered) + Requantizer::scratch_size(out) + prepared.bands.scratch_size();
     if (expand_) {
       prepared.image = expand_->input.image_of(expand_->op.conv->window, call.input(0).shape, call.dims);
-      if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(context_.kernels, *prepared.image, expanded));
+      if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(context_.ukernels, *prepared.image, expanded));
       floats += expand_->input.scratch_size(*prepared.image);
     }
     if (project_) {
       const PaddedImage words = project_->input.image_of(project_->op.conv->window, filtered, call.dims);
-      prepared.project.emplace(project_->gemm(context_.kernels, words, out));
+      prepared.project.emplace(project_->gemm(context_.ukernels, words, out));
     }
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
             floats * kFloatBytes, "integer bands", operations(op_->filter, filtered),
@@ -96,50 +97,50 @@ class IntegerBottleneckKernel final : public Kernel {
     std::optional<Gemm> project;
   };
 
-  const IntegerProduct& filter() const { return *op_->filter.as<IntegerProduct>(); }
+  const QuantizedGemm& filter() const { return *op_->filter.as<QuantizedGemm>(); }
 
   void execute(const Call& call, const Prepared& prepared, float* scratch) const {
-    const Kernels& kernels = context_.kernels;
+    const Microkernels& ukernels = context_.ukernels;
     const TensorRef& in = call.input(0);
     const TensorRef& out = call.output();
     const int64_t channels = prepared.bands.sliding().channels();
     const auto take_scratch = [&](int64_t floats) { return std::exchange(scratch, scratch + floats); };
-    const int64_t column_floats = Rescaling::scratch_size(prepared.expanded.shape);
+    const int64_t column_floats = Requantizer::scratch_size(prepared.expanded.shape);
 
     const int zero = input_zero(call);
-    std::optional<Rescaling> expansion;
+    std::optional<Requantizer> expansion;
     const float* words = nullptr;
     if (expand_) {
-      expansion = expand_->rescaling(op_->expand.call_within(call), prepared.expanded, take_scratch(column_floats));
+      expansion = expand_->requantizer(op_->expand.call_within(call), prepared.expanded, take_scratch(column_floats));
       words = expand_->input.read(*prepared.image, in.data, zero,
                                   take_scratch(expand_->input.scratch_size(*prepared.image)), context_.threads);
     }
     const auto make = [&](const Bands::Band& band) {
       if (!expand_)
-        return kernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
-                                        band.count * channels);
+        return ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
+                                         band.count * channels);
       const int64_t excess = expand_->input.excess(*prepared.image);
       prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
                            [&](const Panel& panel, const Gemm::Place& place) {
-                             Rescale whole = expansion->into(band.pixels + place.offset, place.column);
+                             Requantization whole = expansion->into(band.pixels + place.offset, place.column);
                              whole.rounds = true;
                              expand_->input.multiply(panel, excess, whole);
                            });
     };
 
-    const Rescaling filtering(filter(), op_->filter.call_within(call), project_ ? prepared.filtered : out,
-                              take_scratch(column_floats));
+    const Requantizer filtering(filter(), op_->filter.call_within(call), project_ ? prepared.filtered : out,
+                                take_scratch(column_floats));
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& band) {
       std::byte* const bytes =
           project_ ? reinterpret_cast<std::byte*>(band.pixels) : out.address(band.first * channels);
-      kernels.depthwise_to_bytes(piece.row, taps_.weights(piece),
-                                 filtering.into(bytes + (piece.row.output - band.pixels), 0));
+      ukernels.depthwise_to_bytes(piece.row, taps_.weights(piece),
+                                  filtering.into(bytes + (piece.row.output - band.pixels), 0));
     };
 
-    std::optional<Rescaling> projection;
+    std::optional<Requantizer> projection;
     if (project_) {
-      projection =
-          project_->rescaling(op_->project.call_within(call), out, take_scratch(Rescaling::scratch_size(out.shape)));
+      projection = project_->requantizer(op_->project.call_within(call), out,
+                                         take_scratch(Requantizer::scratch_size(out.shape)));
     }
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
@@ -158,16 +159,17 @@ class IntegerBottleneckKernel final : public Kernel {
 
   std::shared_ptr<const Bottleneck> op_;
   Context context_;
-  IntegerTaps taps_;
+  QuantizedTaps taps_;
   std::optional<Dense> expand_;
   std::optional<Dense> project_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_integer_bottleneck(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  if (node.as<Bottleneck>()->filter.as<IntegerProduct>() == nullptr) return nullptr;
-  return std::make_unique<IntegerBottleneckKernel>(node, context);
+std::unique_ptr<Kernel> create_quantized_bottleneck(const Node& node, const Context& context,
+                                                    PackedWeights& /*packed*/) {
+  if (node.as<Bottleneck>()->filter.as<QuantizedGemm>() == nullptr) return nullptr;
+  return std::make_unique<QuantizedBottleneckKernel>(node, context);
 }
 
 }  // namespace redpoll::cpu

@@ -6,15 +6,15 @@ namespace redpoll::cpu {
 
 /// The weights of a depthwise convolution of integers. A few of their products add up exactly in float32, so the float
 /// kernel does the work, on whole numbers.
-class IntegerTaps {
+class QuantizedTaps {
  public:
   /// From constants.
-  IntegerTaps(const Value* stored, const Value* zeros, const Context& context);
+  QuantizedTaps(const Value* stored, const Value* zeros, const Context& context);
 
   /// Whether the sums are exact for all inputs of this type.
   bool is_exact_for(DType dtype) const { return heaviest_ <= int64_t{1} << (24 - bits_of(dtype)); }
 
-  /// As Kernels::depthwise takes them.
+  /// As Microkernels::depthwise takes them.
   const float* weights(const Sliding::Piece& piece) const {
     return no_bias() + (1 + piece.first_tap * piece.row.taps) * rows_.shape()[1];
   }

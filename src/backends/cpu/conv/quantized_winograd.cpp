@@ -8,21 +8,21 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
-WinogradCosts costs_against(IntegerMethod direct, const Kernels& kernels) {
+WinogradCosts costs_against(QuantizedMethod direct, const Microkernels& ukernels) {
   // Transformed weights count for more than the time to read them, and as much on any processor: those who quantize
   // care for memory too.
-  const double per_weight = 16 / static_cast<double>(kernels.lanes);
-  return direct == IntegerMethod::kPairs ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
-                                         : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
+  const double per_weight = 16 / static_cast<double>(ukernels.lanes);
+  return direct == QuantizedMethod::kPairs ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
+                                           : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
 }
 
 // The weights less their zero points, as floats.
 class Filters {
  public:
-  Filters(const Node& node, const Kernels& kernels)
-      : kernels_(kernels),
+  Filters(const Node& node, const Microkernels& ukernels)
+      : ukernels_(ukernels),
         stored_(*node.inputs[Input::kWeights]->constant),
         zeros_(TensorRef(*node.inputs[Input::kWeightZero]->constant).to_vector<int64_t>()) {}
 
@@ -31,8 +31,8 @@ class Filters {
   int64_t depth() const { return 9 * channels(); }
 
   void read(int64_t filter, float* weights) const {
-    kernels_.center_to_floats(stored_.dtype, stored_.address(filter * depth()),
-                              static_cast<int>(zeros_[zeros_.size() > 1 ? filter : 0]), weights, depth());
+    ukernels_.center_to_floats(stored_.dtype, stored_.address(filter * depth()),
+                               static_cast<int>(zeros_[zeros_.size() > 1 ? filter : 0]), weights, depth());
   }
 
   // No sum passes this. A centered byte lies in a range of 255 around 0, so either the positive weights or the negative
@@ -44,49 +44,50 @@ class Filters {
       read(filter, weights.data());
       float sum = 0;
       float magnitude = 0;
-      kernels_.reduce_rows(ReduceKind::kSum, weights.data(), depth(), &sum, 1);
-      kernels_.unary({UnaryKind::kAbs}, weights.data(), weights.data(), depth());
-      kernels_.reduce_rows(ReduceKind::kSum, weights.data(), depth(), &magnitude, 1);
+      ukernels_.reduce_rows(ReduceKind::kSum, weights.data(), depth(), &sum, 1);
+      ukernels_.unary({UnaryKind::kAbs}, weights.data(), weights.data(), depth());
+      ukernels_.reduce_rows(ReduceKind::kSum, weights.data(), depth(), &magnitude, 1);
       heaviest = std::max(heaviest, (magnitude + std::abs(sum)) / 2);  // Exact wherever it is near a limit.
     }
     return 255.0 * heaviest;
   }
 
  private:
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   TensorRef stored_;
   std::vector<int64_t> zeros_;
 };
 
 std::shared_ptr<const float> transform_filters(const Filters& filters, int size, const Context& context) {
-  const Kernels& kernels = context.kernels;
+  const Microkernels& ukernels = context.ukernels;
   const int64_t pairs = filters.channels() / 2;
   std::shared_ptr<float> packed =
-      context.allocate_floats(packed_floats(kernels, pairs * (size + 2) * (size + 2), filters.count()));
-  const std::shared_ptr<float> panel = context.allocate_floats(kernels.panel_width * filters.depth());
+      context.allocate_floats(packed_floats(ukernels, pairs * (size + 2) * (size + 2), filters.count()));
+  const std::shared_ptr<float> panel = context.allocate_floats(ukernels.nr * filters.depth());
   const FilterTransform transform(size, filters.channels(), true, context);
   float* next = packed.get();
-  for (int64_t first = 0; first < filters.count(); first += kernels.panel_width) {
-    const int64_t columns = std::min(kernels.panel_width, filters.count() - first);
+  for (int64_t first = 0; first < filters.count(); first += ukernels.nr) {
+    const int64_t columns = std::min(ukernels.nr, filters.count() - first);
     for (int64_t i = 0; i < columns; ++i) filters.read(first + i, panel.get() + i * filters.depth());
     transform(panel.get(), columns, [&](const float* matrix, int64_t width) {
-      kernels.pair_rows(DType::kInt16, matrix, pairs, width, std::exchange(next, next + pairs * width));
+      ukernels.pair_rows(DType::kInt16, matrix, pairs, width, std::exchange(next, next + pairs * width));
     });
   }
   return packed;
 }
 
-class IntegerWinogradKernel final : public Kernel {
+class QuantizedWinogradKernel final : public Kernel {
  public:
-  IntegerWinogradKernel(const Node& node, const Filters& filters, int size, Context context)
-      : op_(std::static_pointer_cast<const IntegerProduct>(node.op)),
+  QuantizedWinogradKernel(const Node& node, const Filters& filters, int size, Context context)
+      : op_(std::static_pointer_cast<const QuantizedGemm>(node.op)),
         size_(size),
         context_(std::move(context)),
-        input_(context_.kernels,
-               IntegerWeights::of(*op_, constant_extents(node.inputs[Input::kWeights]->shape()), IntegerMethod::kPairs),
+        input_(context_.ukernels,
+               QuantizedWeights::of(*op_, constant_extents(node.inputs[Input::kWeights]->shape()),
+                                    QuantizedMethod::kPairs),
                node.inputs[Input::kX]->dtype()),
         weights_(transform_filters(filters, size, context_)),
-        no_bias_(context_.kernels.panel_width) {}
+        no_bias_(context_.ukernels.nr) {}
 
   bool reads(size_t input) const override { return input != Input::kWeights; }
 
@@ -95,57 +96,57 @@ class IntegerWinogradKernel final : public Kernel {
     const PaddedImage image = input_.image_of(Window({1, 1}), call.input(Input::kX).shape, call.dims);
     const WinogradTiles tiles(size_, image.shape(), call.dims(op_->conv->window.pad_begin), out, context_);
     return {[this, &call, image, tiles](std::byte* scratch) { execute(call, image, tiles, as_floats(scratch)); },
-            (Rescaling::scratch_size(out) + input_.scratch_size(image) + tiles.scratch_size()) * kFloatBytes,
+            (Requantizer::scratch_size(out) + input_.scratch_size(image) + tiles.scratch_size()) * kFloatBytes,
             size_ == 4 ? "winograd 4" : "winograd 2", 0, convolution_operations(out, call.input(Input::kWeights))};
   }
 
  private:
   void execute(const Call& call, const PaddedImage& image, const WinogradTiles& tiles, float* scratch) const {
-    const Kernels& kernels = context_.kernels;
+    const Microkernels& ukernels = context_.ukernels;
     const Extents& out = call.output().shape;
-    const Rescaling rescaling(*op_, call, call.output(), scratch);
-    scratch += Rescaling::scratch_size(out);
+    const Requantizer requantizer(*op_, call, call.output(), scratch);
+    scratch += Requantizer::scratch_size(out);
     const float* words = input_.read(image, call.input(Input::kX).data, input_zero(call), scratch, context_.threads);
     const auto multiply = [&](const Panel& panel, float* products) {
-      kernels.multiply_pairs(panel, {products, kernels.panel_width, DType::kInt32, no_bias_.data()});
+      ukernels.gemm_s16(panel, {products, ukernels.nr, DType::kInt32, no_bias_.data()});
     };
     const auto output = [&](const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel,
                             int64_t filter) {
-      kernels.winograd_pairs_output(tile, rows, stride, rescaling.at(pixel * out.back() + filter, filter));
+      ukernels.winograd_pairs_output(tile, rows, stride, requantizer.at(pixel * out.back() + filter, filter));
     };
-    tiles.run(words, weights_.get(), {kernels.winograd_pairs_input, multiply, output},
+    tiles.run(words, weights_.get(), {ukernels.winograd_pairs_input, multiply, output},
               scratch + input_.scratch_size(image));
-    if (rescaling.second_pass() != nullptr)
-      kernels.unary(*rescaling.second_pass(), call.output().as<float>(), call.output().as<float>(), out.product());
+    if (requantizer.second_pass() != nullptr)
+      ukernels.unary(*requantizer.second_pass(), call.output().as<float>(), call.output().as<float>(), out.product());
   }
 
-  std::shared_ptr<const IntegerProduct> op_;
+  std::shared_ptr<const QuantizedGemm> op_;
   int size_;
   Context context_;
-  IntegerInput input_;
+  QuantizedInput input_;
   std::shared_ptr<const float> weights_;
   std::vector<std::int32_t> no_bias_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_integer_winograd(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  const Kernels& kernels = context.kernels;
-  const IntegerProduct& op = *node.as<IntegerProduct>();
+std::unique_ptr<Kernel> create_quantized_winograd(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  const Microkernels& ukernels = context.ukernels;
+  const QuantizedGemm& op = *node.as<QuantizedGemm>();
   const Value* weights = node.inputs[Input::kWeights];
   const DType dtype = node.inputs[Input::kX]->dtype();
-  if (kernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) || size_of(dtype) > 1 ||
+  if (ukernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) || size_of(dtype) > 1 ||
       !weights->constant || !node.inputs[Input::kWeightZero]->constant || weights->dim(-1).constant() % 2 != 0)
     return nullptr;
-  const IntegerMethod direct = choose_method(op, node.inputs, dtype, kernels);
-  const WinogradCosts costs = costs_against(direct, kernels);
-  int size = direct == IntegerMethod::kQuads ? 0 : best_tile_size(weights, node.output(), costs, 4, kernels);
+  const QuantizedMethod direct = choose_method(op, node.inputs, dtype, ukernels);
+  const WinogradCosts costs = costs_against(direct, ukernels);
+  int size = direct == QuantizedMethod::kQuads ? 0 : best_tile_size(weights, node.output(), costs, 4, ukernels);
   if (size == 0) return nullptr;
-  const Filters filters(node, kernels);
+  const Filters filters(node, ukernels);
   const double greatest = filters.greatest_sum();
   while (size > 0 && greatest > static_cast<double>(exact_winograd_sum(size)))
-    size = best_tile_size(weights, node.output(), costs, size - 2, kernels);
-  return size > 0 ? std::make_unique<IntegerWinogradKernel>(node, filters, size, context) : nullptr;
+    size = best_tile_size(weights, node.output(), costs, size - 2, ukernels);
+  return size > 0 ? std::make_unique<QuantizedWinogradKernel>(node, filters, size, context) : nullptr;
 }
 
 }  // namespace redpoll::cpu

@@ -15,12 +15,12 @@ Weights transform_filters(const Value* value, int size, const Context& context, 
   const int64_t channels = value->dim(3).constant();
   const auto pack = [=](const float* source, float* packed) {
     const FilterTransform transform(size, channels, false, context);
-    for (int64_t first = 0; first < filters; first += context.kernels.panel_width) {
-      transform(source + first * 9 * channels, std::min(context.kernels.panel_width, filters - first),
+    for (int64_t first = 0; first < filters; first += context.ukernels.nr) {
+      transform(source + first * 9 * channels, std::min(context.ukernels.nr, filters - first),
                 [&](const float* matrix, int64_t width) { packed = std::copy_n(matrix, channels * width, packed); });
     }
   };
-  const int64_t floats = packed_floats(context.kernels, channels * (size + 2) * (size + 2), filters);
+  const int64_t floats = packed_floats(context.ukernels, channels * (size + 2) * (size + 2), filters);
   return {value, kWinogradForm - size, floats, pack, context, shared};
 }
 
@@ -45,28 +45,28 @@ class WinogradKernel final : public Kernel {
 
  private:
   void execute(const Call& call, const WinogradTiles& tiles, float* scratch) const {
-    const Kernels& kernels = context_.kernels;
+    const Microkernels& ukernels = context_.ukernels;
     const Gemm::Operands all = operands_of(op_->epilogue, call, call.input(0).as<float>(), weights_.get({}, nullptr),
                                            call.output().as<float>() + op_->first_channel);
     const int64_t channels = call.output().shape.back();
     const auto multiply = [&](const Panel& panel, float* products) {
-      kernels.multiply(panel, {products, kernels.panel_width});
+      ukernels.gemm_f32(panel, {products, ukernels.nr});
     };
     const auto output = [&](const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel,
                             int64_t filter) {
       const auto from = [](const float* array, int64_t at) { return array != nullptr ? array + at : nullptr; };
       const int64_t corner = pixel * channels + filter;
-      kernels.winograd_output(tile, rows, stride,
-                              {all.c + corner, channels, false, from(all.bias, filter), from(all.residual, corner),
-                               all.bounds, from(all.slopes, filter)});
+      ukernels.winograd_output(tile, rows, stride,
+                               {all.c + corner, channels, false, from(all.bias, filter), from(all.residual, corner),
+                                all.bounds, from(all.slopes, filter)});
       for (int64_t y = 0; all.activation != nullptr && y < tile.height; ++y) {
         for (int64_t x = 0; x < tile.width; ++x) {
           float* const results = all.c + corner + (y * tile.image_width + x) * channels;
-          kernels.unary(*all.activation, results, results, tile.channels);
+          ukernels.unary(*all.activation, results, results, tile.channels);
         }
       }
     };
-    tiles.run(all.a, all.packed, {kernels.winograd_input, multiply, output}, scratch);
+    tiles.run(all.a, all.packed, {ukernels.winograd_input, multiply, output}, scratch);
   }
 
   std::shared_ptr<const FusedConv> op_;
@@ -80,7 +80,7 @@ class WinogradKernel final : public Kernel {
 std::unique_ptr<Kernel> create_winograd(const Node& node, const Context& context, PackedWeights& packed) {
   if (!suits_winograd(node.as<FusedConv>()->conv) || !node.inputs[1]->constant) return nullptr;
   const int size = best_tile_size(node.inputs[1], node.output(),
-                                  context.uses_bfloats ? kAgainstBFloats : kAgainstFloats, 4, context.kernels);
+                                  context.uses_bfloats ? kAgainstBFloats : kAgainstFloats, 4, context.ukernels);
   return size > 0 ? std::make_unique<WinogradKernel>(node, size, context, packed) : nullptr;
 }
 

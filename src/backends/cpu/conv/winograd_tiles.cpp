@@ -21,7 +21,7 @@ bool suits_winograd(const Conv& conv) {
 }
 
 int best_tile_size(const Value* weights, const Value* result, const WinogradCosts& costs, int largest,
-                   const Kernels& kernels) {
+                   const Microkernels& ukernels) {
   constexpr double kTransformCost = 14;  // Of each element of a transformed tile.
   constexpr int64_t kUnknownExtent = 32;
   const auto extent = [&](int axis) {
@@ -29,7 +29,7 @@ int best_tile_size(const Value* weights, const Value* result, const WinogradCost
   };
   const auto channels = static_cast<double>(weights->dim(-1).constant());
   const auto filters = static_cast<double>(weights->dim(0).constant());
-  const auto lanes = static_cast<double>(kernels.lanes);
+  const auto lanes = static_cast<double>(ukernels.lanes);
   double least =
       9 * channels * filters * (extent(0) * extent(1) * extent(2) * costs.direct_product + lanes * costs.direct_weight);
   int best = 0;
@@ -45,11 +45,11 @@ int best_tile_size(const Value* weights, const Value* result, const WinogradCost
 }
 
 FilterTransform::FilterTransform(int size, int64_t channels, bool stays_whole, const Context& context)
-    : kernels_(context.kernels),
+    : ukernels_(context.ukernels),
       size_(size),
       channels_(channels),
       stays_whole_(stays_whole),
-      buffer_(context.allocate_floats((9 + 3 + 1) * channels * kernels_.panel_width)) {}
+      buffer_(context.allocate_floats((9 + 3 + 1) * channels * ukernels_.nr)) {}
 
 // For each point p, the filter's value there over the product of p's distances to the other finite points.
 std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
@@ -72,45 +72,45 @@ std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
 
 void FilterTransform::operator()(const float* filters, int64_t columns,
                                  FunctionRef<void(const float*, int64_t)> take) const {
-  const int64_t matrix = packed_floats(kernels_, channels_, columns);
+  const int64_t matrix = packed_floats(ukernels_, channels_, columns);
   float* const taps = buffer_.get();
   float* const line = taps + 9 * matrix;
   float* const point = line + 3 * matrix;
-  kernels_.pack({filters, 9 * channels_, columns, 1, 9 * channels_}, taps);
+  ukernels_.pack({filters, 9 * channels_, columns, 1, 9 * channels_}, taps);
   const std::vector<ResizeTaps> across = rows(matrix);
   for (const ResizeTaps& down : rows(3 * matrix)) {
-    kernels_.resize(taps, &down, 1, 3 * matrix, line);
+    ukernels_.resize(taps, &down, 1, 3 * matrix, line);
     for (const ResizeTaps& row : across) {
-      kernels_.resize(line, &row, 1, matrix, point);
-      take(point, round_up(columns, kernels_.lanes));
+      ukernels_.resize(line, &row, 1, matrix, point);
+      take(point, round_up(columns, ukernels_.lanes));
     }
   }
 }
 
 WinogradTiles::WinogradTiles(int size, const Extents& input, const Extents& pads, const Extents& output,
                              const Context& context)
-    : kernels_(context.kernels),
+    : ukernels_(context.ukernels),
       threads_(context.threads),
       size_(size),
       products_(int64_t{size + 2} * (size + 2)),
       input_(input),
       pads_(pads),
       output_(output),
-      row_length_(round_up(words(), kernels_.lanes)),
+      row_length_(round_up(words(), ukernels_.lanes)),
       grid_{output[0], div_up(output[1], size), div_up(output[2], size)} {
   const int64_t tiles = grid_.product();
-  const int64_t fitting = l2_cache_bytes() / 2 / kFloatBytes / (products_ * (row_length_ + kernels_.panel_width));
+  const int64_t fitting = l2_cache_bytes() / 2 / kFloatBytes / (products_ * (row_length_ + ukernels_.nr));
   blocks_ = div_up(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles));
   thread_count_ =
       threads_.worthwhile(static_cast<double>(tiles * products_ * words()) * static_cast<double>(filters()) / 32);
   // Threads that share a block each transform it, so the filters are divided only where blocks are too few.
-  const int64_t panels = div_up(filters(), kernels_.panel_width);
+  const int64_t panels = div_up(filters(), ukernels_.nr);
   if (blocks_ >= thread_count_ || panels == 1) blocks_ = std::min(tiles, round_up(blocks_, thread_count_));
   shares_ = std::min(panels, div_up(thread_count_, blocks_));
   // The extra line keeps the rows of one tile from falling into the same set of the cache.
   const int64_t block_tiles = div_up(tiles, blocks_);
   input_stride_ = scratch_floats(block_tiles * row_length_ + 1);
-  output_stride_ = scratch_floats(block_tiles * kernels_.panel_width + 1);
+  output_stride_ = scratch_floats(block_tiles * ukernels_.nr + 1);
 }
 
 void WinogradTiles::run(const float* image, const float* weights, const Steps& steps, float* scratch) const {
@@ -127,10 +127,10 @@ void WinogradTiles::run(const float* image, const float* weights, const Steps& s
       locate_pixels(tile, image, zeros, pixels.data());
       steps.input(size_, pixels.data(), words(), inputs + t * row_length_, input_stride_);
     }
-    const int64_t panels = div_up(filters(), kernels_.panel_width);
+    const int64_t panels = div_up(filters(), ukernels_.nr);
     const int64_t share = task % shares_;
     for (int64_t panel = panels * share / shares_; panel < panels * (share + 1) / shares_; ++panel) {
-      const int64_t filter = panel * kernels_.panel_width;
+      const int64_t filter = panel * ukernels_.nr;
       multiply(count, filter, inputs, weights + filter * words() * products_, outputs, steps);
       transform_outputs(first, count, filter, outputs, steps);
     }
@@ -157,7 +157,7 @@ void WinogradTiles::multiply(int64_t count, int64_t filter, const float* inputs,
   std::array<int64_t, kMaxBlockTiles> rows;
   for (int64_t t = 0; t < count; ++t) rows[t] = t * row_length_;
   const int64_t start = 0;
-  const int64_t matrix = packed_floats(kernels_, words(), columns_from(filter));
+  const int64_t matrix = packed_floats(ukernels_, words(), columns_from(filter));
   for (int64_t point = 0; point < products_; ++point, weights += matrix) {
     steps.multiply({inputs + point * input_stride_, rows.data(), count, &start, 1, words(), weights,
                     columns_from(filter), weights + matrix},
@@ -173,8 +173,7 @@ void WinogradTiles::transform_outputs(int64_t first, int64_t count, int64_t filt
     const int64_t x = tile[2] * size_;
     steps.output({size_, std::min<int64_t>(size_, output_[1] - y), std::min<int64_t>(size_, output_[2] - x), output_[2],
                   columns_from(filter)},
-                 outputs + t * kernels_.panel_width, output_stride_, (tile[0] * output_[1] + y) * output_[2] + x,
-                 filter);
+                 outputs + t * ukernels_.nr, output_stride_, (tile[0] * output_[1] + y) * output_[2] + x, filter);
   }
 }
 

@@ -21,12 +21,12 @@ struct WinogradCosts {
 
 /// The size of tile, up to `largest`, that takes the least time, or 0 for a direct convolution.
 int best_tile_size(const Value* weights, const Value* result, const WinogradCosts& costs, int largest,
-                   const Kernels& kernels);
+                   const Microkernels& ukernels);
 
 /// Transforms one panel of filters at a time.
 class FilterTransform {
  public:
-  /// With `stays_whole`, as Kernels::winograd_pairs_output needs them.
+  /// With `stays_whole`, as Microkernels::winograd_pairs_output needs them.
   FilterTransform(int size, int64_t channels, bool stays_whole, const Context& context);
 
   /// From [columns][3][3][channels]. Calls `take(matrix, width)` with each point's packed matrix in turn.
@@ -35,7 +35,7 @@ class FilterTransform {
  private:
   std::vector<ResizeTaps> rows(int64_t step) const;
 
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   int size_;
   int64_t channels_;
   bool stays_whole_;
@@ -46,9 +46,9 @@ class FilterTransform {
 /// transform, and transforms those back while they are in the cache.
 class WinogradTiles {
  public:
-  /// What depends on the kind of word. The products of one point have rows of Kernels::panel_width.
+  /// What depends on the kind of word. The products of one point have rows of Microkernels::nr.
   struct Steps {
-    decltype(Kernels::winograd_input) input;
+    decltype(Microkernels::winograd_input) input;
     FunctionRef<void(const Panel& panel, float* products)> multiply;
     FunctionRef<void(const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel, int64_t filter)>
         output;
@@ -66,13 +66,13 @@ class WinogradTiles {
   int64_t words() const { return input_[3]; }
   int64_t filters() const { return output_[3]; }
   int64_t floats_per_thread() const { return products_ * (input_stride_ + output_stride_); }
-  int64_t columns_from(int64_t filter) const { return std::min(kernels_.panel_width, filters() - filter); }
+  int64_t columns_from(int64_t filter) const { return std::min(ukernels_.nr, filters() - filter); }
   void locate_pixels(const Extents& tile, const float* image, const float* zeros, const float** pixels) const;
   void multiply(int64_t count, int64_t filter, const float* inputs, const float* weights, float* outputs,
                 const Steps& steps) const;
   void transform_outputs(int64_t first, int64_t count, int64_t filter, const float* outputs, const Steps& steps) const;
 
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   Threads threads_;
   int size_;
   int64_t products_;  // One for each point of a transformed tile.

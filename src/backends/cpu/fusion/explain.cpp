@@ -8,7 +8,7 @@ namespace {
 bool is_product(const Value* x) {
   return x->made_by<FusedConv>() != nullptr || x->made_by<FusedMatMul>() != nullptr ||
          x->made_by<GatedConv>() != nullptr || x->made_by<Bottleneck>() != nullptr ||
-         x->made_by<IntegerProduct>() != nullptr;
+         x->made_by<QuantizedGemm>() != nullptr;
 }
 
 std::string_view why_apart(const Node& node, const Value* product) {

@@ -9,7 +9,7 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
 // Whether an image, as floats, is too large to stay in the cache between two steps. If its size is unknown, a network's
 // early layers, which have few channels, are taken to be the large ones.
@@ -38,7 +38,7 @@ Roles roles_of(const Conv& conv, const Value* weights, bool is_inner) {
   return {.expands = is_inner && conv.groups == 1, .projects = is_pointwise(conv)};
 }
 
-Roles roles_of(const IntegerProduct& op, const Node& node) {
+Roles roles_of(const QuantizedGemm& op, const Node& node) {
   // As many products of two bytes as certainly add up exactly in float32.
   constexpr int64_t kMaxTaps = 256;
   const Values& inputs = node.inputs;
@@ -51,7 +51,7 @@ Roles roles_of(const IntegerProduct& op, const Node& node) {
 
 Roles roles_of(const Node& node) {
   if (const auto* op = node.as<FusedConv>()) return roles_of(op->conv, node.inputs[1], !op->epilogue.has_residual);
-  if (const auto* op = node.as<IntegerProduct>()) return roles_of(*op, node);
+  if (const auto* op = node.as<QuantizedGemm>()) return roles_of(*op, node);
   const auto* op = node.as<Pool>();
   return {.filters =
               op != nullptr && op->kind == PoolKind::kMax && op->window.rank() == 2 && is_float32(node.output())};
@@ -59,9 +59,8 @@ Roles roles_of(const Node& node) {
 
 // Integers pass from stage to stage less their zero point, so both must mean the same one.
 bool can_hand_over(const Op& earlier, const Node& node) {
-  const auto* op = dynamic_cast<const IntegerProduct*>(&earlier);
-  return op == nullptr ||
-         (node.as<IntegerProduct>() != nullptr && known_scalar(node.inputs[Input::kXZero]) == op->zero);
+  const auto* op = dynamic_cast<const QuantizedGemm*>(&earlier);
+  return op == nullptr || (node.as<QuantizedGemm>() != nullptr && known_scalar(node.inputs[Input::kXZero]) == op->zero);
 }
 
 Bottleneck::Stage stage_of(const Node& node, const Node* earlier = nullptr) {

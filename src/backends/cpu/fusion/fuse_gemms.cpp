@@ -102,7 +102,7 @@ Value* fuse_result_transpose(Builder& b, const Node& node, const Permutation& or
 
 }  // namespace
 
-void fuse_products(Graph& graph, const MemoryBudget& memory) {
+void fuse_gemms(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (!is_float32(node.output())) return nullptr;
     if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return start_product(b, node);

@@ -1,4 +1,4 @@
-// The product starts with int32 results, and takes in the steps after it one at a time, in the order of Rescale.
+// The product starts with int32 results, and takes in the steps after it one at a time, in the order of Requantization.
 #include "backends/cpu/context.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
@@ -11,7 +11,7 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
 bool is_centered(const Value* value) {
   return value->made_by<Dequantize>() != nullptr && value->producer->inputs.size() == 2;
@@ -49,7 +49,7 @@ Value* start(Builder& b, const Node& node) {
   const Values& x = node.inputs[0]->producer->inputs;
   const Values& w = node.inputs[1]->producer->inputs;
   const Value* out = node.output();
-  auto op = std::make_shared<IntegerProduct>();
+  auto op = std::make_shared<QuantizedGemm>();
   if (const auto* conv = node.as<Conv>()) op->conv = *conv;
   const int axis = op->conv ? 0 : -1;
   Value* weights = w[0];
@@ -73,22 +73,22 @@ Value* start(Builder& b, const Node& node) {
 
 // The product that makes `value`, if more can follow and nothing else needs the value as it is.
 const Node* open_product(const Value* value, DType dtype) {
-  const bool is_open = value->made_by<IntegerProduct>() != nullptr && value->has_one_use() && value->dtype() == dtype;
+  const bool is_open = value->made_by<QuantizedGemm>() != nullptr && value->has_one_use() && value->dtype() == dtype;
   return is_open ? value->producer : nullptr;
 }
 
 Value* extend(Builder& b, const Node& product, const Value* result, const Values& more,
-              const IntegerProduct* op = nullptr) {
+              const QuantizedGemm* op = nullptr) {
   Values inputs = product.inputs;
   inputs.insert(inputs.end(), more.begin(), more.end());
   b.set_origin(product.origin);
-  return add_fused(b, op != nullptr ? std::make_shared<IntegerProduct>(*op) : product.op, inputs, result);
+  return add_fused(b, op != nullptr ? std::make_shared<QuantizedGemm>(*op) : product.op, inputs, result);
 }
 
 Value* take_operand(Builder& b, const Node& node, BinaryKind kind, const Value* x, Value* other) {
   const Value* out = node.output();
   const Node* product = open_product(x, out->dtype());
-  if (product == nullptr || x->shape() != out->shape() || product->as<IntegerProduct>()->activation) return nullptr;
+  if (product == nullptr || x->shape() != out->shape() || product->as<QuantizedGemm>()->activation) return nullptr;
   Value* by_column = along_only(b, other, x, -1);
   Values inputs = product->inputs;
   if (out->dtype() == DType::kInt32) {
@@ -134,7 +134,7 @@ Value* take_addition(Builder& b, const Node& node) {
     if (!own || !other || !own->is_uniform() || !other->is_uniform() || !is_byte(other->integers)) return nullptr;
     const Node* product = first->has_one_use() ? open_product(own->integers, out->dtype()) : nullptr;
     if (product == nullptr || first->shape() != out->shape() || second->shape() != out->shape()) continue;
-    IntegerProduct op = *product->as<IntegerProduct>();
+    QuantizedGemm op = *product->as<QuantizedGemm>();
     if (op.addition || known_scalar(own->zero) != op.zero) continue;
     const auto number = [](const Value* constant) { return static_cast<float>(known_scalar(constant).value_or(0)); };
     op.zero = static_cast<std::int32_t>(*zero);
@@ -148,7 +148,7 @@ Value* take_addition(Builder& b, const Node& node) {
 Value* take_function(Builder& b, const Node& node) {
   const Node* product = open_product(node.inputs[0], DType::kFloat32);
   if (product == nullptr) return nullptr;
-  IntegerProduct op = *product->as<IntegerProduct>();
+  QuantizedGemm op = *product->as<QuantizedGemm>();
   if (const auto* function = node.as<Unary>()) {
     if (op.activation || !has_kernel(function->function.kind)) return nullptr;
     op.activation = function->function;
@@ -175,7 +175,7 @@ Value* take_cast(Builder& b, const Node& node) {
 
 }  // namespace
 
-void fuse_integer_products(Graph& graph, const MemoryBudget& memory) {
+void fuse_quantized_gemms(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return start(b, node);
     if (node.as<Cast>() != nullptr) return take_cast(b, node);

@@ -84,7 +84,7 @@ struct FusedMatMul final : Op {
 
 /// A depthwise convolution or a max pooling with the dense convolution before it, the pointwise one after it, or both,
 /// run on bands of rows so that what passes between them stays in the cache. The convolutions are all FusedConv or all
-/// IntegerProduct. Inputs: the image, then each stage's others in turn.
+/// QuantizedGemm. Inputs: the image, then each stage's others in turn.
 struct Bottleneck final : Op {
   struct Stage {
     explicit operator bool() const { return op != nullptr; }
@@ -131,8 +131,8 @@ struct FusedAttention final : Op {
   Permutation result;
 };
 
-/// A convolution or a matrix product of centered integers, and what is done to its sums: see Rescale.
-struct IntegerProduct final : Op {
+/// A convolution or a matrix product of centered integers, and what is done to its sums: see Requantization.
+struct QuantizedGemm final : Op {
   enum Input : size_t { kX, kXZero, kWeights, kWeightZero, kBias, kMultiplier, kShift, kResidual };
   std::string_view name() const override { return "IntegerProduct"; }
 

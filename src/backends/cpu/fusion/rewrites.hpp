@@ -10,13 +10,13 @@ namespace redpoll::cpu {
 void legalize(Graph& graph, const MemoryBudget& memory);
 
 /// Joins a product of centered integers with the steps that turn its sums into floats or into narrow integers.
-void fuse_integer_products(Graph& graph, const MemoryBudget& memory);
+void fuse_quantized_gemms(Graph& graph, const MemoryBudget& memory);
 
 /// Joins two matrix products with the softmax between them.
 void fuse_attention(Graph& graph, const MemoryBudget& memory);
 
 /// Gives convolutions and matrix products their residual, their activation, and the transposes around them.
-void fuse_products(Graph& graph, const MemoryBudget& memory);
+void fuse_gemms(Graph& graph, const MemoryBudget& memory);
 
 /// Joins a depthwise convolution or a max pooling of a large image with its neighbours.
 void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory);

@@ -20,18 +20,17 @@ Matrix matrix_of(const Node& node) {
 Weights pack_bfloats(const Node& node, const Context& context, PackedWeights& shared) {
   const Matrix all = matrix_of(node);
   const auto pack = [=](const float* source, float* packed) {
-    const Kernels& kernels = context.kernels;
-    const std::shared_ptr<float> panel = context.allocate_floats(all.depth * kernels.panel_width);
-    for (int64_t first = 0; first < all.columns; first += kernels.panel_width) {
-      const int64_t columns = std::min(kernels.panel_width, all.columns - first);
-      kernels.pack({source + first * all.column_stride, all.depth, columns, all.depth_stride, all.column_stride},
-                   panel.get());
-      kernels.pair_rows(DType::kBFloat16, panel.get(), all.depth / 2, round_up(columns, kernels.lanes),
-                        packed + first * all.depth / 2);
+    const Microkernels& ukernels = context.ukernels;
+    const std::shared_ptr<float> panel = context.allocate_floats(all.k * ukernels.nr);
+    for (int64_t first = 0; first < all.n; first += ukernels.nr) {
+      const int64_t columns = std::min(ukernels.nr, all.n - first);
+      ukernels.pack({source + first * all.n_stride, all.k, columns, all.k_stride, all.n_stride}, panel.get());
+      ukernels.pair_rows(DType::kBFloat16, panel.get(), all.k / 2, round_up(columns, ukernels.lanes),
+                         packed + first * all.k / 2);
     }
   };
-  const int64_t floats = packed_floats(context.kernels, all.depth / 2, all.columns);
-  return {node.inputs[1], kBFloatForm - (all.depth_stride == 1 ? 1 : 0), floats, pack, context, shared};
+  const int64_t floats = packed_floats(context.ukernels, all.k / 2, all.n);
+  return {node.inputs[1], kBFloatForm - (all.k_stride == 1 ? 1 : 0), floats, pack, context, shared};
 }
 
 class BFloatKernel final : public Kernel {
@@ -48,12 +47,12 @@ class BFloatKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const PaddedImage image = image_of(call);
     const auto execute = [this, &call, image,
-                          gemm = Gemm(context_.kernels, geometry(image, call), context_.threads)](std::byte* scratch) {
+                          gemm = Gemm(context_.ukernels, geometry(image, call), context_.threads)](std::byte* scratch) {
       const TensorRef& in = call.input(0);
       const int64_t channels = in.shape.back();
       image.fill(as_floats(scratch), context_.threads, 0, [&](int64_t pixel, int64_t count, float* words) {
-        context_.kernels.to_bfloats(in.as<float>() + pixel * channels, reinterpret_cast<std::uint16_t*>(words),
-                                    count * channels);
+        context_.ukernels.to_bfloats(in.as<float>() + pixel * channels, reinterpret_cast<std::uint16_t*>(words),
+                                     count * channels);
       });
       Gemm::Operands operands = operands_of(epilogue_, call, as_floats(scratch), weights_.get({}, nullptr),
                                             call.output().as<float>() + (conv_ != nullptr ? conv_->first_channel : 0));
@@ -77,8 +76,8 @@ class BFloatKernel final : public Kernel {
     if (conv_ != nullptr) return geometry_of(*conv_, image.shape(), call);
     return {.row_shape = {image.shape()[0]},
             .row_strides = {image.shape().back()},
-            .segment_depth = image.shape().back(),
-            .columns = call.output().shape.back(),
+            .tap_k = image.shape().back(),
+            .n = call.output().shape.back(),
             .c_stride = call.output().shape.back()};
   }
 
@@ -91,15 +90,15 @@ class BFloatKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_bfloat_product(const Node& node, const Context& context, PackedWeights& packed) {
+std::unique_ptr<Kernel> create_bf16_gemm(const Node& node, const Context& context, PackedWeights& packed) {
   if (!context.uses_bfloats || !node.inputs[1]->constant) return nullptr;
   const auto* matmul = node.as<FusedMatMul>();
   const bool is_dense = matmul != nullptr ? matmul->right.size() == 2 && std::ranges::is_sorted(matmul->left)
                                           : node.as<FusedConv>()->conv.groups == 1;
   if (!is_dense) return nullptr;
   const Matrix matrix = matrix_of(node);
-  const int64_t channels = matmul != nullptr ? matrix.depth : node.inputs[1]->dim(-1).constant();
-  if (channels == 0 || channels % 2 != 0 || matrix.columns < kMinColumns) return nullptr;
+  const int64_t channels = matmul != nullptr ? matrix.k : node.inputs[1]->dim(-1).constant();
+  if (channels == 0 || channels % 2 != 0 || matrix.n < kMinColumns) return nullptr;
   return std::make_unique<BFloatKernel>(node, context, packed);
 }
 

@@ -36,8 +36,8 @@ class MatMulKernel final : public Kernel {
     if (!right->constant || right->rank() != 2) return;
     const View view(constant_extents(right->shape()), op_->right, 2);
     weights_.emplace(
-        right, kMatrixForm, packed_floats(context_.kernels, view.shape[0], view.shape[1]),
-        [this, view](const float* source, float* packed) { context_.kernels.pack(view.matrix(source), packed); },
+        right, kMatrixForm, packed_floats(context_.ukernels, view.shape[0], view.shape[1]),
+        [this, view](const float* source, float* packed) { context_.ukernels.pack(view.matrix(source), packed); },
         context_, shared);
   }
 
@@ -54,15 +54,14 @@ class MatMulKernel final : public Kernel {
 
     const Gemm::Geometry geometry{.row_shape = result.shape.sub(batch_axes, rank - 1),
                                   .row_strides = left.strides.sub(batch_axes, rank - 1),
-                                  .segment_depth = left.shape.back(),
-                                  .columns = result.shape.back(),
+                                  .tap_k = left.shape.back(),
+                                  .n = result.shape.back(),
                                   .c_stride = batch_axes == 0 ? result.shape.back() : result.strides[rank - 2]};
     // Threads take whole products while there are enough to go round.
     const bool shares_batch = batch.product() >= 2 * int64_t{context_.threads.count()};
     const Threads outer = shares_batch ? context_.threads : Threads(1);
-    Gemm gemm(context_.kernels, geometry, shares_batch ? Threads(1) : context_.threads);
-    const int64_t floats =
-        weights_ ? 0 : scratch_floats(packed_floats(context_.kernels, geometry.segment_depth, geometry.columns));
+    Gemm gemm(context_.ukernels, geometry, shares_batch ? Threads(1) : context_.threads);
+    const int64_t floats = weights_ ? 0 : scratch_floats(packed_floats(context_.ukernels, geometry.tap_k, geometry.n));
 
     const auto execute = [=, this, &call, gemm = std::move(gemm)](std::byte* scratch) {
       const Epilogue& epilogue = op_->epilogue;
@@ -73,7 +72,7 @@ class MatMulKernel final : public Kernel {
             Extents index = unravel(first, batch);
             for (int64_t i = first; i < last; ++i, advance(index, batch)) {
               const float* source = weights_ ? nullptr : call.input(1).as<float>() + dot(index, right.strides);
-              if (std::exchange(packed_from, source) != source) context_.kernels.pack(right.matrix(source), buffer);
+              if (std::exchange(packed_from, source) != source) context_.ukernels.pack(right.matrix(source), buffer);
               const int64_t offset = dot(index, result.strides);
               gemm.run({call.input(0).as<float>() + dot(index, left.strides),
                         weights_ ? weights_->get(call.input(1), buffer) : buffer, call.output().as<float>() + offset,
@@ -83,7 +82,7 @@ class MatMulKernel final : public Kernel {
           });
     };
     return {execute, checked_mul(floats, outer.count() * kFloatBytes), "product",
-            operations_of(call.output(), geometry.segment_depth)};
+            operations_of(call.output(), geometry.tap_k)};
   }
 
  private:

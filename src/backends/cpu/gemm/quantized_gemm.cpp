@@ -6,14 +6,14 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
-class IntegerTask {
+class QuantizedTask {
  public:
-  IntegerTask(const IntegerProduct& op, const IntegerWeights& weights, const float* packed, const Context& context,
-              const Call& call)
+  QuantizedTask(const QuantizedGemm& op, const QuantizedWeights& weights, const float* packed, const Context& context,
+                const Call& call)
       : op_(op),
-        input_(context.kernels, weights, call.input(Input::kX).dtype),
+        input_(context.ukernels, weights, call.input(Input::kX).dtype),
         packed_(packed),
         context_(context),
         call_(call),
@@ -21,21 +21,21 @@ class IntegerTask {
         batch_(op.conv || call.input(Input::kWeights).rank() == 2
                    ? Extents()
                    : call.output().shape.sub(0, call.output().rank() - 2)),
-        gemm_(context.kernels, geometry(), context.threads) {}
+        gemm_(context.ukernels, geometry(), context.threads) {}
 
   int64_t scratch_size() const {
-    const IntegerWeights& weights = input_.weights();
+    const QuantizedWeights& weights = input_.weights();
     const int64_t packing =
-        packed_ != nullptr ? 0 : weights.packed_size(context_.kernels) + weights.scratch_size(context_.kernels);
-    return Rescaling::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing;
+        packed_ != nullptr ? 0 : weights.packed_size(context_.ukernels) + weights.scratch_size(context_.ukernels);
+    return Requantizer::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing;
   }
 
   void operator()(std::byte* scratch) const {
-    const Kernels& kernels = context_.kernels;
-    const IntegerWeights& weights = input_.weights();
+    const Microkernels& ukernels = context_.ukernels;
+    const QuantizedWeights& weights = input_.weights();
     const TensorRef& stored = call_.input(Input::kWeights);
     const int zero = input_zero(call_);
-    float* const words = as_floats(scratch) + Rescaling::scratch_size(call_.output().shape);
+    float* const words = as_floats(scratch) + Requantizer::scratch_size(call_.output().shape);
     float* const buffer = words + input_.scratch_size(image_);
     const float* const a = input_.read(image_, call_.input(Input::kX).data, zero, words, context_.threads);
     const float* const packed = packed_ != nullptr ? packed_ : buffer;
@@ -49,18 +49,18 @@ class IntegerTask {
                              : dot(index, broadcast_strides(operand.shape.sub(0, operand.rank() - 2), index.size()));
       };
       if (packed_ == nullptr) {
-        weights.pack(kernels, stored, start_in(stored) * weights.channels * weights.columns,
-                     call_.input(Input::kWeightZero), buffer, buffer + weights.packed_size(kernels));
+        weights.pack(ukernels, stored, start_in(stored) * weights.channels * weights.columns,
+                     call_.input(Input::kWeightZero), buffer, buffer + weights.packed_size(ukernels));
       }
-      Rescaling rescaling(op_, call_, call_.output(), as_floats(scratch));
-      input_.correct(rescaling, zero, packed);
+      Requantizer requantizer(op_, call_, call_.output(), as_floats(scratch));
+      input_.correct(requantizer, zero, packed);
       const Gemm::Operands operands{
           .a = a + start_in(call_.input(Input::kX)) * image_.shape()[image_.shape().size() - 2] * weights.depth(),
           .packed = packed,
-          .c = rescaling.second_pass() != nullptr ? call_.output().as<float>() + offset : nullptr,
-          .activation = rescaling.second_pass()};
+          .c = requantizer.second_pass() != nullptr ? call_.output().as<float>() + offset : nullptr,
+          .activation = requantizer.second_pass()};
       gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
-        input_.multiply(panel, excess, rescaling.at(offset + place.offset, place.column));
+        input_.multiply(panel, excess, requantizer.at(offset + place.offset, place.column));
       });
       offset += gemm_.rows() * call_.output().shape.back();
     } while (advance(index, batch_));
@@ -79,15 +79,15 @@ class IntegerTask {
     Gemm::Geometry result = op_.conv ? geometry_of(*op_.conv, image_.shape(), out)
                                      : Gemm::Geometry{.row_shape = {out.product(batch_.size(), out.size() - 1)},
                                                       .row_strides = {input_.weights().depth()},
-                                                      .segment_depth = input_.weights().depth(),
-                                                      .columns = out.back(),
+                                                      .tap_k = input_.weights().depth(),
+                                                      .n = out.back(),
                                                       .c_stride = out.back()};
-    result.keeps_depth_whole = true;
+    result.keeps_k_whole = true;
     return result;
   }
 
-  const IntegerProduct& op_;
-  IntegerInput input_;
+  const QuantizedGemm& op_;
+  QuantizedInput input_;
   const float* packed_;  // Null if the weights are packed on each run.
   const Context& context_;
   const Call& call_;
@@ -96,39 +96,39 @@ class IntegerTask {
   Gemm gemm_;
 };
 
-class IntegerKernel final : public Kernel {
+class QuantizedKernel final : public Kernel {
  public:
-  IntegerKernel(const Node& node, Context context)
-      : op_(std::static_pointer_cast<const IntegerProduct>(node.op)),
+  QuantizedKernel(const Node& node, Context context)
+      : op_(std::static_pointer_cast<const QuantizedGemm>(node.op)),
         context_(std::move(context)),
-        method_(choose_method(*op_, node.inputs, node.inputs[Input::kX]->dtype(), context_.kernels)) {
+        method_(choose_method(*op_, node.inputs, node.inputs[Input::kX]->dtype(), context_.ukernels)) {
     const Value* stored = node.inputs[Input::kWeights];
     const Value* zeros = node.inputs[Input::kWeightZero];
     if (stored->constant && zeros->constant && (op_->conv || stored->rank() <= 2))
-      packed_ = IntegerWeights::of(*op_, constant_extents(stored->shape()), method_).pack(context_, stored, zeros);
+      packed_ = QuantizedWeights::of(*op_, constant_extents(stored->shape()), method_).pack(context_, stored, zeros);
   }
 
   bool reads(size_t input) const override { return input != Input::kWeights || !packed_; }
 
   Task prepare(const Call& call) const override {
-    const IntegerWeights weights = IntegerWeights::of(*op_, call.input(Input::kWeights).shape, method_);
-    const IntegerTask task(*op_, weights, packed_.get(), context_, call);
+    const QuantizedWeights weights = QuantizedWeights::of(*op_, call.input(Input::kWeights).shape, method_);
+    const QuantizedTask task(*op_, weights, packed_.get(), context_, call);
     return {task, task.scratch_size() * kFloatBytes,
             std::array{"int16", "bytes", "clipped bytes"}[static_cast<size_t>(method_)], 0,
             operations_of(call.output(), weights.taps * weights.channels)};
   }
 
  private:
-  std::shared_ptr<const IntegerProduct> op_;
+  std::shared_ptr<const QuantizedGemm> op_;
   Context context_;
-  IntegerMethod method_;
+  QuantizedMethod method_;
   std::shared_ptr<const float> packed_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_integer_product(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  return std::make_unique<IntegerKernel>(node, context);
+std::unique_ptr<Kernel> create_quantized_gemm(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  return std::make_unique<QuantizedKernel>(node, context);
 }
 
 }  // namespace redpoll::cpu

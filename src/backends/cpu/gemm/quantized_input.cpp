@@ -16,21 +16,21 @@ void spread(void* data, int64_t runs, int64_t size, Size padded) {
 
 }  // namespace
 
-PaddedImage IntegerInput::image_of(const Window& window, Extents shape, DimValues& dims) const {
+PaddedImage QuantizedInput::image_of(const Window& window, Extents shape, DimValues& dims) const {
   shape.back() = words_per_pixel();
   return {shape, dims(window.pad_begin), dims(window.pad_end)};
 }
 
-int64_t IntegerInput::scratch_size(const PaddedImage& image) const {
+int64_t QuantizedInput::scratch_size(const PaddedImage& image) const {
   if (is_words() && !image.has_border()) return 0;
-  return excess(image) * (weights_.method == IntegerMethod::kClipped ? 2 : 1);
+  return excess(image) * (weights_.method == QuantizedMethod::kClipped ? 2 : 1);
 }
 
-const float* IntegerInput::read(const PaddedImage& image, const void* x, int zero, float* scratch,
-                                const Threads& threads) const {
+const float* QuantizedInput::read(const PaddedImage& image, const void* x, int zero, float* scratch,
+                                  const Threads& threads) const {
   if (is_words() && !image.has_border()) return static_cast<const float*>(x);
   const int64_t plane = excess(image);
-  if (weights_.method == IntegerMethod::kClipped && image.has_border())
+  if (weights_.method == QuantizedMethod::kClipped && image.has_border())
     image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, float*) {});
   const int64_t pixel_bytes = weights_.groups * weights_.channels * static_cast<int64_t>(size_of(dtype_));
   image.fill(scratch, threads, weights_.uses_quads() ? quad_zero(zero) : 0,
@@ -40,36 +40,37 @@ const float* IntegerInput::read(const PaddedImage& image, const void* x, int zer
   return scratch;
 }
 
-const float* IntegerInput::read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const {
+const float* QuantizedInput::read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const {
   if (is_words()) return static_cast<const float*>(x);
   convert(x, pixels, zero, scratch, excess);
   return scratch;
 }
 
-void IntegerInput::correct(Rescaling& rescaling, int zero, const float* packed) const {
+void QuantizedInput::correct(Requantizer& requantizer, int zero, const float* packed) const {
   if (weights_.uses_quads())
-    rescaling.subtract(quad_zero(zero), reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(kernels_)));
+    requantizer.subtract(quad_zero(zero),
+                         reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(ukernels_)));
 }
 
-void IntegerInput::multiply(Panel panel, int64_t excess, const Rescale& rescale) const {
+void QuantizedInput::multiply(Panel panel, int64_t excess, const Requantization& requantization) const {
   panel.excess = excess;
-  std::array{kernels_.multiply_pairs, kernels_.multiply_quads,
-             kernels_.multiply_clipped}[static_cast<size_t>(weights_.method)](panel, rescale);
+  std::array{ukernels_.gemm_s16, ukernels_.gemm_u8s8,
+             ukernels_.gemm_u8s8_clipped}[static_cast<size_t>(weights_.method)](panel, requantization);
 }
 
-int IntegerInput::quad_zero(int zero) const {
-  return zero + (!flips() ? 0 : (kernels_.quad_type == DType::kUInt8 ? 128 : -128));
+int QuantizedInput::quad_zero(int zero) const {
+  return zero + (!flips() ? 0 : (ukernels_.quad_type == DType::kUInt8 ? 128 : -128));
 }
 
-void IntegerInput::convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const {
+void QuantizedInput::convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const {
   const int64_t runs = pixels * weights_.groups;
   const int64_t count = runs * weights_.channels;
-  if (weights_.method == IntegerMethod::kClipped) {
-    kernels_.clip_bytes(x, flips() ? 0x80 : 0, words, words + excess, count);
-  } else if (weights_.method == IntegerMethod::kPairs) {
-    kernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
+  if (weights_.method == QuantizedMethod::kClipped) {
+    ukernels_.clip_bytes(x, flips() ? 0x80 : 0, words, words + excess, count);
+  } else if (weights_.method == QuantizedMethod::kPairs) {
+    ukernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
   } else if (flips()) {
-    kernels_.flip_signs(x, words, count);
+    ukernels_.flip_signs(x, words, count);
   } else if (count > 0) {
     std::memcpy(words, x, count);
   }

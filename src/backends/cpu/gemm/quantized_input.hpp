@@ -7,12 +7,12 @@
 namespace redpoll::cpu {
 
 /// The left operand of an integer product, and how it becomes the words that go with the weights.
-class IntegerInput {
+class QuantizedInput {
  public:
-  IntegerInput(const Kernels& kernels, const IntegerWeights& weights, DType dtype)
-      : kernels_(kernels), weights_(weights), dtype_(dtype) {}
+  QuantizedInput(const Microkernels& ukernels, const QuantizedWeights& weights, DType dtype)
+      : ukernels_(ukernels), weights_(weights), dtype_(dtype) {}
 
-  const IntegerWeights& weights() const { return weights_; }
+  const QuantizedWeights& weights() const { return weights_; }
   int64_t words_per_pixel() const { return weights_.groups * weights_.words_per_tap(); }
 
   /// The shape in words of a convolution's input.
@@ -27,18 +27,18 @@ class IntegerInput {
   int64_t excess(const PaddedImage& image) const { return scratch_floats(image.shape().product()); }
 
   /// Bytes are multiplied with their zero point still in them, and this takes it out of the sums.
-  void correct(Rescaling& rescaling, int zero, const float* packed) const;
+  void correct(Requantizer& requantizer, int zero, const float* packed) const;
 
-  void multiply(Panel panel, int64_t excess, const Rescale& rescale) const;
+  void multiply(Panel panel, int64_t excess, const Requantization& requantization) const;
 
  private:
-  bool flips() const { return dtype_ != kernels_.quad_type; }
-  bool is_words() const { return weights_.method == IntegerMethod::kQuads && !flips() && weights_.fills_words(); }
+  bool flips() const { return dtype_ != ukernels_.quad_type; }
+  bool is_words() const { return weights_.method == QuantizedMethod::kQuads && !flips() && weights_.fills_words(); }
   int quad_zero(int zero) const;
   void convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const;
 
-  const Kernels& kernels_;
-  IntegerWeights weights_;
+  const Microkernels& ukernels_;
+  QuantizedWeights weights_;
   DType dtype_;
 };
 

@@ -8,7 +8,7 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = IntegerProduct::Input;
+using Input = QuantizedGemm::Input;
 
 // Runs of a fixed length let the compiler use vectors, and these are short enough to add up in int16.
 template <int64_t kRun = 256>
@@ -24,17 +24,17 @@ std::int32_t sum_of(const std::int8_t* bytes, int64_t count) {
 }
 
 // One dense column as a row of words.
-void center_column(const Kernels& kernels, const IntegerWeights& w, DType dtype, const std::byte* source, int zero,
-                   float* row) {
+void center_column(const Microkernels& ukernels, const QuantizedWeights& w, DType dtype, const std::byte* source,
+                   int zero, float* row) {
   const bool is_padded = !w.fills_words();
   const int64_t runs = is_padded ? w.taps : 1;
   const int64_t count = w.taps * w.channels / runs;
   for (int64_t run = 0; run < runs && count > 0; ++run, source += count, row += w.words_per_tap()) {
     if (is_padded) row[w.words_per_tap() - 1] = 0;
     if (!w.uses_quads()) {
-      kernels.center_to_pairs(dtype, source, zero, reinterpret_cast<std::int16_t*>(row), count);
+      ukernels.center_to_pairs(dtype, source, zero, reinterpret_cast<std::int16_t*>(row), count);
     } else if (dtype == DType::kUInt8) {
-      kernels.flip_signs(source, row, count);
+      ukernels.flip_signs(source, row, count);
     } else {
       std::memcpy(row, source, count);
     }
@@ -50,45 +50,45 @@ bool fits_quads(const Value* weights, const Value* zeros) {
 
 }  // namespace
 
-IntegerMethod choose_method(const IntegerProduct& op, std::span<Value* const> inputs, DType dtype,
-                            const Kernels& kernels) {
+QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,
+                              const Microkernels& ukernels) {
   // A zero point this close to the bottom of the range is the mark of a rectifier.
   constexpr double kMaxRectifiedZero = 16;
   const Value* weights = inputs[Input::kWeights];
-  if (size_of(dtype) > 1 || !fits_quads(weights, inputs[Input::kWeightZero])) return IntegerMethod::kPairs;
-  if (kernels.multiply_quads != nullptr) return IntegerMethod::kQuads;
+  if (size_of(dtype) > 1 || !fits_quads(weights, inputs[Input::kWeightZero])) return QuantizedMethod::kPairs;
+  if (ukernels.gemm_u8s8 != nullptr) return QuantizedMethod::kQuads;
   const Dim& channels = weights->dim(op.conv ? -1 : -2);
   const double zero =
       known_scalar(inputs[Input::kXZero]).value_or(INFINITY) - static_cast<double>(lowest_integer(dtype));
-  const bool clips = kernels.multiply_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
+  const bool clips = ukernels.gemm_u8s8_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
                      channels.constant() % 4 == 0;
-  return clips ? IntegerMethod::kClipped : IntegerMethod::kPairs;
+  return clips ? QuantizedMethod::kClipped : QuantizedMethod::kPairs;
 }
 
-IntegerWeights IntegerWeights::of(const IntegerProduct& op, const Extents& shape, IntegerMethod method) {
+QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method) {
   if (!op.conv) return {1, shape.back(), 1, shape[shape.size() - 2], 1, shape.back(), method};
   const int64_t groups = op.conv->groups;
   return {groups, shape[0] / groups, op.conv->window.size.product(), shape.back(), shape.product(1, shape.size()), 1,
           method};
 }
 
-int64_t IntegerWeights::panels_size(const Kernels& kernels) const {
-  return scratch_floats(checked_mul(groups, packed_floats(kernels, depth(), columns)));
+int64_t QuantizedWeights::panels_size(const Microkernels& ukernels) const {
+  return scratch_floats(checked_mul(groups, packed_floats(ukernels, depth(), columns)));
 }
 
-void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64_t first, const TensorRef& zeros,
-                          float* packed, float* scratch, const Threads& threads) const {
-  auto* sums = reinterpret_cast<std::int32_t*>(packed + panels_size(kernels));
-  const int64_t panels = div_up(columns, kernels.panel_width);
-  threads.for_ranges(groups * panels, kernels.panel_width * depth(), [&](int64_t begin, int64_t end, int thread) {
-    float* const rows = scratch + thread * scratch_size(kernels);
+void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first,
+                            const TensorRef& zeros, float* packed, float* scratch, const Threads& threads) const {
+  auto* sums = reinterpret_cast<std::int32_t*>(packed + panels_size(ukernels));
+  const int64_t panels = div_up(columns, ukernels.nr);
+  threads.for_ranges(groups * panels, ukernels.nr * depth(), [&](int64_t begin, int64_t end, int thread) {
+    float* const rows = scratch + thread * scratch_size(ukernels);
     for (int64_t panel = begin; panel < end; ++panel) {
       const int64_t group = panel / panels;
-      const int64_t start = panel % panels * kernels.panel_width;
-      const int64_t width = std::min(kernels.panel_width, columns - start);
+      const int64_t start = panel % panels * ukernels.nr;
+      const int64_t width = std::min(ukernels.nr, columns - start);
       const std::byte* source = stored.address(first + (group * columns + start) * column_stride);
       if (depth_stride != 1) {
-        auto* const dense = reinterpret_cast<std::byte*>(rows + kernels.panel_width * depth());
+        auto* const dense = reinterpret_cast<std::byte*>(rows + ukernels.nr * depth());
         const StridedCopy copy({width, channels}, {{column_stride, depth_stride}}, {{channels, 1}}, 1);
         if (copy.parts() > 0) copy.run(source, dense, 0, copy.parts());
         source = dense;
@@ -97,23 +97,23 @@ void IntegerWeights::pack(const Kernels& kernels, const TensorRef& stored, int64
         const int64_t column = group * columns + start + i;
         const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
         float* const row = rows + i * depth();
-        center_column(kernels, *this, stored.dtype, source + i * taps * channels, zero, row);
+        center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, row);
         if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kFloatBytes);
       }
       // It only moves words, whatever they hold.
-      kernels.pack({rows, depth(), width, 1, depth()},
-                   packed + group * packed_floats(kernels, depth(), columns) + start * depth());
+      ukernels.pack({rows, depth(), width, 1, depth()},
+                    packed + group * packed_floats(ukernels, depth(), columns) + start * depth());
     }
   });
 }
 
-std::shared_ptr<const float> IntegerWeights::pack(const Context& context, const Value* stored,
-                                                  const Value* zeros) const {
+std::shared_ptr<const float> QuantizedWeights::pack(const Context& context, const Value* stored,
+                                                    const Value* zeros) const {
   // More threads would each need their scratch, and gain little.
   const Threads threads(std::min(context.threads.count(), 4));
-  std::shared_ptr<float> packed = context.allocate_floats(packed_size(context.kernels));
-  pack(context.kernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
-       context.allocate_floats(threads.count() * scratch_size(context.kernels)).get(), threads);
+  std::shared_ptr<float> packed = context.allocate_floats(packed_size(context.ukernels));
+  pack(context.ukernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
+       context.allocate_floats(threads.count() * scratch_size(context.ukernels)).get(), threads);
   return packed;
 }
 

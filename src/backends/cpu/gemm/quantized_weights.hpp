@@ -5,19 +5,19 @@
 
 namespace redpoll::cpu {
 
-/// See the entries of Kernels with these names.
-enum class IntegerMethod { kPairs, kQuads, kClipped };
+/// See the entries of Microkernels with these names.
+enum class QuantizedMethod { kPairs, kQuads, kClipped };
 
-/// `inputs` are those of an IntegerProduct, whose left operand has type `dtype`.
-IntegerMethod choose_method(const IntegerProduct& op, std::span<Value* const> inputs, DType dtype,
-                            const Kernels& kernels);
+/// `inputs` are those of an QuantizedGemm, whose left operand has type `dtype`.
+QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,
+                              const Microkernels& ukernels);
 
 /// The right operand of an integer product, and how it is packed into words.
-struct IntegerWeights {
-  static IntegerWeights of(const IntegerProduct& op, const Extents& shape, IntegerMethod method);
+struct QuantizedWeights {
+  static QuantizedWeights of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method);
 
   /// Otherwise pairs of int16.
-  bool uses_quads() const { return method != IntegerMethod::kPairs; }
+  bool uses_quads() const { return method != QuantizedMethod::kPairs; }
 
   /// A word never spans two taps, so each tap's channels are padded.
   int64_t channels_per_word() const { return uses_quads() ? 4 : 2; }
@@ -26,14 +26,16 @@ struct IntegerWeights {
   int64_t depth() const { return taps * words_per_tap(); }
 
   /// In words: the panels of each group, then for quads the sum of each column.
-  int64_t panels_size(const Kernels& kernels) const;
-  int64_t packed_size(const Kernels& kernels) const { return panels_size(kernels) + scratch_floats(groups * columns); }
-  int64_t scratch_size(const Kernels& kernels) const {
-    return scratch_floats((depth_stride == 1 ? 1 : 2) * kernels.panel_width * depth());
+  int64_t panels_size(const Microkernels& ukernels) const;
+  int64_t packed_size(const Microkernels& ukernels) const {
+    return panels_size(ukernels) + scratch_floats(groups * columns);
+  }
+  int64_t scratch_size(const Microkernels& ukernels) const {
+    return scratch_floats((depth_stride == 1 ? 1 : 2) * ukernels.nr * depth());
   }
 
   /// Packs the matrix that starts at element `first` of `stored`, less its zero points. Each thread needs scratch.
-  void pack(const Kernels& kernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, float* packed,
+  void pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, float* packed,
             float* scratch, const Threads& threads = Threads(1)) const;
 
   /// The same of constants, into a new block.
@@ -45,7 +47,7 @@ struct IntegerWeights {
   int64_t channels;
   int64_t column_stride;
   int64_t depth_stride;
-  IntegerMethod method;
+  QuantizedMethod method;
 };
 
 }  // namespace redpoll::cpu

@@ -4,34 +4,34 @@
 namespace redpoll::cpu {
 
 namespace portable {
-const Kernels& table();
+const Microkernels& table();
 }
 namespace avx2 {
-const Kernels& table();
+const Microkernels& table();
 }
 namespace avx512 {
-const Kernels& table();
+const Microkernels& table();
 }
 namespace neon {
-const Kernels& table();
+const Microkernels& table();
 }
 
 namespace {
 
 // The dot product of bytes is an extension, so each table that uses it serves two instruction sets.
-template <const Kernels& (*kTable)()>
-const Kernels& without_quads() {
-  static const Kernels table = [] {
-    Kernels kernels = kTable();
-    kernels.multiply_quads = nullptr;
-    return kernels;
+template <const Microkernels& (*kTable)()>
+const Microkernels& without_quads() {
+  static const Microkernels table = [] {
+    Microkernels ukernels = kTable();
+    ukernels.gemm_u8s8 = nullptr;
+    return ukernels;
   }();
   return table;
 }
 
 }  // namespace
 
-const Kernels& kernels_for([[maybe_unused]] Isa isa) {
+const Microkernels& microkernels_for([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) return avx2::table();
   if (isa == Isa::kAvx512) return without_quads<avx512::table>();

@@ -10,7 +10,7 @@ namespace {
 template <bool kWhole, bool kIsNarrow = false>
 struct Floats {
   using Sum = Vec;
-  using Target = Finish;
+  using Target = TileEpilogue;
   static constexpr int kUnroll = 4;
   static constexpr bool kSplitsDepth = true;
 
@@ -53,8 +53,8 @@ struct Floats {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void start(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
-    const int64_t columns = panel.columns;
+  static HWY_INLINE void start(Vec (*sums)[kVectors], const TileEpilogue& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.n;
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const Vec bias = to.bias != nullptr ? load(to.bias + v * kLanes, lanes<kVectors>(v, columns)) : splat(0);
@@ -68,8 +68,8 @@ struct Floats {
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void finish(Vec (*sums)[kVectors], const Finish& to, int64_t row, const Panel& panel) {
-    const int64_t columns = panel.columns;
+  static HWY_INLINE void finish(Vec (*sums)[kVectors], const TileEpilogue& to, int64_t row, const Panel& panel) {
+    const int64_t columns = panel.n;
     const int64_t stride = to.stride;
     if (to.residual != nullptr) add<kRows>(sums, to.residual + row * stride, stride, columns);
     if (to.slopes != nullptr) {
@@ -115,13 +115,13 @@ struct BFloats : Floats<kLanes == 1> {
 }  // namespace
 
 #if REDPOLL_HAS_DOTS
-void multiply_bfloats(const Panel& panel, const Finish& finish) { multiply_panel<BFloats>(panel, finish); }
+void gemm_bf16(const Panel& panel, const TileEpilogue& finish) { multiply_panel<BFloats>(panel, finish); }
 #endif
 
-void multiply(const Panel& panel, const Finish& finish) {
-  if (panel.columns == kLanes) return multiply_panel<Floats<true, true>, 1>(panel, finish);
-  if (panel.columns < kLanes) return multiply_panel<Floats<kLanes == 1, true>, 1>(panel, finish);
-  if (panel.columns % kLanes == 0) return multiply_panel<Floats<true>, kTileVectors, 2>(panel, finish);
+void gemm_f32(const Panel& panel, const TileEpilogue& finish) {
+  if (panel.n == kLanes) return multiply_panel<Floats<true, true>, 1>(panel, finish);
+  if (panel.n < kLanes) return multiply_panel<Floats<kLanes == 1, true>, 1>(panel, finish);
+  if (panel.n % kLanes == 0) return multiply_panel<Floats<true>, kTileVectors, 2>(panel, finish);
   multiply_panel<Floats<kLanes == 1>, kTileVectors, 2>(panel, finish);
 }
 
@@ -133,16 +133,16 @@ void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t 
 }
 
 void pack(const Matrix& matrix, float* packed) {
-  for (int64_t first = 0; first < matrix.columns; first += kPanelWidth) {
-    const int64_t columns = std::min(kPanelWidth, matrix.columns - first);
+  for (int64_t first = 0; first < matrix.n; first += kNR) {
+    const int64_t columns = std::min(kNR, matrix.n - first);
     const int64_t width = round_up(columns, kLanes);
-    const float* source = matrix.data + first * matrix.column_stride;
-    float* panel = packed + first * matrix.depth;
-    if (matrix.column_stride == 1) {
-      for (int64_t k = 0; k < matrix.depth; ++k) {
-        const float* row = source + k * matrix.depth_stride;
+    const float* source = matrix.data + first * matrix.n_stride;
+    float* panel = packed + first * matrix.k;
+    if (matrix.n_stride == 1) {
+      for (int64_t k = 0; k < matrix.k; ++k) {
+        const float* row = source + k * matrix.k_stride;
         // The processor does not foresee such short runs so far apart.
-        const float* ahead = source + std::min(k + 8, matrix.depth - 1) * matrix.depth_stride;
+        const float* ahead = source + std::min(k + 8, matrix.k - 1) * matrix.k_stride;
         for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
           __builtin_prefetch(ahead + i);
           store(load(row + i, n), panel + k * width + i);
@@ -150,14 +150,13 @@ void pack(const Matrix& matrix, float* packed) {
       }
       continue;
     }
-    if (columns < width) std::fill_n(panel, matrix.depth * width, 0.0F);
-    if (matrix.depth_stride == 1) {
-      transpose(source, matrix.column_stride, panel, width, matrix.depth, columns);
+    if (columns < width) std::fill_n(panel, matrix.k * width, 0.0F);
+    if (matrix.k_stride == 1) {
+      transpose(source, matrix.n_stride, panel, width, matrix.k, columns);
       continue;
     }
-    for (int64_t k = 0; k < matrix.depth; ++k) {
-      for (int64_t i = 0; i < columns; ++i)
-        panel[k * width + i] = source[k * matrix.depth_stride + i * matrix.column_stride];
+    for (int64_t k = 0; k < matrix.k; ++k) {
+      for (int64_t i = 0; i < columns; ++i) panel[k * width + i] = source[k * matrix.k_stride + i * matrix.n_stride];
     }
   }
 }

@@ -14,9 +14,9 @@ using std::int32_t;
 // of the long epilogue serves tiles of every size.
 enum class Exit { kBytes, kWholeFloats, kSums, kGeneral };
 
-struct Results : Rescale {
-  Results(const Rescale& to, const Panel& panel) : Rescale(to) {
-    if (panel.columns % kLanes != 0 || !is_plain()) return;
+struct Results : Requantization {
+  Results(const Requantization& to, const Panel& panel) : Requantization(to) {
+    if (panel.n % kLanes != 0 || !is_plain()) return;
     if (gives_bytes()) exit = Exit::kBytes;
     if (rounds) exit = Exit::kWholeFloats;
     if (dtype == DType::kInt32) exit = Exit::kSums;
@@ -80,7 +80,7 @@ struct Integers {
     } else {
       alignas(64) int32_t block[kRows * kVectors * kLanes];
       put_tile<kRows>(sums, block, kVectors * kLanes, as_they_are);
-      rescale_totals(block, kVectors * kLanes, row, kRows, panel.columns, to);
+      requantize_totals(block, kVectors * kLanes, row, kRows, panel.n, to);
     }
   }
 };
@@ -189,30 +189,29 @@ struct Clipped : Integers {
   template <int kVectors>
   static HWY_NOINLINE bool sum_excess(int32_t* block, const Panel& p, int64_t first_row, int64_t rows) {
     bool has_any = false;
-    for (int64_t segment = 0; segment < p.segments; ++segment) {
-      for (int64_t done = 0; done < p.depth; done += kStretch) {
-        const auto* start = static_cast<const float*>(p.a) + p.excess + p.segment_offsets[segment] + done;
-        const Word* b = static_cast<const Word*>(p.weights) + (segment * p.depth + done) * kVectors * kLanes;
-        const int64_t count = std::min(kStretch, p.depth - done);
-        std::array<const float*, kTileRows> words;
+    for (int64_t tap = 0; tap < p.taps; ++tap) {
+      for (int64_t done = 0; done < p.k; done += kStretch) {
+        const auto* start = static_cast<const float*>(p.a) + p.excess + p.tap_offsets[tap] + done;
+        const Word* b = static_cast<const Word*>(p.weights) + (tap * p.k + done) * kVectors * kLanes;
+        const int64_t count = std::min(kStretch, p.k - done);
+        std::array<const float*, kMR> words;
         REDPOLL_UNROLL
-        for (int64_t row = 0; row < kTileRows; ++row)
-          words[row] = start + p.row_offsets[first_row + std::min(row, rows - 1)];
-        Vec any[kTileRows];
+        for (int64_t row = 0; row < kMR; ++row) words[row] = start + p.row_offsets[first_row + std::min(row, rows - 1)];
+        Vec any[kMR];
         REDPOLL_UNROLL
         for (Vec& bits : any) bits = splat(0);
         for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
           REDPOLL_UNROLL
-          for (int row = 0; row < kTileRows; ++row) any[row] = hn::Or(any[row], load(words[row] + k, n));
+          for (int row = 0; row < kMR; ++row) any[row] = hn::Or(any[row], load(words[row] + k, n));
         });
         unsigned marks = 0;
         REDPOLL_UNROLL
-        for (int row = 0; row < kTileRows; ++row)
+        for (int row = 0; row < kMR; ++row)
           marks |= (hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, any[row]), zero())) ? 0U : 1U) << row;
         for (marks &= (1U << rows) - 1; marks != 0; marks &= marks - 1) {
           if (!std::exchange(has_any, true)) {
             REDPOLL_UNROLL
-            for (int i = 0; i < kTileRows * kVectors; ++i) hn::Store(zero(), kInts, block + i * kLanes);
+            for (int i = 0; i < kMR * kVectors; ++i) hn::Store(zero(), kInts, block + i * kLanes);
           }
           const int row = std::countr_zero(marks);
           add_excess<kVectors>(words[row], count, b, block + row * kVectors * kLanes);
@@ -224,7 +223,7 @@ struct Clipped : Integers {
 
   template <int kRows, int kVectors>
   static HWY_INLINE void start(IntVec (*sums)[kVectors], const Results& to, int64_t row, const Panel& panel) {
-    alignas(64) int32_t block[kTileRows * kVectors * kLanes];
+    alignas(64) int32_t block[kMR * kVectors * kLanes];
     const bool has_excess = sum_excess<kVectors>(block, panel, row, kRows);
     Integers::start<kRows>(sums, to, row, panel);
     if (!has_excess) return;
@@ -237,13 +236,19 @@ struct Clipped : Integers {
 }  // namespace
 
 #if REDPOLL_X86_VECTORS
-void multiply_clipped(const Panel& panel, const Rescale& rescale) { multiply_panel<Clipped>(panel, {rescale, panel}); }
+void gemm_u8s8_clipped(const Panel& panel, const Requantization& requantization) {
+  multiply_panel<Clipped>(panel, {requantization, panel});
+}
 #endif
 
-void multiply_pairs(const Panel& panel, const Rescale& rescale) { multiply_panel<Pairs>(panel, {rescale, panel}); }
+void gemm_s16(const Panel& panel, const Requantization& requantization) {
+  multiply_panel<Pairs>(panel, {requantization, panel});
+}
 
 #if REDPOLL_HAS_DOTS
-void multiply_quads(const Panel& panel, const Rescale& rescale) { multiply_panel<Quads>(panel, {rescale, panel}); }
+void gemm_u8s8(const Panel& panel, const Requantization& requantization) {
+  multiply_panel<Quads>(panel, {requantization, panel});
+}
 #endif
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

@@ -22,32 +22,32 @@ struct Bounds {
 /// The right operand of a matrix product, with strides in elements.
 struct Matrix {
   const float* data;
-  int64_t depth;
-  int64_t columns;
-  int64_t depth_stride;
-  int64_t column_stride;
+  int64_t k;
+  int64_t n;
+  int64_t k_stride;
+  int64_t n_stride;
 };
 
 /// Some rows of the left operand, and one packed panel of the right.
 ///
-/// Both are made of four-byte words: a float, two int16 or four bytes. A row is a list of segments, each `depth` words
-/// long, at a + row_offsets[row] + segment_offsets[segment]. A plain matrix has one segment; a convolution reads its
-/// input in place, with a segment for each run of taps.
+/// Both are made of four-byte words: a float, two int16 or four bytes. A row is a list of taps, each `depth` words
+/// long, at a + row_offsets[row] + tap_offsets[tap]. A plain matrix has one tap; a convolution reads its
+/// input in place, with a tap for each run of taps.
 struct Panel {
   const void* a;
   const int64_t* row_offsets;
-  int64_t rows;
-  const int64_t* segment_offsets;
-  int64_t segments;
-  int64_t depth;
+  int64_t m;
+  const int64_t* tap_offsets;
+  int64_t taps;
+  int64_t k;
   const void* weights;
-  int64_t columns;       ///< At most Kernels::panel_width.
+  int64_t n;             ///< At most Microkernels::nr.
   const void* upcoming;  ///< The next panel, to prefetch.
-  int64_t excess;        ///< For Kernels::multiply_clipped, how many words after `a` the excess lies.
+  int64_t excess;        ///< For Microkernels::gemm_u8s8_clipped, how many words after `a` the excess lies.
 };
 
 /// Where the product of floats goes, and what is done to it on the way.
-struct Finish {
+struct TileEpilogue {
   float* c;
   int64_t stride;
   bool accumulate;        ///< Start from what c holds, rather than from the bias.
@@ -69,7 +69,7 @@ struct Addition {
 /// Where integer sums go: clamp(float(sum + bias) * multiplier + shift + residual), each step rounded by itself.
 /// A result of 8 or 16 bits then rounds to even and gains `zero`; the bounds must keep it in range. An int32 result is
 /// sum + bias alone. The three arrays by column are padded to whole vectors.
-struct Rescale {
+struct Requantization {
   /// Whether each sum is only multiplied and clamped.
   bool is_plain() const { return shift == nullptr && residual == nullptr && addition == nullptr; }
   bool gives_bytes() const { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
@@ -88,7 +88,7 @@ struct Rescale {
   bool rounds;  ///< A float32 result, to whole numbers.
 };
 
-/// Rows of attention scores. See Kernels::weigh_scores.
+/// Rows of attention scores. See Microkernels::weigh_scores.
 struct Scores {
   float* data;
   int64_t rows;
@@ -164,18 +164,18 @@ struct NormRow {
   const float* bias;   ///< May be null.
 };
 
-struct Kernels {
+struct Microkernels {
   int64_t lanes;
-  int64_t tile_rows;    ///< The rows of a product that are computed together.
-  int64_t panel_width;  ///< The columns.
+  int64_t mr;  ///< The rows of a product that are computed together.
+  int64_t nr;  ///< The columns.
 
-  /// Writes panels of `panel_width` columns one after another, each [depth][width]. The last is only as wide as the
+  /// Writes panels of `nr` columns one after another, each [depth][width]. The last is only as wide as the
   /// whole vectors that it needs, and padded with zeros.
   void (*pack)(const Matrix& matrix, float* packed);
-  void (*multiply)(const Panel& panel, const Finish& finish);
+  void (*gemm_f32)(const Panel& panel, const TileEpilogue& finish);
 
   /// The same, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
-  void (*multiply_bfloats)(const Panel& panel, const Finish& finish);
+  void (*gemm_bf16)(const Panel& panel, const TileEpilogue& finish);
 
   /// Makes words of each two rows of a packed panel, as int16 or as bfloat16.
   void (*pair_rows)(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
@@ -184,22 +184,22 @@ struct Kernels {
   void (*scale_rows)(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
 
   /// Sums of products of int16, which wrap.
-  void (*multiply_pairs)(const Panel& panel, const Rescale& rescale);
+  void (*gemm_s16)(const Panel& panel, const Requantization& requantization);
 
   /// The same of int8 weights and bytes of `quad_type`. Null where the processor has no instruction for it.
-  void (*multiply_quads)(const Panel& panel, const Rescale& rescale);
+  void (*gemm_u8s8)(const Panel& panel, const Requantization& requantization);
   DType quad_type;
 
   /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the two inputs add up to at most 256.
   /// After a rectifier nearly all pairs do. So this takes uint8 inputs that are clipped to that, and then adds the few
   /// words of their excess. Null on other processors.
-  void (*multiply_clipped)(const Panel& panel, const Rescale& rescale);
+  void (*gemm_u8s8_clipped)(const Panel& panel, const Requantization& requantization);
 
   /// Those two parts, of an even count of bytes after an exclusive or with `flip`.
   void (*clip_bytes)(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
 
   /// For sums that are whole numbers in floats, in dense rows.
-  void (*rescale)(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+  void (*requantize)(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization);
 
   /// x - zero, from int8, uint8 or int16.
   void (*center_to_pairs)(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
@@ -214,12 +214,13 @@ struct Kernels {
   /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
   /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
   void (*winograd_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-  void (*winograd_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+  void (*winograd_output)(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish);
 
   /// The same from int16 and back from int32, exactly. It interpolates at 1 and 2, and the filters' transform leaves
   /// out its divisions. The sums must be within `exact_winograd_sum`. Null in the portable kernels.
   void (*winograd_pairs_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-  void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
+  void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride,
+                                const Requantization& requantization);
 
   /// Turns each score s into exp(s * scale + mask - the highest in its row), and gives each row's sum.
   void (*weigh_scores)(const Scores& scores, float* sums);
@@ -227,8 +228,9 @@ struct Kernels {
   /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 
-  /// The same of whole numbers, whose sums go to rescale.c in place of row.output. It must be plain, and give bytes.
-  void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Rescale& rescale);
+  /// The same of whole numbers, whose sums go to requantization.c in place of row.output. It must be plain, and give
+  /// bytes.
+  void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Requantization& requantization);
 
   /// The maximum or the sum of the taps inside the image.
   void (*pool)(const WindowRow& row, ReduceKind kind);
@@ -258,7 +260,7 @@ struct Kernels {
 };
 
 /// The processor must be able to run `isa`.
-const Kernels& kernels_for(Isa isa);
+const Microkernels& microkernels_for(Isa isa);
 
 bool has_kernel(UnaryKind kind);
 bool has_kernel(BinaryKind kind);  ///< Comparisons give 0 and 1.

@@ -1,4 +1,4 @@
-// Every form of Rescale, for sums that lie in memory. The one rounding is the same on every instruction set.
+// Every form of Requantization, for sums that lie in memory. The one rounding is the same on every instruction set.
 #include "backends/cpu/microkernels/rounding.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,9 +26,9 @@ HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
 
 // T is float, or an unsigned type of the result's width. A column's constants stay in registers down the rows.
 template <class T, bool kAdds, class Sum>
-HWY_NOINLINE void rescale_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                             const Rescale& target) {
-  const Rescale to = target;  // A store of bytes could change anything that is not local.
+HWY_NOINLINE void requantize_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
+                                const Requantization& target) {
+  const Requantization to = target;  // A store of bytes could change anything that is not local.
   const Rounding rounding(to);
   const Addition addition = kAdds ? *to.addition : Addition{};
   const int32_t flip = addition.other_dtype == DType::kInt8 ? 128 : 0;
@@ -59,28 +59,28 @@ HWY_NOINLINE void rescale_as(const Sum* sums, int64_t sums_stride, int64_t first
 }
 
 template <class Sum>
-void rescale_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
-                  const Rescale& to) {
-  if (to.addition != nullptr) return rescale_as<std::uint8_t, true>(sums, sums_stride, first_row, rows, columns, to);
+void requantize_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
+                     const Requantization& to) {
+  if (to.addition != nullptr) return requantize_as<std::uint8_t, true>(sums, sums_stride, first_row, rows, columns, to);
   if (to.dtype == DType::kInt8 || to.dtype == DType::kUInt8)
-    return rescale_as<std::uint8_t, false>(sums, sums_stride, first_row, rows, columns, to);
-  if (to.dtype == DType::kFloat32) return rescale_as<float, false>(sums, sums_stride, first_row, rows, columns, to);
+    return requantize_as<std::uint8_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  if (to.dtype == DType::kFloat32) return requantize_as<float, false>(sums, sums_stride, first_row, rows, columns, to);
   if (to.dtype == DType::kInt32)
-    return rescale_as<std::uint32_t, false>(sums, sums_stride, first_row, rows, columns, to);
-  rescale_as<std::uint16_t, false>(sums, sums_stride, first_row, rows, columns, to);
+    return requantize_as<std::uint32_t, false>(sums, sums_stride, first_row, rows, columns, to);
+  requantize_as<std::uint16_t, false>(sums, sums_stride, first_row, rows, columns, to);
 }
 
 }  // namespace
 
-void rescale_totals(const int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
-                    const Rescale& to) {
-  rescale_rows(block, stride, first_row, rows, columns, to);
+void requantize_totals(const int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
+                       const Requantization& to) {
+  requantize_rows(block, stride, first_row, rows, columns, to);
 }
 
-void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale) {
+void requantize(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization) {
   constexpr int64_t kBlockRows = 8;  // Their lines stay in the first-level cache from one column to the next.
   for (int64_t row = 0; row < rows; row += kBlockRows)
-    rescale_rows(sums + row * columns, columns, row, std::min(kBlockRows, rows - row), columns, rescale);
+    requantize_rows(sums + row * columns, columns, row, std::min(kBlockRows, rows - row), columns, requantization);
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

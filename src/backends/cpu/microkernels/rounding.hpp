@@ -1,4 +1,4 @@
-// From integer sums to stored integers. See Rescale.
+// From integer sums to stored integers. See Requantization.
 #pragma once
 
 #include <bit>
@@ -30,10 +30,10 @@ HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
   if (count < kLanes) std::copy_n(lanes.data(), count, to);
 }
 
-/// The constants of a Rescale that are the same in all columns, in registers.
+/// The constants of a Requantization that are the same in all columns, in registers.
 class Rounding {
  public:
-  HWY_INLINE explicit Rounding(const Rescale& to)
+  HWY_INLINE explicit Rounding(const Requantization& to)
       : low_(splat(to.bounds.low)),
         high_(splat(to.bounds.high)),
         zero_(hn::Set(kInts, to.zero - std::bit_cast<std::int32_t>(kRounder))) {}

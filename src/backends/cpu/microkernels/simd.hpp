@@ -45,9 +45,9 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 /// A tile's accumulators, a row of the panel and one broadcast value fill the registers: 16 on AVX2 and on plain
 /// x86-64, 32 on AVX-512 and NEON. Six rows are as many as there are integer registers to address.
-inline constexpr int kTileRows = 6;
+inline constexpr int kMR = 6;
 inline constexpr int kTileVectors = kLanes == 4 || kLanes == 16 ? 4 : 2;
-inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+inline constexpr int64_t kNR = kTileVectors * kLanes;
 
 /// The same value, but the compiler no longer knows where it came from. That keeps it from working out addresses
 /// before a loop, which it would then have no registers to hold.
@@ -127,32 +127,34 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (i < count) body(i, count - i);
 }
 
-/// Applies a Rescale to a block of sums that already hold their bias, and whose rows are padded to whole vectors.
-void rescale_totals(const std::int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
-                    const Rescale& to);
+/// Applies a Requantization to a block of sums that already hold their bias, and whose rows are padded to whole
+/// vectors.
+void requantize_totals(const std::int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
+                       const Requantization& to);
 
 // The entries of the table.
 void pack(const Matrix& matrix, float* packed);
-void multiply(const Panel& panel, const Finish& finish);
-void multiply_bfloats(const Panel& panel, const Finish& finish);
+void gemm_f32(const Panel& panel, const TileEpilogue& finish);
+void gemm_bf16(const Panel& panel, const TileEpilogue& finish);
 void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
 void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
-void multiply_pairs(const Panel& panel, const Rescale& rescale);
-void multiply_quads(const Panel& panel, const Rescale& rescale);
-void multiply_clipped(const Panel& panel, const Rescale& rescale);
+void gemm_s16(const Panel& panel, const Requantization& requantization);
+void gemm_u8s8(const Panel& panel, const Requantization& requantization);
+void gemm_u8s8_clipped(const Panel& panel, const Requantization& requantization);
 void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
-void rescale(const float* sums, int64_t rows, int64_t columns, const Rescale& rescale);
+void requantize(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization);
 void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
 void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
 void flip_signs(const void* x, void* y, int64_t count);
 void winograd_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish);
+void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish);
 void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale);
+void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride,
+                           const Requantization& requantization);
 void weigh_scores(const Scores& scores, float* sums);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
-void depthwise_to_bytes(const WindowRow& row, const float* weights, const Rescale& rescale);
+void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
 void pool(const WindowRow& row, ReduceKind kind);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);

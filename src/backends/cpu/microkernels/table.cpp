@@ -3,18 +3,18 @@
 namespace redpoll::cpu::REDPOLL_TARGET {
 namespace {
 
-constexpr Kernels make_table() {
-  Kernels kernels{
+constexpr Microkernels make_table() {
+  Microkernels ukernels{
       .lanes = kLanes,
-      .tile_rows = kTileRows,
-      .panel_width = kPanelWidth,
+      .mr = kMR,
+      .nr = kNR,
       .pack = pack,
-      .multiply = multiply,
+      .gemm_f32 = gemm_f32,
       .pair_rows = pair_rows,
       .scale_rows = scale_rows,
-      .multiply_pairs = multiply_pairs,
+      .gemm_s16 = gemm_s16,
       .quad_type = HWY_ARCH_ARM && kLanes > 1 ? DType::kInt8 : DType::kUInt8,
-      .rescale = rescale,
+      .requantize = requantize,
       .center_to_pairs = center_to_pairs,
       .center_to_floats = center_to_floats,
       .to_bfloats = to_bfloats,
@@ -38,24 +38,24 @@ constexpr Kernels make_table() {
       .transpose = transpose,
   };
 #if HWY_TARGET != HWY_SCALAR
-  kernels.winograd_pairs_input = winograd_pairs_input;
-  kernels.winograd_pairs_output = winograd_pairs_output;
+  ukernels.winograd_pairs_input = winograd_pairs_input;
+  ukernels.winograd_pairs_output = winograd_pairs_output;
 #endif
 #if REDPOLL_HAS_DOTS
-  kernels.multiply_bfloats = multiply_bfloats;
-  kernels.multiply_quads = multiply_quads;
+  ukernels.gemm_bf16 = gemm_bf16;
+  ukernels.gemm_u8s8 = gemm_u8s8;
 #endif
 #if REDPOLL_X86_VECTORS
-  kernels.multiply_clipped = multiply_clipped;
-  kernels.clip_bytes = clip_bytes;
+  ukernels.gemm_u8s8_clipped = gemm_u8s8_clipped;
+  ukernels.clip_bytes = clip_bytes;
 #endif
-  return kernels;
+  return ukernels;
 }
 
 }  // namespace
 
-const Kernels& table() {
-  static constexpr Kernels kTable = make_table();
+const Microkernels& table() {
+  static constexpr Microkernels kTable = make_table();
   return kTable;
 }
 

@@ -39,7 +39,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
   constexpr int64_t kWidth = kVectors * kLanes;
   // AVX-512 can broadcast within a multiply-add, which stays one micro-operation only if its address has no index.
   constexpr bool kMovesRows = kLanes == 16 && kVectors == 1 && Arithmetic::kSplitsDepth;
-  const int64_t depth = p.depth;
+  const int64_t depth = p.k;
   const char* prefetch = ahead.next;
   const int64_t prefetch_step = ahead.step;
 
@@ -49,9 +49,9 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
     for (int i = 0; i < kSets * kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Arithmetic::zero();
     Arithmetic::template start<kRows>(sums, target, opaque(row), p);
     const auto* b = static_cast<const Word*>(p.weights);
-    for (int64_t segment = 0; segment < p.segments; ++segment) {
+    for (int64_t tap = 0; tap < p.taps; ++tap) {
       const Word* a[kRows];
-      const Word* const first = static_cast<const Word*>(p.a) + p.segment_offsets[segment];
+      const Word* const first = static_cast<const Word*>(p.a) + p.tap_offsets[tap];
       const int64_t* const offsets = opaque(p.row_offsets + row);
       REDPOLL_UNROLL
       for (int r = 0; r < kRows; ++r) a[r] = first + offsets[r];
@@ -81,7 +81,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
   ahead.next = prefetch;
 }
 
-template <class Arithmetic, int kVectors, int kRows = kTileRows>
+template <class Arithmetic, int kVectors, int kRows = kMR>
 HWY_INLINE void multiply_rows(const Panel& p, const typename Arithmetic::Target& target, int64_t first_row,
                               int64_t rows, int64_t tiles, Prefetcher& ahead) {
   if (rows == kRows) return multiply_tiles<Arithmetic, kRows, kVectors>(p, target, first_row, tiles, ahead);
@@ -91,11 +91,11 @@ HWY_INLINE void multiply_rows(const Panel& p, const typename Arithmetic::Target&
 template <class Arithmetic, int kVectors = kTileVectors, int kMinVectors = 1>
 void multiply_panel(const Panel& p, const typename Arithmetic::Target& target) {
   if constexpr (kVectors > kMinVectors) {
-    if (p.columns <= (kVectors - 1) * kLanes) return multiply_panel<Arithmetic, kVectors - 1, kMinVectors>(p, target);
+    if (p.n <= (kVectors - 1) * kLanes) return multiply_panel<Arithmetic, kVectors - 1, kMinVectors>(p, target);
   }
   // The rows are shared evenly among the tiles: a last tile of one or two would run at a fraction of the speed.
-  const auto all = static_cast<int>(p.rows);
-  const int tiles = (all + kTileRows - 1) / kTileRows;
+  const auto all = static_cast<int>(p.m);
+  const int tiles = (all + kMR - 1) / kMR;
   const int rows = all / tiles;
   const int taller = all % tiles;
   constexpr auto kStepBytes = static_cast<int>(kVectors * kLanes * sizeof(Word));

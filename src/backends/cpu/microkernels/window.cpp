@@ -149,7 +149,7 @@ struct WeightedBytes : Weighted {
             static_cast<std::uint8_t*>(to.c) + channel};
   }
 
-  Rescale to;
+  Requantization to;
 };
 
 template <bool kMaximum>
@@ -177,8 +177,8 @@ void depthwise(const WindowRow& row, const float* weights, const float* bias, Bo
   if (!slide_as_usual_filter(row, rule) && !slide_as<7, 1>(row, rule)) slide(row, rule);
 }
 
-void depthwise_to_bytes(const WindowRow& row, const float* weights, const Rescale& rescale) {
-  const WeightedBytes rule{{weights, round_up(row.channels, kLanes)}, rescale};
+void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization) {
+  const WeightedBytes rule{{weights, round_up(row.channels, kLanes)}, requantization};
   if (!slide_as_usual_filter(row, rule)) slide(row, rule);
 }
 

@@ -129,7 +129,7 @@ struct Transforms {
 };
 
 template <int kPoints>
-HWY_FLATTEN void float_output(const WinogradTile tile, const float* rows, int64_t stride, const Finish to) {
+HWY_FLATTEN void float_output(const WinogradTile tile, const float* rows, int64_t stride, const TileEpilogue to) {
   for_each_vector(tile.channels, [&](int64_t c, auto n) HWY_ATTR {
     const Vec bias = to.bias != nullptr ? load(to.bias + c, n) : splat(0);
     Transforms<float>::output<kPoints>(tile, rows + c, stride, n, [&](Vec v, int y, int x) HWY_ATTR {
@@ -143,21 +143,21 @@ HWY_FLATTEN void float_output(const WinogradTile tile, const float* rows, int64_
 
 #if HWY_TARGET != HWY_SCALAR
 template <int kPoints>
-HWY_FLATTEN void integer_output(const WinogradTile tile, const float* rows, int64_t stride, const Rescale& to) {
+HWY_FLATTEN void integer_output(const WinogradTile tile, const float* rows, int64_t stride, const Requantization& to) {
   using Sums = Transforms<std::uint32_t>;
   constexpr int kSize = kPoints - 2;
   constexpr int kInverseOfNine = 0x38E38E39;
-  alignas(64) std::int32_t totals[kSize][kSize * kPanelWidth];
+  alignas(64) std::int32_t totals[kSize][kSize * kNR];
   for_each_vector(tile.channels, [&](int64_t c, auto n) HWY_ATTR {
     const IntVec bias = hn::LoadU(kInts, to.bias + c);
     Sums::output<kPoints>(tile, rows + c, stride, n, [&](Sums::V v, int y, int x) HWY_ATTR {
       const IntVec sum = kSize == 4 ? hn::ShiftRight<6>(hn::BitCast(kInts, Sums::times(kInverseOfNine, v)))
                                     : hn::ShiftRight<2>(hn::BitCast(kInts, v));
-      hn::Store(sum + bias, kInts, totals[y] + x * kPanelWidth + c);
+      hn::Store(sum + bias, kInts, totals[y] + x * kNR + c);
     });
   });
   for (int y = 0; y < tile.height; ++y)
-    rescale_totals(totals[y], kPanelWidth, y * tile.image_width, tile.width, tile.channels, to);
+    requantize_totals(totals[y], kNR, y * tile.image_width, tile.width, tile.channels, to);
 }
 #endif
 
@@ -167,7 +167,7 @@ void winograd_input(int size, const float* const* pixels, int64_t words, float* 
   (size == 4 ? Transforms<float>::input<6> : Transforms<float>::input<4>)(pixels, words, rows, stride);
 }
 
-void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const Finish& finish) {
+void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish) {
   (tile.size == 4 ? float_output<6> : float_output<4>)(tile, rows, stride, finish);
 }
 
@@ -177,8 +177,9 @@ void winograd_pairs_input(int size, const float* const* pixels, int64_t words, f
   (size == 4 ? Pairs::input<6> : Pairs::input<4>)(pixels, words, rows, stride);
 }
 
-void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride, const Rescale& rescale) {
-  (tile.size == 4 ? integer_output<6> : integer_output<4>)(tile, rows, stride, rescale);
+void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride,
+                           const Requantization& requantization) {
+  (tile.size == 4 ? integer_output<6> : integer_output<4>)(tile, rows, stride, requantization);
 }
 #endif
 

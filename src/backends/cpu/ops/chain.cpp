@@ -78,11 +78,11 @@ class ChainTask {
     const bool is_constant_in_row = nest_.strides[input].back() == 0;
     if (block_rows_ == 1 || row_stride == (is_constant_in_row ? 0 : columns)) {
       if (dtype == DType::kFloat32) return {reinterpret_cast<const float*>(source), is_constant_in_row};
-      context_.kernels.to_floats(dtype, source, buffer, is_constant_in_row ? 1 : rows * columns);
+      context_.ukernels.to_floats(dtype, source, buffer, is_constant_in_row ? 1 : rows * columns);
       return {buffer, is_constant_in_row};
     }
     // The operand is one row for all, or one element for each row.
-    context_.kernels.to_floats(dtype, source, buffer, is_constant_in_row ? rows : columns);
+    context_.ukernels.to_floats(dtype, source, buffer, is_constant_in_row ? rows : columns);
     for (int64_t row = (is_constant_in_row ? rows : block_rows_) - 1; row >= 0; --row) {
       if (is_constant_in_row) std::fill_n(buffer + row * columns, columns, float{buffer[row]});
       if (!is_constant_in_row && row > 0) std::copy_n(buffer, columns, buffer + row * columns);
@@ -92,24 +92,24 @@ class ChainTask {
 
   void run_instructions(Operands& operands, float* buffers, int64_t position, int64_t count) const {
     const TensorRef& out = call_.output();
-    const Kernels& kernels = context_.kernels;
+    const Microkernels& ukernels = context_.ukernels;
     auto next = static_cast<int64_t>(call_.inputs.size());
     for (const Chain::Instruction& instruction : chain_.instructions) {
       const bool is_output = &instruction == &chain_.instructions.back() && out.dtype == DType::kFloat32;
       float* result = is_output ? out.as<float>() + position : buffers + next * buffer_floats_;
       const auto operand = [&](size_t i) { return operands[instruction.operands[i]]; };
       if (const auto* binary = std::get_if<BinaryKind>(&instruction.function)) {
-        kernels.binary(*binary, operand(0), operand(1), result, count);
+        ukernels.binary(*binary, operand(0), operand(1), result, count);
       } else if (const auto* ternary = std::get_if<TernaryKind>(&instruction.function)) {
-        kernels.ternary(*ternary, operand(0), operand(1), operand(2), result, count);
+        ukernels.ternary(*ternary, operand(0), operand(1), operand(2), result, count);
       } else {
         // Its operand has the output's shape, so it is a scalar only if the output is one.
-        kernels.unary(std::get<UnaryFunction>(instruction.function), operand(0).data, result, count);
+        ukernels.unary(std::get<UnaryFunction>(instruction.function), operand(0).data, result, count);
       }
       operands[next++] = {result, false};
     }
     if (out.dtype != DType::kFloat32)
-      kernels.from_floats(out.dtype, operands[next - 1].data, out.address(position), count);
+      ukernels.from_floats(out.dtype, operands[next - 1].data, out.address(position), count);
   }
 
   const Chain& chain_;

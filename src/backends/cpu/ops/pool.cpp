@@ -7,7 +7,7 @@ namespace redpoll::cpu {
 namespace {
 
 // Divides each pixel's sums by the number of its taps, a run of pixels with the same number at a time.
-void average(const Kernels& kernels, const Sliding& sliding, const Sliding::Piece& piece, bool counts_padding) {
+void average(const Microkernels& ukernels, const Sliding& sliding, const Sliding::Piece& piece, bool counts_padding) {
   const auto taps = [&](const Sliding::Axis& axis, int64_t position) {
     return axis.taps_within(position, counts_padding ? -axis.pad : 0, axis.input + (counts_padding ? axis.pad_end : 0))
         .second;
@@ -18,14 +18,14 @@ void average(const Kernels& kernels, const Sliding& sliding, const Sliding::Piec
     while (last < row.last && taps(sliding.horizontal(), last) == columns) ++last;
     const auto divisor = static_cast<float>(taps(sliding.vertical(), piece.y) * columns);
     float* sums = row.output + first * row.channels;
-    kernels.binary(BinaryKind::kDiv, {sums, false}, {&divisor, true}, sums, (last - first) * row.channels);
+    ukernels.binary(BinaryKind::kDiv, {sums, false}, {&divisor, true}, sums, (last - first) * row.channels);
   }
 }
 
-void pool_piece(const Pool& op, const Kernels& kernels, const Sliding& sliding, const Sliding::Piece& piece) {
-  kernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum);
+void pool_piece(const Pool& op, const Microkernels& ukernels, const Sliding& sliding, const Sliding::Piece& piece) {
+  ukernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum);
   if (op.kind == PoolKind::kMean || op.kind == PoolKind::kMeanWithPadding)
-    average(kernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
+    average(ukernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
 }
 
 Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
@@ -35,7 +35,7 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
   if (out.dtype == DType::kFloat32) {
     return {[&, sliding](std::byte*) {
       sliding.run(context.threads, in.as<float>(), out.as<float>(),
-                  [&](const Sliding::Piece& piece) { pool_piece(op, context.kernels, sliding, piece); });
+                  [&](const Sliding::Piece& piece) { pool_piece(op, context.ukernels, sliding, piece); });
     }};
   }
   const Bands bands(sliding, context.threads);
@@ -44,14 +44,14 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
     bands.run(
         as_floats(scratch),
         [&](const Bands::Band& band) {
-          context.kernels.to_floats(in.dtype, in.address(band.first * channels), band.pixels, band.count * channels);
+          context.ukernels.to_floats(in.dtype, in.address(band.first * channels), band.pixels, band.count * channels);
         },
         [&](const Sliding::Piece& piece, const Bands::Band&) {
-          pool_piece(op, context.kernels, bands.sliding(), piece);
+          pool_piece(op, context.ukernels, bands.sliding(), piece);
         },
         [&](const Bands::Band& band) {
-          context.kernels.from_floats(out.dtype, band.pixels, out.address(band.first * channels),
-                                      band.count * channels);
+          context.ukernels.from_floats(out.dtype, band.pixels, out.address(band.first * channels),
+                                       band.count * channels);
         });
   };
   return {execute, bands.scratch_size() * kFloatBytes, "bands"};

@@ -17,14 +17,14 @@ Weights pack_gates(const Value* value, const Cell& cell, const Context& context,
   const int64_t width = value->dim(1).constant();
   const int64_t early = early_gates(cell) * width;
   const int64_t late = cell.gates() * width - early;
-  const int64_t split = packed_floats(context.kernels, width, early);
-  const auto pack = [=, &kernels = context.kernels](const float* source, float* packed) {
-    kernels.pack({source, width, early, 1, width}, packed);
-    kernels.pack({source + early * width, width, late, 1, width}, packed + split);
+  const int64_t split = packed_floats(context.ukernels, width, early);
+  const auto pack = [=, &ukernels = context.ukernels](const float* source, float* packed) {
+    ukernels.pack({source, width, early, 1, width}, packed);
+    ukernels.pack({source + early * width, width, late, 1, width}, packed + split);
   };
   return {value,
           late > 0 ? kSplitRecurrentForm : kRecurrentForm,
-          split + packed_floats(context.kernels, width, late),
+          split + packed_floats(context.ukernels, width, late),
           pack,
           context,
           shared};
@@ -35,7 +35,7 @@ class RecurrentTask {
   RecurrentTask(const Cell& cell, const Weights& weights, const Context& context, const Call& call)
       : cell_(cell),
         weights_(weights),
-        kernels_(context.kernels),
+        ukernels_(context.ukernels),
         call_(call),
         batch_(call.output().shape[1]),
         width_(call.output().shape[2]),
@@ -70,7 +70,7 @@ class RecurrentTask {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
       });
       if (early_gates(cell_) < cell_.gates())
-        late_.run({scaled, packed + packed_floats(kernels_, width_, 2 * width_), sums + 2 * width_});
+        late_.run({scaled, packed + packed_floats(ukernels_, width_, 2 * width_), sums + 2 * width_});
       for_each_row([&](int64_t row, int64_t at) {
         advance(projected(at), sums + row * stride_, state(row), memory(row));
         std::copy_n(state(row), width_, call_.output().as<float>() + at * width_);
@@ -82,12 +82,8 @@ class RecurrentTask {
   using enum BinaryKind;
 
   Gemm gemm_of(int64_t gates, const Context& context) const {
-    return {context.kernels,
-            {.row_shape = {batch_},
-             .row_strides = {width_},
-             .segment_depth = width_,
-             .columns = gates * width_,
-             .c_stride = stride_},
+    return {context.ukernels,
+            {.row_shape = {batch_}, .row_strides = {width_}, .tap_k = width_, .n = gates * width_, .c_stride = stride_},
             context.threads};
   }
 
@@ -96,15 +92,15 @@ class RecurrentTask {
   float* memory(int64_t row) const { return call_.output(Recurrent::kLastMemory).as<float>() + row * width_; }
 
   void combine(BinaryKind kind, const float* x, const float* y, float* result) const {
-    kernels_.binary(kind, {x, false}, {y, false}, result, width_);
+    ukernels_.binary(kind, {x, false}, {y, false}, result, width_);
   }
 
   // function(sums + inputs), for some gates in a row.
   void activate(const UnaryFunction& function, const float* inputs, float* sums, int64_t gates) const {
-    kernels_.binary(kAdd, {sums, false}, {inputs, false}, sums, gates * width_);
+    ukernels_.binary(kAdd, {sums, false}, {inputs, false}, sums, gates * width_);
     if (std::isfinite(cell_.clip))
-      kernels_.unary({UnaryKind::kClamp, -cell_.clip, cell_.clip}, sums, sums, gates * width_);
-    kernels_.unary(function, sums, sums, gates * width_);
+      ukernels_.unary({UnaryKind::kClamp, -cell_.clip, cell_.clip}, sums, sums, gates * width_);
+    ukernels_.unary(function, sums, sums, gates * width_);
   }
 
   void open_gates(const float* inputs, float* sums, const float* state, float* scaled) const {
@@ -121,23 +117,23 @@ class RecurrentTask {
     if (cell_.kind == Cell::Kind::kPlain) {
       std::copy_n(candidate, width_, state);
     } else if (cell_.kind == Cell::Kind::kGru) {
-      kernels_.ternary(TernaryKind::kScaleDifference, {state, false}, {candidate, false}, {gates, false}, state,
-                       width_);
+      ukernels_.ternary(TernaryKind::kScaleDifference, {state, false}, {candidate, false}, {gates, false}, state,
+                        width_);
       combine(kAdd, state, candidate, state);
     } else {
       combine(kMul, memory, gates + 2 * width_, memory);
       combine(kMul, candidate, gates, candidate);
       combine(kAdd, memory, candidate, memory);
       if (std::isfinite(cell_.memory_clip))
-        kernels_.unary({UnaryKind::kClamp, -cell_.memory_clip, cell_.memory_clip}, memory, memory, width_);
-      kernels_.unary(cell_.output, memory, state, width_);
+        ukernels_.unary({UnaryKind::kClamp, -cell_.memory_clip, cell_.memory_clip}, memory, memory, width_);
+      ukernels_.unary(cell_.output, memory, state, width_);
       combine(kMul, state, gates + width_, state);
     }
   }
 
   const Cell& cell_;
   const Weights& weights_;
-  const Kernels& kernels_;
+  const Microkernels& ukernels_;
   const Call& call_;
   int64_t batch_;
   int64_t width_;

@@ -27,8 +27,8 @@ Task prepare_resize(const Resize& op, const Context& context, const Call& call) 
       while (first < last) {
         const int64_t position = first % to.length;
         const int64_t count = std::min(last - first, to.length - position);
-        context.kernels.resize(call.input(0).as<float>() + first / to.length * from.length * from.inner,
-                               &table[position], count, to.inner, call.output().as<float>() + first * to.inner);
+        context.ukernels.resize(call.input(0).as<float>() + first / to.length * from.length * from.inner,
+                                &table[position], count, to.inner, call.output().as<float>() + first * to.inner);
         first += count;
       }
     });

@@ -16,8 +16,8 @@ Task prepare_softmax(const Softmax& op, const Context& context, const Call& call
   const AxisSplit split(call.input(0).shape, op.axis);
   return {[&op, &context, &call, split](std::byte*) {
     context.threads.for_ranges(split.outer, split.length + kCyclesPerRow, [&](int64_t first, int64_t last, int) {
-      context.kernels.softmax(call.input(0).as<float>() + first * split.length, split.length, op.logarithmic,
-                              call.output().as<float>() + first * split.length, last - first);
+      context.ukernels.softmax(call.input(0).as<float>() + first * split.length, split.length, op.logarithmic,
+                               call.output().as<float>() + first * split.length, last - first);
     });
   }};
 }
@@ -31,8 +31,8 @@ Task prepare_norm(const Norm& op, const Context& context, const Call& call) {
     };
     const NormRow row{length, op.epsilon, op.centered, optional(1), optional(2)};
     context.threads.for_ranges(rows, length + kCyclesPerRow, [&](int64_t first, int64_t last, int) {
-      context.kernels.norm(row, call.input(0).as<float>() + first * length, call.output().as<float>() + first * length,
-                           last - first);
+      context.ukernels.norm(row, call.input(0).as<float>() + first * length, call.output().as<float>() + first * length,
+                            last - first);
     });
   }};
 }
@@ -50,8 +50,8 @@ Task prepare_reduce(const Reduce& op, const Context& context, const Call& call) 
   if (inner == 1) {
     return {[&op, &context, &call, outer, length](std::byte*) {
       context.threads.for_ranges(outer, length / 4 + kCyclesPerRow, [&](int64_t first, int64_t last, int) {
-        context.kernels.reduce_rows(op.kind, call.input(0).as<float>() + first * length, length,
-                                    call.output().as<float>() + first, last - first);
+        context.ukernels.reduce_rows(op.kind, call.input(0).as<float>() + first * length, length,
+                                     call.output().as<float>() + first, last - first);
       });
     }};
   }
@@ -60,9 +60,9 @@ Task prepare_reduce(const Reduce& op, const Context& context, const Call& call) 
     context.threads.for_ranges(outer * pieces, length * kColumnsPerTask / 4, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t column = task % pieces * kColumnsPerTask;
-        context.kernels.reduce_columns(op.kind, call.input(0).as<float>() + task / pieces * length * inner + column,
-                                       length, inner, call.output().as<float>() + task / pieces * inner + column,
-                                       std::min(kColumnsPerTask, inner - column));
+        context.ukernels.reduce_columns(op.kind, call.input(0).as<float>() + task / pieces * length * inner + column,
+                                        length, inner, call.output().as<float>() + task / pieces * inner + column,
+                                        std::min(kColumnsPerTask, inner - column));
       }
     });
   }};

@@ -82,7 +82,7 @@ Values lower_rotary(Builder& b, const Operation& n) {
   const auto angles = [&](Value* table) {
     return unsqueeze(b, slice_axis(b, n.optional(3) != nullptr ? gather(b, table, n[3], 0) : table, -1, 0, pairs), {1});
   };
-  Value* y = rotate_pairs(b, x, angles(n[1]), angles(n[2]), n.flag("interleaved"));
+  Value* y = rotary_embedding(b, x, angles(n[1]), angles(n[2]), n.flag("interleaved"));
   return {is_packed ? merge_heads(b, y) : y};
 }
 

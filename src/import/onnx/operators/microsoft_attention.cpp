@@ -109,7 +109,7 @@ Values lower_multi_head(Builder& b, const Operation& n) {
 // `positions` is [batch or 1, queries].
 Value* rotate_at(Builder& b, Value* x, Value* positions, Value* cosines, Value* sines, bool interleaved) {
   const auto angles = [&](Value* table) { return unsqueeze(b, gather(b, table, positions, 0), {1}); };
-  return rotate_pairs(b, x, angles(cosines), angles(sines), interleaved);
+  return rotary_embedding(b, x, angles(cosines), angles(sines), interleaved);
 }
 
 Values lower_microsoft_rotary(Builder& b, const Operation& n) {
