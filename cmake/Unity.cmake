@@ -1,7 +1,12 @@
-# With -DCMAKE_UNITY_BUILD=ON, several files of a folder are compiled as one. Most of a file's time goes into the same
-# templates as its neighbours', so a first build is much quicker. In return, private names are unique within a folder.
+# The files of a folder are compiled as one, unless -DCMAKE_UNITY_BUILD=OFF is given. Most of a file's time goes into
+# the same templates as its neighbours', so a first build takes half as long. In return, private names are unique within
+# a folder. This comes after the dependencies, which are not written for it.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
 function(redpoll_group_by_folder target)
-  set(files_per_group 16)
+  set(files_per_group 24)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source ${sources})

@@ -12,7 +12,11 @@ function(redpoll_kernels isa)
   target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno -ffp-contract=off)
   target_compile_options(redpoll_kernels_${isa} PRIVATE ${sanitized_kernel_options})
   target_link_libraries(redpoll_kernels_${isa} PRIVATE redpoll_internal deps::highway)
+  # Parsing the intrinsics takes longer than compiling most of these files. They stay apart because some have options of
+  # their own, and so that what is inlined in one does not depend on the others.
   set_target_properties(redpoll_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
+  target_precompile_headers(redpoll_kernels_${isa} PRIVATE
+    <hwy/highway.h> <algorithm> <array> <cmath> <functional> <memory> <optional> <span> <string> <variant> <vector>)
   set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:redpoll_kernels_${isa}> PARENT_SCOPE)
 endfunction()
 
@@ -38,8 +42,13 @@ file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} import/
 foreach(schema ${schemas})
   string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
   cmake_path(GET reader PARENT_PATH folder)
+  # The object API makes a reader three times as long. Only TFLite's importer uses it, to keep operators' options.
+  set(object_api "")
+  if(schema MATCHES "/tflite/")
+    set(object_api --gen-object-api)
+  endif()
   add_custom_command(OUTPUT ${reader} DEPENDS ${schema}
-    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums --gen-object-api --no-warnings -o ${folder}
+    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums ${object_api} --no-warnings -o ${folder}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
   list(APPEND readers ${reader})
 endforeach()
@@ -63,9 +72,9 @@ set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME 
 target_include_directories(redpoll_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 # FlexBuffers' parsing of numbers from text would otherwise need the compiled FlatBuffers library.
 target_compile_definitions(redpoll_engine PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+target_compile_definitions(redpoll_engine PRIVATE REDPOLL_VERSION="${PROJECT_VERSION}")
 add_dependencies(redpoll_engine redpoll_readers)
 redpoll_group_by_folder(redpoll_engine)
-set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
 
 # libredpoll.so exports the public API alone.
 add_library(redpoll SHARED)
@@ -89,5 +98,5 @@ target_link_libraries(redpoll_static INTERFACE $<LINK_ONLY:redpoll_engine> $<INS
 
 # Parsing these headers is half of the time that a file takes to compile.
 target_precompile_headers(redpoll_engine PRIVATE
-  <algorithm> <array> <atomic> <bitset> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map> <memory>
-  <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+  <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map>
+  <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)

@@ -7,6 +7,4 @@ target_link_libraries(neuralnetworks PRIVATE redpoll_engine)
 target_link_options(neuralnetworks PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     $<$<NOT:$<BOOL:${REDPOLL_SANITIZE}>>:-Wl,--no-undefined>)
 redpoll_group_by_folder(neuralnetworks)
-set_source_files_properties(device.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(neuralnetworks PRIVATE
-  <algorithm> <atomic> <bitset> <cmath> <deque> <functional> <list> <map> <memory> <mutex> <set> <span> <variant>)
+target_compile_definitions(neuralnetworks PRIVATE REDPOLL_VERSION="${PROJECT_VERSION}")
