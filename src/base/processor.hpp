@@ -1,0 +1,40 @@
+// What the processor can do, whichever system runs on it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace redpoll {
+
+enum class Isa { kPortable, kNeon, kNeonDot, kAvx2, kAvx512, kAvx512Vnni };
+
+/// From the least capable to the most.
+inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,
+                                  Isa::kAvx2,     Isa::kAvx512, Isa::kAvx512Vnni};
+
+std::string_view name_of(Isa isa);
+bool can_run(Isa isa);
+
+/// Whether the processor has a dot product of bfloat16, which goes with the most capable set of its kind.
+bool multiplies_bfloats(Isa isa);
+
+/// The best instruction set that the processor has and REDPOLL_ISA allows. Throws InputError for an unknown name.
+Isa choose_isa();
+
+/// Tells the core that this is a spin loop.
+void relax_core();
+
+/// While this lives, the thread treats denormal floats as zero: some processors are 100 times slower on them.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  ~FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  uint64_t saved_mode_;
+};
+
+}  // namespace redpoll
