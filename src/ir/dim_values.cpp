@@ -20,14 +20,21 @@ Extents DimValues::operator()(const Shape& shape) {
   return extents;
 }
 
-int64_t DimValues::value_of(const DimExpr& expr) {
+int64_t DimValues::read(const Dim& dim) {
+  if (reads_ != nullptr) reads_->push_back(dim);
+  return value_of(dim);
+}
+
+int64_t DimValues::value_of(const Dim& dim) {
+  if (dim.is_constant()) return dim.constant();
+  const DimExpr& expr = *dim.expr();
   Entry& entry = entries_[expr.id];
   if (expr.kind != Kind::kSymbol && entry.epoch != epoch_) entry = {compute(expr), epoch_};
   return entry.value;
 }
 
 int64_t DimValues::compute(const DimExpr& expr) {
-  const auto operand = [&](size_t i) { return (*this)(expr.operands[i]); };
+  const auto operand = [&](size_t i) { return value_of(expr.operands[i]); };
   const size_t count = expr.operands.size();
   int64_t result = expr.kind == Kind::kSum ? 0 : 1;
   switch (expr.kind) {

@@ -12,6 +12,9 @@ namespace {
 // Where memory is poisoned, a margin keeps a step that overruns one operand from landing in the next.
 int64_t room_for(int64_t bytes) { return checked_mul(div_up(bytes, kAlignment) + (kPoisons ? 1 : 0), kAlignment); }
 
+// A change by a quarter is small, and so is one by a few cache lines.
+int64_t small_change(int64_t bytes) { return bytes / 4 + 16 * kAlignment; }
+
 }  // namespace
 
 int64_t ArenaLayout::place(int64_t bytes) {
@@ -38,6 +41,18 @@ void ArenaLayout::remove(int64_t offset, int64_t bytes) {
   } else {
     gaps_.insert(next, freed);
   }
+}
+
+bool ArenaBuffer::resize(int64_t bytes) {
+  bytes_ = bytes;
+  return bytes <= room_ && room_ - bytes <= small_change(bytes);
+}
+
+void ArenaBuffer::place(ArenaLayout& layout, bool may_pad) {
+  const bool creeps = placed_bytes_ > 0 && bytes_ > placed_bytes_ && bytes_ - placed_bytes_ <= small_change(bytes_);
+  room_ = may_pad && creeps ? bytes_ + small_change(bytes_) / 2 : bytes_;
+  placed_bytes_ = bytes_;
+  offset_ = layout.place(room_);
 }
 
 bool Arena::reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory) {

@@ -27,7 +27,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  /// Called whenever a size changes, unless every output is empty. `call` has shapes but not yet addresses, and
+  /// Called again only when an operand's shape changes, or a Dim that it has read through `call.dims`, so the task must
+  /// follow from those alone. It is not called if every output is empty. `call` has shapes but not yet addresses, and
   /// outlives the task.
   virtual Task prepare(const Call& call) const = 0;
 

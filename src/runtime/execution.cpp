@@ -36,16 +36,34 @@ Execution::Execution(const Program& program, MemoryBudget memory)
     slots_[i].ref = {slot.type.dtype, constant_extents(*slot.type.shape), TensorRef(slot.constant).data};
     slots_[i].held = slot.constant;
   }
-  for (const Program::Stage& stage : program.stages) {
-    StageState& state = stages_.emplace_back();
-    for (const Program::Step& step : stage.steps) {
-      std::vector<const TensorRef*> operands;
-      for (const int slot : step.inputs) operands.push_back(&slots_[slot].ref);
-      for (const int slot : step.outputs) operands.push_back(&slots_[slot].ref);
-      const std::span all(operands);
-      state.steps.push_back(
-          {std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
+  stages_.reserve(program.stages.size());
+  for (const Program::Stage& stage : program.stages) add_stage(stage);
+}
+
+void Execution::add_stage(const Program::Stage& stage) {
+  stages_.push_back({Dependencies(stage.slots.size()), Dependencies(stage.steps.size())});
+  StageState& state = stages_.back();
+  const auto depend_on_shape = [&](Dependencies& dependencies, int item, int slot) {
+    if (const std::optional<Shape>& shape = program_.slots[slot].type.shape) {
+      for (const Dim& dim : *shape) dependencies.add(item, dim);
     }
+  };
+  for (int i = 0; i < std::ssize(stage.slots); ++i) {
+    depend_on_shape(state.slot_dependencies, i, stage.slots[i]);
+    state.slot_dependencies.add(i, program_.slots[stage.slots[i]].offset);
+  }
+  state.steps.reserve(stage.steps.size());
+  for (int i = 0; i < std::ssize(stage.steps); ++i) {
+    const Program::Step& step = stage.steps[i];
+    std::vector<const TensorRef*> operands;
+    for (const std::vector<int>* slots : {&step.inputs, &step.outputs}) {
+      for (const int slot : *slots) {
+        operands.push_back(&slots_[slot].ref);
+        depend_on_shape(state.step_dependencies, i, slot);
+      }
+    }
+    const std::span all(operands);
+    state.steps.push_back({std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
   }
 }
 
@@ -58,7 +76,7 @@ std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const T
     sizes_changed = receive(stage, std::exchange(arrivals, {})) || sizes_changed;
     if (sizes_changed) prepare(index);
     allocate_results(stage, buffers);
-    locate(stage);
+    for (const int view : stage.outer_views) locate(view);
     execute(index);
     if (stage.dynamic) arrivals = run_dynamic(stage);
     for (const int slot : stage.expiring) slots_[slot].held = {};
@@ -115,57 +133,89 @@ void Execution::check_guards(const Program::Stage& stage) {
 
 void Execution::prepare(size_t index) {
   const Program::Stage& stage = program_.stages[index];
+  StageState& state = stages_[index];
   check_guards(stage);
-  for (const int number : stage.slots) {
-    const Program::Slot& slot = program_.slots[number];
-    SlotState& state = slots_[number];
-    blaming(slot.origin, [&] {
-      state.ref.shape = dims_(*slot.type.shape);
-      const bool is_empty = checked_count(state.ref.shape) == 0;
-      if (slot.home == Home::kView) state.offset = is_empty ? 0 : dims_(slot.offset) * state.ref.element_size();
-    });
+  const std::vector<int>& stale_slots = state.slot_dependencies.take_stale(dims_);
+  for (const int i : stale_slots) {
+    const int slot = stage.slots[i];
+    state.needs_layout |= !blaming(program_.slots[slot].origin, [&] { return size_slot(slot); });
   }
-
-  ArenaLayout& layout = stages_[index].layout;
-  layout = index == 0 ? ArenaLayout() : stages_[index - 1].layout;
-  const int64_t in_use = layout.peak();
-  for (size_t i = 0; i < stage.steps.size(); ++i) {
-    blaming(stage.steps[i].origin, [&] { prepare_step(stage.steps[i], stages_[index].steps[i], layout); });
+  for (const int i : state.step_dependencies.take_stale(dims_)) {
+    const Program::Step& step = stage.steps[i];
+    dims_.record_into(&reads_);
+    state.needs_layout |= !blaming(step.origin, [&] { return prepare_step(step, state.steps[i]); });
+    dims_.record_into(nullptr);
+    for (const Dim& dim : reads_) state.step_dependencies.add(i, dim, dims_(dim));
+    reads_.clear();
   }
-  release(stage.dynamic_step.last_uses, layout);
-  if (arena_.reserve(layout.peak(), in_use, memory_)) {
-    for (size_t earlier = 0; earlier < index; ++earlier) locate(program_.stages[earlier]);
-  }
+  if (state.needs_layout) return lay_out(index);
+  for (const int i : stale_slots) locate(stage.slots[i]);
 }
 
-void Execution::prepare_step(const Program::Step& step, StepState& state, ArenaLayout& layout) {
+// This and `prepare_step` return whether the layout of the arena still serves.
+bool Execution::size_slot(int number) {
+  const Program::Slot& slot = program_.slots[number];
+  SlotState& state = slots_[number];
+  state.ref.shape.clear();
+  for (const Dim& dim : *slot.type.shape) state.ref.shape.push_back(dims_(dim));
+  const int64_t count = checked_count(state.ref.shape);
+  if (slot.home == Home::kView) state.view_offset = count == 0 ? 0 : dims_(slot.offset) * state.ref.element_size();
+  return slot.home != Home::kArena || state.buffer.resize(count * state.ref.element_size());
+}
+
+bool Execution::prepare_step(const Program::Step& step, StepState& state) {
+  state.least_cycles = kCyclesPerStep;
   for (const TensorRef* operand : state.operands) {
-    if (operand->count() == 0) memory_.check_empty(operand->shape);
+    const int64_t count = operand->count();
+    if (count == 0) memory_.check_empty(operand->shape);
+    state.least_cycles = std::max(state.least_cycles, count);
   }
   bool has_work = false;
-  for (const int slot : step.outputs) {
-    const int64_t bytes = slots_[slot].ref.bytes();
+  for (const TensorRef* output : state.call.outputs) {
+    const int64_t bytes = output->bytes();
     memory_.check_possible(bytes);
     has_work = has_work || bytes > 0;
-    if (program_.slots[slot].home == Home::kArena) slots_[slot].offset = layout.place(bytes);
   }
   state.task = has_work ? step.kernel->prepare(state.call) : Task{[](std::byte*) {}};
-  state.scratch_offset = layout.place(state.task.scratch_bytes);
-  layout.remove(state.scratch_offset, state.task.scratch_bytes);
-  release(step.last_uses, layout);
-  state.least_cycles = kCyclesPerStep;
-  for (const TensorRef* operand : state.operands) state.least_cycles = std::max(state.least_cycles, operand->count());
   count_work(4 * kCyclesPerStep);
+  return state.scratch.resize(state.task.scratch_bytes);
 }
 
-void Execution::release(const std::vector<int>& slots, ArenaLayout& layout) const {
-  for (const int slot : slots) layout.remove(slots_[slot].offset, slots_[slot].ref.bytes());
+void Execution::lay_out(size_t index) {
+  const ArenaLayout& layout = stages_[index].layout;
+  place_buffers(index, true);
+  // Room to grow must not be what takes a model to its limit.
+  if (layout.peak() > memory_.available() / 8) place_buffers(index, false);
+  const bool has_moved = arena_.reserve(layout.peak(), index == 0 ? 0 : stages_[index - 1].layout.peak(), memory_);
+  for (size_t stage = has_moved ? 0 : index; stage <= index; ++stage) {
+    for (const int slot : program_.stages[stage].slots) locate(slot);
+  }
+  stages_[index].needs_layout = false;
+  if (index + 1 < stages_.size()) stages_[index + 1].needs_layout = true;  // It starts from this one's.
+}
+
+void Execution::place_buffers(size_t index, bool may_pad) {
+  const Program::Stage& stage = program_.stages[index];
+  ArenaLayout& layout = stages_[index].layout;
+  layout = index == 0 ? ArenaLayout() : stages_[index - 1].layout;
+  for (size_t i = 0; i < stage.steps.size(); ++i) {
+    const Program::Step& step = stage.steps[i];
+    ArenaBuffer& scratch = stages_[index].steps[i].scratch;
+    blaming(step.origin, [&] {
+      for (const int slot : step.outputs) {
+        if (program_.slots[slot].home == Home::kArena) slots_[slot].buffer.place(layout, may_pad);
+      }
+      scratch.place(layout, may_pad);
+    });
+    scratch.remove(layout);
+    for (const int slot : step.last_uses) slots_[slot].buffer.remove(layout);
+  }
+  for (const int slot : stage.dynamic_step.last_uses) slots_[slot].buffer.remove(layout);
 }
 
 void Execution::allocate_results(const Program::Stage& stage, std::span<const Tensor* const> buffers) {
-  for (const int number : stage.slots) {
+  for (const int number : stage.results) {
     const Program::Slot& slot = program_.slots[number];
-    if (slot.home != Home::kResult) continue;
     SlotState& state = slots_[number];
     const Tensor* buffer = slot.result < std::ssize(buffers) ? buffers[slot.result] : nullptr;
     if (buffer != nullptr && static_cast<int64_t>(buffer->bytes()) == state.ref.bytes()) {
@@ -177,13 +227,13 @@ void Execution::allocate_results(const Program::Stage& stage, std::span<const Te
   }
 }
 
-void Execution::locate(const Program::Stage& stage) {
-  for (const int number : stage.slots) {
-    const Program::Slot& slot = program_.slots[number];
-    SlotState& state = slots_[number];
-    if (slot.home == Home::kArena) state.ref.data = arena_.base() + state.offset;
-    if (slot.home == Home::kView) state.ref.data = slots_[slot.root].ref.as<std::byte>() + state.offset;
-  }
+void Execution::locate(int number) {
+  const Program::Slot& slot = program_.slots[number];
+  SlotState& state = slots_[number];
+  if (slot.home == Home::kArena) state.ref.data = arena_.base() + state.buffer.offset();
+  // A result has no address before its first run. Its views get theirs once it is allocated.
+  if (std::byte* root = slots_[slot.root].ref.as<std::byte>(); slot.home == Home::kView)
+    state.ref.data = root != nullptr ? root + state.view_offset : nullptr;
 }
 
 void Execution::execute(size_t index) {
@@ -196,7 +246,7 @@ void Execution::execute(size_t index) {
     expose(step, steps[i], true);
     blaming(step.origin, [&] {
       if ((uncounted += steps[i].least_cycles) > 32 * kCyclesPerStep) count_work(std::exchange(uncounted, 0));
-      steps[i].task.execute(arena_.base() + steps[i].scratch_offset);
+      steps[i].task.execute(arena_.base() + steps[i].scratch.offset());
     });
     expose(step, steps[i], false);
     if (recorder != nullptr) recorder->end();
@@ -239,7 +289,7 @@ void Execution::expose(const Program::Step& step, const StepState& state, bool i
   if (!kPoisons) return;
   expose(step.inputs, is_usable);
   expose(step.outputs, is_usable);
-  set_usable(arena_.base() + state.scratch_offset, state.task.scratch_bytes, is_usable);
+  set_usable(arena_.base() + state.scratch.offset(), state.task.scratch_bytes, is_usable);
 }
 
 }  // namespace redpoll

@@ -50,6 +50,7 @@ class Scheduler {
     for (const Value* output : graph_.outputs()) add_output(output);
     place_guards();
     mark_last_uses();
+    list_outer_slots();
     return std::move(program_);
   }
 
@@ -159,6 +160,17 @@ class Scheduler {
       for (auto step = stage->steps.rbegin(); step != stage->steps.rend(); ++step) {
         mark(*step, step->inputs);
         mark(*step, step->outputs);
+      }
+    }
+  }
+
+  void list_outer_slots() {
+    for (Program::Stage& stage : program_.stages) {
+      for (const int number : stage.slots) {
+        const Program::Slot& slot = program_.slots[number];
+        const Home home = program_.slots[slot.root].home;
+        if (home != Home::kGiven && home != Home::kResult) continue;
+        (slot.home == Home::kView ? stage.outer_views : stage.results).push_back(number);
       }
     }
   }

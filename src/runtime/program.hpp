@@ -54,7 +54,9 @@ struct Program {
     std::vector<int> arrivals;  ///< The inputs, or the results of the dynamic step before.
     std::vector<Binding> bindings;
     std::vector<Guard> guards;
-    std::vector<int> slots;  ///< Those that the steps and views here define.
+    std::vector<int> slots;        ///< Those that the steps and views here define.
+    std::vector<int> results;      ///< Those of them that are kResult.
+    std::vector<int> outer_views;  ///< Those that view a given or result slot, whose address differs in each run.
     std::vector<Step> steps;
     std::unique_ptr<DynamicKernel> dynamic;  ///< Null in the last stage.
     Step dynamic_step;                       ///< Its operands.
