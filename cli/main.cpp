@@ -26,7 +26,7 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
   command.add_option("inputs", arguments.inputs,
                      "NAME=FILE for each input, or FILE for the only one: .npy, .npz, JPEG, PNG or WAV");
   command.add_flag("--json", arguments.json, "Print one JSON object");
-  command.add_option("-t,--threads", options.threads, "The most threads to use (default: every core)")
+  command.add_option("-t,--threads", options.threads, "The most threads to use (default: the physical cores)")
       ->check(CLI::Range(1, 1 << 16))
       ->option_text("N");
   command.add_option("--output", options.outputs, "A tensor to give in place of the model's outputs; may repeat")

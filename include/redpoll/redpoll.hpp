@@ -43,7 +43,7 @@ enum class Precision {
 };
 
 struct Options {
-  int threads = 0;                   ///< The most threads that one run uses; 0 for every available core.
+  int threads = 0;                   ///< The most threads that one run uses; 0 for one on each physical core.
   std::size_t memory_limit = 0;      ///< Bytes of weights and working memory; 0 for the machine's memory.
   std::vector<std::string> outputs;  ///< Any tensors of the file, to return in place of its own outputs.
   std::string signature;             ///< One of a TFLite file's signatures, whose names then apply.

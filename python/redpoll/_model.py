@@ -90,7 +90,8 @@ def load(
 ) -> Model:
     """Open a model from a path or from bytes. Its format is told from its content.
 
-    `threads` is the most that one run uses, by default every available core. `memory_limit` is in bytes.
+    `threads` is the most that one run uses, by default one for each physical core and at most one for each logical one.
+    `memory_limit` is in bytes.
     With `precision="bf16"`, products may round their operands, on a processor that multiplies bfloat16 faster.
     `outputs` names any tensors of the file, to return in place of its own outputs.
     `signature` picks one of a TFLite file's signatures, whose input and output names then apply.

@@ -81,7 +81,7 @@ std::span<const Tensor> tensors_of(const Data& data) {
 Session::Session(const Options& options)
     : memory_(options.memory_limit),
       isa_(choose_isa()),
-      threads_(options.threads == 0 ? usable_cores() : std::min(options.threads, usable_cores())),
+      threads_(options.threads == 0 ? physical_cores() : std::min(options.threads, logical_cores())),
       uses_bfloats_(options.precision == Precision::kBFloat16 && multiplies_bfloats(isa_)) {
   if (options.precision != Precision::kFloat32 && options.precision != Precision::kBFloat16)
     fail<InputError>("there is no precision {}", static_cast<int>(options.precision));

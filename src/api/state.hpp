@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/fork_safe_lock.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll {
@@ -9,7 +10,9 @@ namespace redpoll {
 /// What a model keeps from one run to the next: the last inputs and outputs of its plan.
 class State {
  public:
-  void start_from(std::vector<Data> initial) { current_ = initial_ = std::move(initial); }
+  ~State() { replace(nullptr); }
+
+  void start_from(std::vector<Data> initial) { initial_ = std::move(initial); }
   void reset();
 
   /// Takes and gives the plan's other inputs and outputs. If there is any state, runs take turns, and one that fails
@@ -17,11 +20,11 @@ class State {
   std::vector<Data> run(const Plan& plan, std::span<const Data> feeds, std::span<const Tensor* const> buffers);
 
  private:
-  class Turn;
+  void replace(std::unique_ptr<const std::vector<Data>> next) { delete latest_.exchange(next.release()); }
 
   std::vector<Data> initial_;
-  std::vector<Data> current_;
-  std::atomic<int> holder_ = 0;  // The process in which a thread has the turn, or 0.
+  std::atomic<const std::vector<Data>*> latest_ = nullptr;  // Owned. Null stands for the initial state.
+  ForkSafeLock turn_;
 };
 
 }  // namespace redpoll

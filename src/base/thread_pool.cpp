@@ -1,13 +1,8 @@
 #include "base/thread_pool.hpp"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -18,13 +13,16 @@ namespace redpoll {
 namespace {
 
 // Long enough to bridge the single-threaded steps inside a run, short enough that an idle model costs nothing.
-constexpr std::chrono::microseconds kSpinTime{300};
+constexpr int64_t kSpinNanoseconds = 300'000;
 
 // Handing work to a spinning thread and waiting for it costs about a microsecond, plus the cache lines that move.
 constexpr double kCyclesPerThread = 12'000;
 
-// More ranges than threads, so that one delayed thread does not hold up the rest.
-constexpr int64_t kRangesPerThread = 4;
+// At the end the others wait for the slowest thread's last range, so ranges are many. Beyond the least number, each
+// must be long enough that claiming it and starting on new memory do not show.
+constexpr double kMinRangesPerThread = 4;
+constexpr double kMaxRangesPerThread = 16;
+constexpr double kCyclesPerRange = 100'000;
 
 // Work can be stopped only between ranges, so none takes much more than ten milliseconds.
 constexpr double kMaxCyclesPerRange = 4e7;
@@ -33,22 +31,17 @@ constexpr double kMaxRanges = 1 << 20;
 // The caller moves a worker from kIdle or kAsleep to kInvited, and takes back an invitation that was not taken up.
 enum State : int { kIdle, kAsleep, kInvited, kWorking, kStopped };
 
-// std::atomic::wait would do, but its waiter table is process-wide state that a fork leaves inconsistent.
-void futex(std::atomic<int>& word, int operation, int value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
 bool move_state(std::atomic<int>& state, int from, int to) { return state.compare_exchange_strong(from, to); }
 
 // Returns whether `state` left `value` within the spin time.
 bool spin_while(const std::atomic<int>& state, int value) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  const int64_t deadline = clock_nanoseconds() + kSpinNanoseconds;
   do {
     for (int i = 0; i < 32; ++i) {
       if (state.load(std::memory_order_acquire) != value) return true;
       relax_core();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  } while (clock_nanoseconds() < deadline);
   return false;
 }
 
@@ -56,120 +49,166 @@ std::atomic<ThreadPool*> shared_pool = nullptr;
 
 }  // namespace
 
+// One thread's part in one call. The lanes of a call form a ring, and the caller's own is on its stack.
 struct alignas(64) ThreadPool::Lane {
-  void signal(State next_state) {
-    if (state.exchange(next_state) == kAsleep) futex(state, FUTEX_WAKE_PRIVATE, 1);
+  void work() {
+    attempt([&] {
+      Lane* lane = this;
+      do {
+        while (lane->next.load(std::memory_order_relaxed) < lane->end) {
+          const int64_t claimed = lane->next.fetch_add(1, std::memory_order_relaxed);
+          if (claimed >= lane->end) break;
+          (*task)(claimed, thread);
+          Watch::check();
+        }
+        lane = lane->neighbour;
+      } while (lane != this);
+    });
   }
 
+  // A failure is kept for the caller, and leaves no task to be claimed.
+  void attempt(FunctionRef<void()> action) {
+    try {
+      action();
+    } catch (...) {
+      failure = std::current_exception();
+      next.store(end, std::memory_order_relaxed);
+      for_others([](Lane& lane) { lane.next.store(lane.end, std::memory_order_relaxed); });
+    }
+  }
+
+  // `action` may give the lane away.
+  template <class Action>
+  void for_others(const Action& action) {
+    for (Lane* lane = neighbour; lane != this;) action(*std::exchange(lane, lane->neighbour));
+  }
+
+  void signal(State next_state) {
+    if (state.exchange(next_state) == kAsleep) wake_one(state);
+  }
+
+  // One cache line, on which a worker spins, brings it all that it needs to start.
   std::atomic<int> state = kIdle;
+  int thread = 0;
   std::atomic<int64_t> next = 0;  // This lane's tasks are [next, end).
   int64_t end = 0;
+  Lane* neighbour = this;
+  const Watch* watch = nullptr;
+  std::optional<Task> task;
+
+  // A worker touches this line only when it fails, so it stays in the cache of a caller that comes again and again.
+  alignas(64) std::atomic<bool> is_claimed = false;
   std::exception_ptr failure;
-  std::thread worker;  // Lane 0 has none: it is the caller's.
 };
 
-ThreadPool::ThreadPool(int size) {
-  for (int i = 0; i < size; ++i) lanes_.push_back(std::make_unique<Lane>());
+struct ThreadPool::Worker {
+  // Fails if another caller has the worker, or the system refuses it a thread.
+  bool claim() {
+    if (lane.is_claimed.load(std::memory_order_relaxed) || lane.is_claimed.exchange(true, std::memory_order_acquire))
+      return false;
+    try {
+      if (!thread.joinable()) thread = std::thread([this] { serve(); });
+      return true;
+    } catch (const std::exception&) {
+      lane.is_claimed.store(false, std::memory_order_release);
+      return false;
+    }
+  }
+
+  void serve() {
+    const FlushDenormals flush;
+    std::atomic<int>& state = lane.state;
+    while (state.load() != kStopped) {
+      if (move_state(state, kInvited, kWorking)) {
+        const Watch::Helper helper(lane.watch);
+        lane.work();
+        state.store(kIdle, std::memory_order_release);
+      } else if (!spin_while(state, kIdle) && move_state(state, kIdle, kAsleep)) {
+        while (state.load() == kAsleep) sleep_on(state, kAsleep);
+      }
+    }
+  }
+
+  Lane lane;
+  std::thread thread;
+};
+
+ThreadPool::ThreadPool(int size) : generation_(fork_generation()) {
+  for (int i = 1; i < size; ++i) workers_.push_back(std::make_unique<Worker>());
 }
 
 ThreadPool::~ThreadPool() {
-  for (const auto& lane : lanes_) {
-    lane->signal(kStopped);
-    if (lane->worker.joinable()) lane->worker.join();
+  for (const auto& worker : workers_) {
+    worker->lane.signal(kStopped);
+    if (worker->thread.joinable()) worker->thread.join();
   }
 }
 
 ThreadPool& ThreadPool::shared() {
   // The pool is never destroyed: other threads may run models during exit, and a child has no workers to join.
   ThreadPool* pool = shared_pool.load(std::memory_order_acquire);
-  if (pool != nullptr) return *pool;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { shared_pool = nullptr; });
-  auto fresh = std::make_unique<ThreadPool>(usable_cores());
+  if (pool != nullptr && pool->generation_ == fork_generation()) return *pool;
+  auto fresh = std::make_unique<ThreadPool>(logical_cores());
   return shared_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
 void ThreadPool::run(int64_t count, int threads, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, size(), count}));
-  if (threads <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
+  if (threads <= 1) {
     for (int64_t i = 0; i < count; ++i) {
       if (i > 0) Watch::check();
       task(i, 0);
     }
     return;
   }
-  task_ = &task;
-  watch_ = Watch::current();
-  threads_ = start_workers(threads);
-  for (int i = 0; i < threads_; ++i) {
-    lanes_[i]->next.store(count * i / threads_, std::memory_order_relaxed);
-    lanes_[i]->end = count * (i + 1) / threads_;
-  }
-  for (int i = 1; i < threads_; ++i) lanes_[i]->signal(kInvited);
-  work(0);
-  for (int i = 1; i < threads_; ++i) {
-    if (move_state(lanes_[i]->state, kInvited, kIdle)) continue;
-    while (!spin_while(lanes_[i]->state, kWorking)) {
-      if (!lanes_[0]->failure) attempt(0, [] { Watch::check(); });
+  Lane own;
+  threads = claim_workers(own, threads);
+  const Watch* const watch = Watch::current();
+  int thread = 0;
+  const auto assign = [&](Lane& lane) {
+    lane.thread = thread++;
+    lane.next.store(count * lane.thread / threads, std::memory_order_relaxed);
+    lane.end = count * (lane.thread + 1) / threads;
+    lane.watch = watch;
+    lane.task = task;
+  };
+  assign(own);
+  own.for_others(assign);
+  own.for_others([](Lane& lane) { lane.signal(kInvited); });
+  own.work();
+  own.for_others([&](Lane& lane) {
+    if (lane.state.load(std::memory_order_relaxed) == kInvited && move_state(lane.state, kInvited, kIdle)) return;
+    while (!spin_while(lane.state, kWorking)) {
+      if (!own.failure) own.attempt([] { Watch::check(); });
       std::this_thread::yield();
     }
-  }
-  // The caller's own failure comes first: those of the others may only follow from it.
-  std::exception_ptr failure;
-  for (int i = threads_; i-- > 0;) {
-    if (lanes_[i]->failure) failure = std::exchange(lanes_[i]->failure, nullptr);
-  }
-  busy_.store(false, std::memory_order_release);
-  if (failure) std::rethrow_exception(failure);
-}
-
-// Returns how many threads there are, which is fewer than asked for if the system refuses one.
-int ThreadPool::start_workers(int threads) {
-  for (int i = 1; i < threads; ++i) {
-    try {
-      if (!lanes_[i]->worker.joinable()) lanes_[i]->worker = std::thread([this, i] { serve(i); });
-    } catch (const std::exception&) {
-      return i;
-    }
-  }
-  return threads;
-}
-
-void ThreadPool::serve(int thread) {
-  const FlushDenormals flush;
-  std::atomic<int>& state = lanes_[thread]->state;
-  while (state.load() != kStopped) {
-    if (move_state(state, kInvited, kWorking)) {
-      const Watch::Helper helper(watch_);
-      work(thread);
-      state.store(kIdle, std::memory_order_release);
-    } else if (!spin_while(state, kIdle) && move_state(state, kIdle, kAsleep)) {
-      while (state.load() == kAsleep) futex(state, FUTEX_WAIT_PRIVATE, kAsleep);
-    }
-  }
-}
-
-void ThreadPool::work(int thread) {
-  attempt(thread, [&] {
-    for (int step = 0; step < threads_; ++step) {
-      Lane& lane = *lanes_[(thread + step) % threads_];
-      while (lane.next.load(std::memory_order_relaxed) < lane.end) {
-        const int64_t claimed = lane.next.fetch_add(1, std::memory_order_relaxed);
-        if (claimed >= lane.end) break;
-        (*task_)(claimed, thread);
-        Watch::check();
-      }
-    }
   });
+  // No worker is given back before all have finished, since each looks into the others' lanes.
+  own.for_others([&](Lane& lane) {
+    // The caller's own failure comes first: those of the others may only follow from it.
+    if (!own.failure) own.failure = lane.failure;
+    lane.failure = nullptr;
+    lane.is_claimed.store(false, std::memory_order_release);
+  });
+  callers_.fetch_sub(1, std::memory_order_relaxed);
+  if (own.failure) std::rethrow_exception(own.failure);
 }
 
-// A failure is kept for the caller, and leaves no task to be claimed.
-void ThreadPool::attempt(int thread, FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (...) {
-    lanes_[thread]->failure = std::current_exception();
-    for (int i = 0; i < threads_; ++i) lanes_[i]->next.store(lanes_[i]->end, std::memory_order_relaxed);
+// Counts the caller in, links workers into its ring, and returns how many threads that makes.
+int ThreadPool::claim_workers(Lane& own, int threads) {
+  const int callers = callers_.fetch_add(1, std::memory_order_relaxed) + 1;
+  const int64_t wanted = std::min<int64_t>(threads, div_up(size(), callers));
+  int claimed = 1;
+  Lane* last = &own;
+  // Each caller takes a core itself, so each after the first leaves one more worker unused.
+  for (int i = 0; i < size() - callers && claimed < wanted; ++i) {
+    if (!workers_[i]->claim()) continue;
+    last->neighbour = &workers_[i]->lane;
+    last = last->neighbour;
+    ++claimed;
   }
+  last->neighbour = &own;
+  return claimed;
 }
 
 int Threads::worthwhile(double cycles) const {
@@ -186,7 +225,9 @@ void Threads::for_ranges(int64_t items, int64_t cycles_each, FunctionRef<void(in
   const int threads = worthwhile(cycles);
   if (threads == 1 && cycles <= kMaxCyclesPerRange) return body(0, items, 0);
   const auto needed = static_cast<int64_t>(std::min(cycles / kMaxCyclesPerRange, kMaxRanges));
-  const int64_t ranges = std::min(items, std::max(round_up(needed, threads), threads * kRangesPerThread));
+  const auto each =
+      static_cast<int64_t>(std::clamp(cycles / threads / kCyclesPerRange, kMinRangesPerThread, kMaxRangesPerThread));
+  const int64_t ranges = std::min(items, std::max(round_up(needed, threads), threads * each));
   run(ranges, threads,
       [&](int64_t range, int thread) { body(items * range / ranges, items * (range + 1) / ranges, thread); });
 }

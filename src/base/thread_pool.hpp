@@ -9,45 +9,41 @@
 
 namespace redpoll {
 
-class Watch;
-
 /// Runs the tasks of one operator on several threads, the caller's among them.
 ///
-/// Each thread starts on its own run of consecutive tasks, so that it meets the same rows from layer to layer, and
-/// then takes what the others have not reached. An idle worker spins briefly and then sleeps.
+/// The caller claims idle workers for the length of the call, so several callers can each have some. Each thread starts
+/// on its own run of consecutive tasks, so that it meets the same rows from layer to layer. It then takes what the
+/// others have not reached, so a fast core does the work that a slow one leaves. An idle worker spins briefly and then
+/// sleeps.
 class ThreadPool {
  public:
   /// `thread` is below the number of threads asked for, and no two tasks run with the same one at once.
   using Task = FunctionRef<void(int64_t task, int thread)>;
 
-  /// Workers start when they are first needed.
+  /// `size` counts one caller, so there is one worker fewer. Workers start when they are first needed.
   explicit ThreadPool(int size);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  /// The process's pool, with a thread for each usable core. A forked child gets a new one.
+  /// The process's pool, with a thread for each logical core. A forked child gets a new one.
   static ThreadPool& shared();
 
-  int size() const { return static_cast<int>(lanes_.size()); }
+  int size() const { return static_cast<int>(workers_.size()) + 1; }
 
-  /// Runs tasks [0, count) and returns when all are done. While the pool serves another caller, this one works alone.
+  /// Runs tasks [0, count) and returns when all are done. Callers that overlap divide the pool evenly between them.
   /// If a task throws, or the caller's Watch ends the work, tasks that have not begun are left out and this throws.
   void run(int64_t count, int threads, Task task);
 
  private:
   struct Lane;
+  struct Worker;
 
-  int start_workers(int threads);
-  void serve(int thread);
-  void work(int thread);
-  void attempt(int thread, FunctionRef<void()> action);
+  int claim_workers(Lane& own, int threads);
 
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::atomic<bool> busy_ = false;
-  const Task* task_ = nullptr;
-  const Watch* watch_ = nullptr;
-  int threads_ = 0;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  int generation_;  // That of the process in which the workers live.
+  std::atomic<int> callers_ = 0;
 };
 
 /// A model's share of a pool.

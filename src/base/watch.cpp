@@ -1,14 +1,11 @@
 #include "base/watch.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <cmath>
-#include <ctime>
 #include <utility>
 
 #include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "base/os/machine.hpp"
 
 namespace redpoll {
 namespace {
@@ -25,15 +22,6 @@ constexpr double kMaxSeconds = 4e9;
 constinit thread_local Watch* own_watch = nullptr;
 constinit thread_local const Watch* helped_watch = nullptr;
 
-// The coarse clock is several times quicker to read, and lags behind the other by a few milliseconds at most.
-int64_t nanoseconds(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
-
 }  // namespace
 
 constinit thread_local int64_t detail::cycles_until_check = kCyclesPerCheck;
@@ -48,7 +36,7 @@ Watch::Watch(const RunOptions& options, Poll poll) : options_(options), poll_(po
   if (options.timeout) {
     const double seconds = options.timeout->count();
     if (std::isnan(seconds)) fail<InputError>("the timeout is not a number");
-    now = nanoseconds(CLOCK_MONOTONIC);
+    now = clock_nanoseconds();
     if (seconds < kMaxSeconds) deadline_ = now + static_cast<int64_t>(std::ceil(std::max(seconds, 0.0) * 1e9));
   }
   enforce(now);
@@ -61,7 +49,7 @@ Watch* Watch::current() { return own_watch; }
 
 void Watch::check() {
   if (own_watch == nullptr && helped_watch == nullptr) return;
-  const int64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
+  const int64_t now = coarse_clock_nanoseconds();
   for (const Watch* watch = helped_watch; watch != nullptr; watch = watch->outer_) watch->enforce(now);
   for (Watch* watch = own_watch; watch != nullptr; watch = watch->outer_) {
     watch->enforce(now);

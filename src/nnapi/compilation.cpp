@@ -63,8 +63,8 @@ int prefer(const char* function, const ANeuralNetworksCompilation* compilation, 
 }  // namespace
 
 Compiled::Compiled(std::shared_ptr<const ModelDef> model, bool is_for_device)
-    : model_(std::move(model)), is_for_device_(is_for_device), target_{MemoryBudget(0)} {
-  target_.backend = std::make_shared<cpu::CpuBackend>(choose_isa(), Threads(usable_cores()), target_.memory);
+    : model_(std::move(model)), is_for_device_(is_for_device), target_{MemoryBudget(0)}, plans_(kMaxPlans) {
+  target_.backend = std::make_shared<cpu::CpuBackend>(choose_isa(), Threads(physical_cores()), target_.memory);
 }
 
 const OperandType& Compiled::type_of(Direction direction, int64_t index) const {
@@ -79,13 +79,7 @@ void Compiled::expect_device() const {
 }
 
 std::shared_ptr<const Plan> Compiled::plan(const std::vector<bool>& given) const {
-  if (const std::lock_guard lock(fork_safe_mutex()); plans_.contains(given)) return plans_.at(given);
-  std::shared_ptr<const Plan> plan = build(given);
-  decltype(plans_) evicted;  // Destroyed after the lock is released.
-  const std::lock_guard lock(fork_safe_mutex());
-  if (plans_.size() == kMaxPlans) evicted.swap(plans_);
-  plans_.emplace(given, plan);
-  return plan;
+  return plans_.find_or_make<Plan>(std::string(given.begin(), given.end()), [&] { return build(given); });
 }
 
 std::shared_ptr<const Plan> Compiled::build(const std::vector<bool>& given) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/lru_cache.hpp"
 #include "nnapi/model.hpp"
 #include "runtime/plan.hpp"
 
@@ -30,7 +31,7 @@ class Compiled {
   std::shared_ptr<const ModelDef> model_;
   bool is_for_device_;
   Target target_;
-  mutable std::map<std::vector<bool>, std::shared_ptr<const Plan>> plans_;
+  mutable LruCache plans_;
 };
 
 }  // namespace redpoll::nnapi

@@ -1,10 +1,9 @@
 #include "nnapi/event.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
 #include <future>
+#include <system_error>
+
+#include "base/os/machine.hpp"
 
 using namespace redpoll;
 using namespace redpoll::nnapi;
@@ -12,16 +11,14 @@ using namespace redpoll::nnapi;
 namespace {
 
 int duplicate(int fd) {
-  const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-  validate(copy >= 0, "the descriptor {} cannot be duplicated", fd);
-  return copy;
+  try {
+    return duplicate_descriptor(fd);
+  } catch (const std::system_error&) {
+    fail<ModelError>("the descriptor {} cannot be duplicated", fd);
+  }
 }
 
-int wait_for_fence(int fd) {
-  pollfd request{fd, POLLIN};
-  while (poll(&request, 1, -1) < 0 && errno == EINTR) continue;
-  return (request.revents & (POLLIN | POLLERR)) == POLLIN ? ANEURALNETWORKS_NO_ERROR : ANEURALNETWORKS_OP_FAILED;
-}
+int wait_for_fence(int fd) { return wait_until_readable(fd) ? ANEURALNETWORKS_NO_ERROR : ANEURALNETWORKS_OP_FAILED; }
 
 }  // namespace
 
@@ -35,7 +32,7 @@ int ANeuralNetworksEvent_createFromSyncFenceFd(int fd, ANeuralNetworksEvent** ev
     expect_given(event);
     *event = nullptr;
     const std::shared_ptr<const int> fence(new int(duplicate(fd)), [](const int* own) {
-      close(*own);
+      close_descriptor(*own);
       delete own;
     });
     *event = new ANeuralNetworksEvent{[fence] { return wait_for_fence(*fence); }, fence};

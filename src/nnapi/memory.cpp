@@ -1,10 +1,9 @@
 #include "nnapi/memory.hpp"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstring>
+#include <system_error>
+
+#include "base/os/machine.hpp"
 
 using namespace redpoll;
 using namespace redpoll::nnapi;
@@ -20,19 +19,25 @@ struct ANeuralNetworksMemoryDesc {
 
 namespace {
 
-std::shared_ptr<void> map_file(size_t size, int protect, int fd, size_t offset) {
-  struct stat status {};
-  validate(size > 0 && fstat(fd, &status) == 0, "the size is 0, or the descriptor is not open");
+std::optional<size_t> length_of_file(int fd) {
+  try {
+    return regular_file_size(fd);
+  } catch (const std::system_error&) {
+    fail<ModelError>("the descriptor {} is not open", fd);
+  }
+}
+
+Mapping map_file(size_t size, int protect, int fd, size_t offset) {
+  validate(size > 0, "the size is 0");
   // Touching a page beyond the end of a file would kill the process.
-  const auto length = static_cast<size_t>(status.st_size);
-  validate(!S_ISREG(status.st_mode) || (offset <= length && size <= length - offset),
+  const std::optional<size_t> length = length_of_file(fd);
+  validate(!length || (offset <= *length && size <= *length - offset),
            "{} bytes at offset {} lie beyond the end of the file", size, offset);
-  const size_t lead = offset % sysconf(_SC_PAGESIZE);
-  void* start = size <= SIZE_MAX - lead
-                    ? mmap(nullptr, lead + size, protect, MAP_SHARED, fd, static_cast<off_t>(offset - lead))
-                    : MAP_FAILED;
-  expect(start != MAP_FAILED, ANEURALNETWORKS_UNMAPPABLE, "the file cannot be mapped");
-  return {static_cast<std::byte*>(start) + lead, [=](void*) { munmap(start, lead + size); }};
+  try {
+    return map_shared(fd, offset, size, protect);
+  } catch (const std::system_error&) {
+    throw Refusal(ANEURALNETWORKS_UNMAPPABLE, "the file cannot be mapped");
+  }
 }
 
 int add_role(const char* function, ANeuralNetworksMemoryDesc* desc, const ANeuralNetworksCompilation* compilation,
@@ -66,10 +71,11 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t 
     expect_given(memory);
     *memory = nullptr;
     const ANeuralNetworksMemory made;
-    made.block->bytes = map_file(size, protect, fd, offset);
+    const Mapping mapping = map_file(size, protect, fd, offset);
+    made.block->bytes = mapping.bytes;
     made.block->size = size;
-    made.block->is_readable = (protect & PROT_READ) != 0;
-    made.block->is_writable = (protect & PROT_WRITE) != 0;
+    made.block->is_readable = mapping.is_readable;
+    made.block->is_writable = mapping.is_writable;
     *memory = new ANeuralNetworksMemory(made);
   });
 }

@@ -1,9 +1,6 @@
 #include "runtime/specializer.hpp"
 
-#include <algorithm>
-
 #include "base/allowance.hpp"
-#include "base/os/machine.hpp"
 #include "ops/builder/body.hpp"
 #include "runtime/plan.hpp"
 
@@ -45,7 +42,6 @@ Type observed_type(const Value& declared, Need need, const Data& data, Builder& 
 }  // namespace
 
 struct Specializer::Variant {
-  std::string key;
   std::vector<size_t> fed;  // The inputs that did not become constants.
   std::unique_ptr<Plan> plan;
 };
@@ -54,24 +50,14 @@ Specializer::Specializer(const Node& node, Target target)
     : op_(std::static_pointer_cast<const Deferred>(node.op)),
       origin_(node.origin),
       target_(std::move(target)),
-      model_bytes_(Allowance::model_bytes()) {
+      model_bytes_(Allowance::model_bytes()),
+      variants_(kMaxVariants) {
   for (const Value* input : node.inputs) declared_.push_back({input->type, input->constant, input->elements});
 }
 
 std::vector<Data> Specializer::run(std::span<const Data> inputs) const {
   const Nesting nesting;
-  std::string key = key_of(inputs);
-  std::shared_ptr<const Variant> variant = find(key);
-  if (!variant) {
-    variant = build(std::move(key), inputs);
-    std::shared_ptr<const Variant> evicted;  // Destroyed after the lock is released.
-    const std::lock_guard lock(fork_safe_mutex());
-    variants_.insert(variants_.begin(), variant);
-    if (variants_.size() > kMaxVariants) {
-      evicted = std::move(variants_.back());
-      variants_.pop_back();
-    }
-  }
+  const auto variant = variants_.find_or_make<Variant>(key_of(inputs), [&] { return build(inputs); });
   std::vector<Data> fed;
   fed.reserve(variant->fed.size());
   for (const size_t index : variant->fed) fed.push_back(inputs[index]);
@@ -98,16 +84,8 @@ std::string Specializer::key_of(std::span<const Data> inputs) const {
   return key;
 }
 
-std::shared_ptr<const Specializer::Variant> Specializer::find(const std::string& key) const {
-  const std::lock_guard lock(fork_safe_mutex());
-  const auto found = std::ranges::find(variants_, key, &Variant::key);
-  if (found == variants_.end()) return nullptr;
-  std::rotate(variants_.begin(), found, found + 1);
-  return variants_.front();
-}
-
-std::shared_ptr<const Specializer::Variant> Specializer::build(std::string key, std::span<const Data> inputs) const {
-  auto variant = std::make_shared<Variant>(Variant{.key = std::move(key)});
+std::shared_ptr<const Specializer::Variant> Specializer::build(std::span<const Data> inputs) const {
+  auto variant = std::make_shared<Variant>();
   const Allowance allowance(target_.memory, model_bytes_);
   Body body(target_.memory, origin_);
   Values values;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/lru_cache.hpp"
 #include "ops/builder/deferred.hpp"
 #include "runtime/dynamic_kernel.hpp"
 
@@ -21,15 +22,14 @@ class Specializer final : public DynamicKernel {
   struct Variant;
 
   std::string key_of(std::span<const Data> inputs) const;
-  std::shared_ptr<const Variant> find(const std::string& key) const;
-  std::shared_ptr<const Variant> build(std::string key, std::span<const Data> inputs) const;
+  std::shared_ptr<const Variant> build(std::span<const Data> inputs) const;
 
   std::shared_ptr<const Deferred> op_;
   OriginPtr origin_;
   Target target_;
-  int64_t model_bytes_;                                           // Each variant gets the allowance that loading had.
-  std::vector<Value> declared_;                                   // What was known of each input at load.
-  mutable std::vector<std::shared_ptr<const Variant>> variants_;  // The latest first, under fork_safe_mutex.
+  int64_t model_bytes_;          // Each variant gets the allowance that loading had.
+  std::vector<Value> declared_;  // What was known of each input at load.
+  mutable LruCache variants_;
 };
 
 }  // namespace redpoll

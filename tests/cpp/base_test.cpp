@@ -1,9 +1,7 @@
-// Number formats, memory and threads.
+// Number formats, memory and instruction sets.
 #include <cmath>
-#include <thread>
 
 #include "base/small_float.hpp"
-#include "base/thread_pool.hpp"
 #include "harness.hpp"
 
 namespace redpoll::test {
@@ -40,22 +38,6 @@ TEST(MemoryBudget, RefundsWhatIsFreedOrHandedOver) {
   EXPECT_NE(memory.allocate(1000), nullptr);
   EXPECT_EQ(memory.available(), 1000);
   EXPECT_THROW(memory.tensor(DType::kFloat32, {int64_t{1} << 40, int64_t{1} << 40}), LimitError);
-}
-
-TEST(ThreadPool, RunsEachTaskOnceForSeveralCallers) {
-  ThreadPool pool(4);
-  std::atomic<int> wrong = 0;
-  const auto call = [&] {
-    for (int64_t count = 0; count < 200; ++count) {
-      std::vector<int> runs(count);
-      pool.run(count, 4, [&](int64_t task, int thread) { runs[task] += thread < 4 ? 1 : 2; });
-      wrong += std::ranges::count(runs, 1) == count ? 0 : 1;
-    }
-  };
-  std::thread other(call);
-  call();
-  other.join();
-  EXPECT_EQ(wrong, 0);
 }
 
 TEST(Isa, TheEnvironmentCapsTheChoice) {

@@ -28,6 +28,14 @@ def test_a_layer_includes_only_from_those_before_it(layer):
             assert included.split("/")[0] in [layer, *MAY_INCLUDE[layer]], f"{path} includes {included}"
 
 
+def test_only_the_file_for_a_system_includes_its_headers():
+    """The headers of the C++ library have no extension, and those that are left are the same on every system."""
+    portable = re.compile(r"\w+|(redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer)/.+|\w+intrin\.h|arm_\w+\.h")
+    for path in set((ROOT / "src").rglob("*.?pp")) - {ROOT / "src/base/os/linux.cpp"}:
+        for included in re.findall(r"#\s*include <([^>]+)>", path.read_text()):
+            assert portable.fullmatch(included), f"{path} includes {included}"
+
+
 def test_public_headers_include_nothing_private():
     for path in (ROOT / "include").glob("*/*"):
         assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/context.hpp"
+#include "base/lru_cache.hpp"
 #include "runtime/backend.hpp"
 
 namespace redpoll::cpu {
@@ -18,7 +19,7 @@ class CpuBackend final : public Backend {
 
  private:
   Context context_;
-  mutable std::optional<Roofline> roofline_;  // Under fork_safe_mutex.
+  mutable LruCache roofline_{1};
 };
 
 }  // namespace redpoll::cpu

@@ -61,12 +61,8 @@ Roofline measure(const Microkernels& ukernels, const Threads& threads) {
 }  // namespace
 
 Roofline CpuBackend::roofline() const {
-  std::unique_lock lock(fork_safe_mutex());
-  if (roofline_) return *roofline_;
-  lock.unlock();
-  const Roofline measured = measure(context_.ukernels, context_.threads);
-  lock.lock();
-  return roofline_.emplace(measured);
+  return *roofline_.find_or_make<Roofline>(
+      "", [&] { return std::make_shared<Roofline>(measure(context_.ukernels, context_.threads)); });
 }
 
 }  // namespace redpoll::cpu

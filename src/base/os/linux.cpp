@@ -1,44 +1,67 @@
-#include "base/os/machine.hpp"
-
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <fstream>
-#include <memory>
-#include <string>
+#include <cerrno>
+#include <ctime>
+#include <numeric>
+#include <system_error>
 #include <vector>
 
-#include "base/error.hpp"
+#include "base/os/machine.hpp"
+#include "base/os/sysfs.hpp"
 
 namespace redpoll {
 namespace {
 
-// The numbers that a file starts with. A cgroup without a limit says "max" or -1, which gives none.
-std::vector<int64_t> read_numbers(const std::string& path) {
-  std::ifstream file(path);
-  std::vector<int64_t> numbers;
-  for (int64_t number = 0; file >> number && number > 0;) numbers.push_back(number);
-  return numbers;
+constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
+
+// Only a child writes to it, while it has one thread.
+constinit int own_generation = 1;
+[[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { ++own_generation; });
+
+[[noreturn]] void fail_system(int code = errno) { throw std::system_error(code, std::generic_category()); }
+
+size_t page_bytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+int64_t read_nanoseconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * kNanosecondsPerSecond + time.tv_nsec;
 }
 
-// This process's version 2 cgroup and its ancestors, any of which may set a limit.
-std::vector<std::string> cgroup_folders() {
-  const std::string root = "/sys/fs/cgroup";
-  std::vector<std::string> folders{root};
-  std::ifstream file("/proc/self/cgroup");
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3); path.size() > 1; path.erase(path.rfind('/')))
-      folders.push_back(root + path);
+std::vector<int> allowed_processors() {
+  std::vector<int> processors;
+  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+      if (CPU_ISSET(processor, &mask)) processors.push_back(processor);
+    }
+  } else {
+    processors.resize(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
+    std::iota(processors.begin(), processors.end(), 0);
   }
-  return folders;
+  return processors;
+}
+
+int within_quota(int64_t cores) { return static_cast<int>(std::min(cores, Sysfs().cpu_quota())); }
+
+Mapping map_part(int descriptor, size_t offset, size_t size, int protection, int sharing) {
+  const size_t lead = offset % page_bytes();
+  if (size > SIZE_MAX - lead) fail_system(EOVERFLOW);
+  void* start = mmap(nullptr, lead + size, protection, sharing, descriptor, static_cast<off_t>(offset - lead));
+  if (start == MAP_FAILED) fail_system();
+  return {{static_cast<std::byte*>(start) + lead, [=](void*) { munmap(start, lead + size); }},
+          (protection & PROT_READ) != 0,
+          (protection & PROT_WRITE) != 0};
 }
 
 }  // namespace
@@ -51,38 +74,27 @@ ArmFeatures arm_features() {
 #endif
 }
 
-int usable_cores() {
-  cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-  for (const std::string& folder : cgroup_folders()) {
-    const auto quota_and_period = read_numbers(folder + "/cpu.max");
-    if (quota_and_period.size() == 2) cores = std::min(cores, div_up(quota_and_period[0], quota_and_period[1]));
-  }
-  const auto quota = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  const auto period = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  if (!quota.empty() && !period.empty()) cores = std::min(cores, div_up(quota[0], period[0]));
-  return static_cast<int>(std::max<int64_t>(cores, 1));
-}
+int logical_cores() { return within_quota(std::ssize(allowed_processors())); }
 
-int64_t usable_memory() {
-  static const int64_t bytes = [] {
-    int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    std::vector<std::string> files{"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    for (const std::string& folder : cgroup_folders()) files.push_back(folder + "/memory.max");
-    for (const std::string& file : files) {
-      for (const int64_t limit : read_numbers(file)) least = std::min(least, limit);
-    }
-    return least;
-  }();
-  return bytes;
+int physical_cores() {
+  // The topology is a file for each processor, which on a large machine takes longer to read than a small model.
+  thread_local std::vector<int> counted;
+  thread_local int cores = 0;
+  if (std::vector<int> processors = allowed_processors(); processors != counted) {
+    cores = Sysfs().count_cores(processors);
+    counted = std::move(processors);
+  }
+  return within_quota(cores);
 }
 
 int64_t l2_cache_bytes() {
-  static const int64_t bytes = [] {
-    const auto kibibytes = read_numbers("/sys/devices/system/cpu/cpu0/cache/index2/size");
-    // Beyond 2 MiB the cache is shared by a cluster of cores.
-    return std::clamp<int64_t>(kibibytes.empty() ? 512 : kibibytes[0], 256, 2048) * 1024;
-  }();
+  static const int64_t bytes = Sysfs().l2_cache_bytes();
+  // Beyond 2 MiB the cache is shared by a cluster of cores.
+  return bytes == 0 ? 512 << 10 : std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
+}
+
+int64_t usable_memory() {
+  static const auto bytes = std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), Sysfs().memory_limit());
   return bytes;
 }
 
@@ -97,7 +109,7 @@ void prepare_pages(void* block, size_t bytes) {
   // From this size on, one call costs less than the faults even if it is needless nine times in ten.
   constexpr size_t kMinPopulated = size_t{64} << 10;
   constexpr int kPopulateWrite = 23;  // A Linux before 5.14 refuses it, which does no harm.
-  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  static const size_t page = page_bytes();
   if (std::align(kHugePage, kHugePage, block, bytes) != nullptr) {
     madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   } else if (bytes >= kMinPopulated && std::align(page, page, block, bytes) != nullptr) {
@@ -105,13 +117,67 @@ void prepare_pages(void* block, size_t bytes) {
   }
 }
 
-int process_id() { return getpid(); }
+int64_t clock_nanoseconds() { return read_nanoseconds(CLOCK_MONOTONIC); }
+int64_t coarse_clock_nanoseconds() { return read_nanoseconds(CLOCK_MONOTONIC_COARSE); }
 
-std::mutex& fork_safe_mutex() {
-  static std::mutex mutex;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  return mutex;
+bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
+
+int fork_generation() { return own_generation; }
+
+void sleep_on(std::atomic<int>& word, int value, std::optional<int64_t> timeout_nanoseconds) {
+  const int64_t nanoseconds = timeout_nanoseconds.value_or(0);
+  const timespec timeout{nanoseconds / kNanosecondsPerSecond, nanoseconds % kNanosecondsPerSecond};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, timeout_nanoseconds ? &timeout : nullptr, nullptr, 0);
+}
+
+void wake_one(std::atomic<int>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0); }
+
+int open_for_reading(const char* path) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail_system();
+  return descriptor;
+}
+
+int duplicate_descriptor(int descriptor) {
+  const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) fail_system();
+  return copy;
+}
+
+void close_descriptor(int descriptor) noexcept { close(descriptor); }
+
+std::optional<size_t> regular_file_size(int descriptor) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) fail_system();
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  return static_cast<size_t>(status.st_size);
+}
+
+size_t read_some(int descriptor, std::span<char> buffer) {
+  while (true) {
+    const ssize_t count = read(descriptor, buffer.data(), buffer.size());
+    if (count >= 0) return static_cast<size_t>(count);
+    if (errno != EINTR) fail_system();
+  }
+}
+
+bool wait_until_readable(int descriptor) {
+  pollfd request{descriptor, POLLIN};
+  while (poll(&request, 1, -1) < 0 && errno == EINTR) continue;
+  return (request.revents & (POLLIN | POLLERR)) == POLLIN;
+}
+
+Mapping map_for_reading(int descriptor, size_t size) { return map_part(descriptor, 0, size, PROT_READ, MAP_PRIVATE); }
+
+Mapping map_shared(int descriptor, size_t offset, size_t size, int protection) {
+  return map_part(descriptor, offset, size, protection, MAP_SHARED);
+}
+
+void drop_pages(const void* start, size_t size) noexcept {
+  const size_t page = page_bytes();
+  const size_t lead = reinterpret_cast<std::uintptr_t>(start) % page;
+  const size_t bytes = (lead + size) / page * page;
+  if (bytes > 0) madvise(const_cast<char*>(static_cast<const char*>(start)) - lead, bytes, MADV_DONTNEED);
 }
 
 }  // namespace redpoll

@@ -1,12 +1,18 @@
-// What the processor and the operating system offer this process.
+// Everything that the engine asks of the operating system, beyond the C++ library. Each system has one file that
+// implements it, such as linux.cpp, and no other file makes a system call.
 #pragma once
 
-#include <mutex>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
 
 #include "base/arithmetic.hpp"
 #include "base/processor.hpp"
 
 namespace redpoll {
+
+// The processors.
 
 /// The optional instructions of an Arm processor, which only the system can ask it about.
 struct ArmFeatures {
@@ -15,14 +21,19 @@ struct ArmFeatures {
 };
 ArmFeatures arm_features();
 
-/// Cores in the affinity mask, capped by the cgroup's CPU quota.
-int usable_cores();
+/// Logical processors in the affinity mask, capped by the cgroup's CPU quota.
+int logical_cores();
 
-/// Bytes of physical memory, capped by the cgroup's limit.
-int64_t usable_memory();
+/// The same, with the hardware threads of one core counted once.
+int physical_cores();
 
 /// Bytes of second-level cache for one core.
 int64_t l2_cache_bytes();
+
+// Memory.
+
+/// Bytes of physical memory, capped by the cgroup's limit.
+int64_t usable_memory();
 
 /// The most memory that the process has held, in bytes.
 int64_t peak_resident_bytes();
@@ -30,9 +41,50 @@ int64_t peak_resident_bytes();
 /// Spares a new block most of its page faults: a large one gets huge pages, and a middling one is mapped in one call.
 void prepare_pages(void* block, size_t bytes);
 
-int process_id();
+// Time and threads.
 
-/// A process-wide lock for short sections, which a fork never catches held.
-std::mutex& fork_safe_mutex();
+/// A steady clock. The coarse one is several times quicker to read, and lags behind by a few milliseconds at most.
+int64_t clock_nanoseconds();
+int64_t coarse_clock_nanoseconds();
+
+bool is_main_thread();
+
+/// Starts at 1, and is one more in a forked child than in its parent. It costs no system call.
+int fork_generation();
+
+/// Sleeps if `word` holds `value`, until `wake_one` or the timeout. It may return sooner. Unlike std::atomic::wait it
+/// keeps no table of waiters in the process, which a fork would leave inconsistent.
+void sleep_on(std::atomic<int>& word, int value, std::optional<int64_t> timeout_nanoseconds = std::nullopt);
+void wake_one(std::atomic<int>& word);
+
+// Files, by their descriptors. These throw std::system_error.
+
+int open_for_reading(const char* path);
+int duplicate_descriptor(int descriptor);
+void close_descriptor(int descriptor) noexcept;
+
+/// Nothing for a pipe, a device and the like.
+std::optional<size_t> regular_file_size(int descriptor);
+
+/// Returns how many bytes it read, which is 0 only at the end.
+size_t read_some(int descriptor, std::span<char> buffer);
+
+/// Returns false if the descriptor reports an error instead.
+bool wait_until_readable(int descriptor);
+
+/// A part of a file in memory, for as long as `bytes` has an owner.
+struct Mapping {
+  std::shared_ptr<void> bytes;
+  bool is_readable;
+  bool is_writable;
+};
+
+Mapping map_for_reading(int descriptor, size_t size);
+
+/// Writes reach the file. `protection` is in the system's own flags, as NNAPI's callers give it.
+Mapping map_shared(int descriptor, size_t offset, size_t size, int protection);
+
+/// Drops from memory the pages of `map_for_reading` that end within this part. They can still be read again.
+void drop_pages(const void* start, size_t size) noexcept;
 
 }  // namespace redpoll

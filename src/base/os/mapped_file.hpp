@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -12,7 +12,6 @@ class MappedFile {
  public:
   /// Throws std::filesystem::filesystem_error.
   explicit MappedFile(const std::filesystem::path& path);
-  ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
@@ -26,7 +25,7 @@ class MappedFile {
 
   std::string_view bytes_;
   std::string streamed_;
-  bool mapped_ = false;
+  std::shared_ptr<void> mapped_;
 };
 
 }  // namespace redpoll
