@@ -9,8 +9,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-d
                   libflatbuffers-dev flatbuffers-compiler libstb-dev nlohmann-json3-dev
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
-# The builds that only check. They are seldom built twice, so they compile several files as one.
-CHECKING := -G Ninja -DCMAKE_UNITY_BUILD=ON -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
+CHECKING := -G Ninja -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
 CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 SANITIZED := $(CHECKING) $(CLANG) -DCMAKE_BUILD_TYPE=None '-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only'
 # A folder that holds hwy/, for test-clang and test-thread. By default, the system's.
@@ -19,6 +18,17 @@ WITH_HIGHWAY := $(if $(HIGHWAY),-DREDPOLL_highway_INCLUDE=$(abspath $(HIGHWAY)),
 # What the Python tests ran: `runs` for other processors to repeat, and `seeds` for the fuzzers.
 RECORDED := $(BUILD)/recorded
 REPLAY := find $(RECORDED)/runs -type f | xargs -n 1 -P $(JOBS)
+# The slices that `test-quick` runs. The sweeps of kernels over awkward sizes take most of the C++ tests' time, and
+# without them each kernel is still called once. The Python tests are those that read damaged files.
+SWEEPS := *Microkernels.*:FusedKernels.*:Quantized.*
+NO_SWEEPS := --gtest_brief=1 --gtest_filter='-$(SWEEPS)'
+FILE_TESTS := tests/python/test_*_files.py tests/python/test_mnn_graphs.py tests/python/test_mnn_weights.py
+QEMU_ARM := qemu-aarch64 -L /usr/aarch64-linux-gnu
+# Python is not built with the sanitizer, so the runtime is loaded before it. Python also frees little at exit.
+ADDRESS_PYTEST := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) \
+  PYTHONPATH=$(CURDIR)/build-address/site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+  REDPOLL_BUILD=build-address $(PYTHON) -m pytest --capture=sys
+THREAD_TESTS := TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests
 FUZZ ?=
 FUZZ_SECONDS ?= 600
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
@@ -28,7 +38,8 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-models bench bench-kernels lint format clean build-tools build-tests
-.PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address
+.PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
+.PHONY: test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
 build: build-tools
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -47,14 +58,37 @@ test: build-tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest
 
-# The second processor has neither the dot product nor bfloat16.
-test-arm: $(RECORDED)/done
-	tools/apt-needs g++-aarch64-linux-gnu qemu-user
+test-long: test-arm test-old-x86 test-sanitize
+
+test-quick: test-quick-qemu test-quick-sanitize
+
+# Arm's kernels run nowhere else, so they also get every fourth sweep.
+test-quick-qemu: configure-arm build-tests
+	cmake --build build-arm -j $(JOBS) --target redpoll_tests
+	$(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests $(NO_SWEEPS)
+	GTEST_TOTAL_SHARDS=4 GTEST_SHARD_INDEX=0 \
+	  $(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests --gtest_brief=1 --gtest_filter='$(SWEEPS)'
+	$(QEMU_ARM) -cpu cortex-a53 build-arm/bin/redpoll_tests $(NO_SWEEPS)
+	qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_tests $(NO_SWEEPS)
+
+# AddressSanitizer keeps the sweeps, since a kernel overruns at awkward sizes if at all.
+test-quick-sanitize: configure-address build-thread
+	cmake --build build-address -j $(JOBS) --target redpoll_tests _native
+	cmake --install build-address --component python --prefix build-address/site >/dev/null
+	ctest --test-dir build-address -j $(JOBS) --output-on-failure -R engine
+	$(ADDRESS_PYTEST) $(FILE_TESTS)
+	$(THREAD_TESTS) $(NO_SWEEPS)
+
+configure-arm:
+	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) g++-aarch64-linux-gnu qemu-user
 	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF
+
+# The second processor has neither the dot product nor bfloat16.
+test-arm: $(RECORDED)/done configure-arm
 	cmake --build build-arm -j $(JOBS)
 	for cpu in max cortex-a53; do \
 	  QEMU_CPU=$$cpu ctest --test-dir build-arm -j $(JOBS) --output-on-failure && \
-	  $(REPLAY) qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $$cpu build-arm/bin/redpoll_replay || exit; \
+	  $(REPLAY) $(QEMU_ARM) -cpu $$cpu build-arm/bin/redpoll_replay || exit; \
 	done
 
 # This processor has nothing beyond SSE3.
@@ -79,24 +113,25 @@ $(RECORDED)/done: $(wildcard tests/python/*.py tests/replay/*.py tests/fuzz/*.py
 
 test-sanitize: test-address test-thread
 
-build-address: .venv/dev
+configure-address: .venv/dev
 	tools/apt-needs $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
 	cmake -S . -B build-address $(SANITIZED) -DREDPOLL_SANITIZE=address $(WITH_PYTHON)
+
+build-address: configure-address
 	cmake --build build-address -j $(JOBS)
 	cmake --install build-address --component python --prefix build-address/site >/dev/null
 
-# Python is not built with the sanitizer, so the runtime is loaded before it. Python also frees little at exit.
 test-address: build-address
 	ctest --test-dir build-address -j $(JOBS) --output-on-failure
-	LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) PYTHONPATH=$(CURDIR)/build-address/site \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 REDPOLL_BUILD=build-address $(PYTHON) -m pytest \
-	  --capture=sys -k "not needs_only_the_c_and_cpp_runtimes"
+	$(ADDRESS_PYTEST) -k "not needs_only_the_c_and_cpp_runtimes"
 
-test-thread:
+build-thread:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
 	cmake -S . -B build-thread $(SANITIZED) $(WITH_HIGHWAY) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF
 	cmake --build build-thread -j $(JOBS) --target redpoll_tests
-	TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests --gtest_brief=1
+
+test-thread: build-thread
+	$(THREAD_TESTS) --gtest_brief=1
 
 fuzz: $(RECORDED)/done build-address
 	$(PYTHON) tools/fuzz.py build-address $(RECORDED)/seeds $(FUZZ) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)

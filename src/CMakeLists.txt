@@ -42,7 +42,7 @@ file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} import/
 foreach(schema ${schemas})
   string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
   cmake_path(GET reader PARENT_PATH folder)
-  # The object API makes a reader three times as long. Only TFLite's importer uses it, to keep operators' options.
+  # The object API makes a reader much longer. Only TFLite's importer uses it, to keep operators' options.
   set(object_api "")
   if(schema MATCHES "/tflite/")
     set(object_api --gen-object-api)
