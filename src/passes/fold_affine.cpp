@@ -8,6 +8,7 @@
 #include "ops/core/normalize.hpp"
 #include "ops/core/reshape.hpp"
 #include "passes/passes.hpp"
+#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll {
@@ -22,12 +23,9 @@ struct Channels {
   int weight_axis;  // And this axis of the weights.
 };
 
-std::optional<Channels> channels_of(const Node& node) {
-  const int last = node.output()->rank() - 1;
-  if (node.as<Conv>() != nullptr) return Channels{last, 0};
-  if (node.as<MatMul>() != nullptr) return Channels{last, node.inputs[kWeights]->rank() - 1};
-  if (const auto* op = node.as<Norm>()) return Channels{op->axis, 0};
-  return std::nullopt;
+Channels channels_of(const Node& node) {
+  if (const auto* op = node.as<Norm>()) return {op->axis, 0};
+  return {node.output()->rank() - 1, node.as<MatMul>() != nullptr ? node.inputs[kWeights]->rank() - 1 : 0};
 }
 
 // The constant as a vector with one element per channel, or null if it varies along any other axis.
@@ -48,10 +46,9 @@ bool is_safe_scale(const Value* scale) {
 }
 
 Value* fold_into(Builder& b, BinaryKind kind, Value* x, Value* constant) {
-  if (!constant->constant || x->producer == nullptr || !x->has_one_use()) return nullptr;
   const Node& node = *x->producer;
-  const std::optional<Channels> channels = channels_of(node);
-  Value* vector = channels ? per_channel(b, constant, x, *channels) : nullptr;
+  const Channels channels = channels_of(node);
+  Value* vector = per_channel(b, constant, x, channels);
   if (vector == nullptr) return nullptr;
 
   Values operands = node.inputs;
@@ -62,7 +59,7 @@ Value* fold_into(Builder& b, BinaryKind kind, Value* x, Value* constant) {
     Value*& weights = operands[kWeights];
     // Scaling shared weights would keep a second copy of them.
     if (!weights->constant || weights->users.size() > 1 || !is_safe_scale(constant)) return nullptr;
-    weights = binary(b, kind, weights, along_axis(b, vector, channels->weight_axis, weights->rank()));
+    weights = binary(b, kind, weights, along_axis(b, vector, channels.weight_axis, weights->rank()));
   }
   if (operands.size() > kBias) operands[kBias] = binary(b, kind, operands[kBias], vector);
   b.set_origin(node.origin);
@@ -72,13 +69,12 @@ Value* fold_into(Builder& b, BinaryKind kind, Value* x, Value* constant) {
 }  // namespace
 
 void fold_affine(Graph& graph, const MemoryBudget& memory) {
-  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    const auto* op = node.as<Binary>();
-    if (op == nullptr || !is_full_float(node.output())) return nullptr;
-    const bool commutes = op->kind == BinaryKind::kAdd || op->kind == BinaryKind::kMul;
-    if (commutes && node.inputs[0]->constant) return fold_into(b, op->kind, node.inputs[1], node.inputs[0]);
-    if (!commutes && op->kind != BinaryKind::kSub && op->kind != BinaryKind::kDiv) return nullptr;
-    return fold_into(b, op->kind, node.inputs[0], node.inputs[1]);
+  using pattern::op;
+  static const Pattern x = (op<Conv>() | op<MatMul>() | op<Norm>()).used_once(), c = pattern::constant();
+  static const Pattern affine = ((x + c) | (x - c) | (x * c) | (x / c)).where(is_full_float);
+  rewrite(graph, memory, [](Builder& b, const Node& node) {
+    return affine.apply(node.output(),
+                        [&](const Match& m) { return fold_into(b, m.op<Binary>(affine).kind, m[x], m[c]); });
   });
 }
 

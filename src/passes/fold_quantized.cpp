@@ -16,8 +16,6 @@
 namespace redpoll {
 namespace {
 
-using enum BinaryKind;
-
 Value* same_op(Builder& b, const Node& node, const Values& operands, DType dtype) {
   return b.add(std::static_pointer_cast<const Operator>(node.op), operands, dtype, node.output()->shape());
 }
@@ -46,25 +44,27 @@ Value* integer_bias(Builder& b, const Value* bias, const Value* unit, const Valu
                                                                       : nullptr;
 }
 
-// The sums and the factor of cast(sums) * factor.
-std::optional<std::pair<Value*, Value*>> match_scaled_sums(const Value* value) {
-  const auto factors = match_binary(value, kMul);
-  if (!factors || factors->first->made_by<Cast>() == nullptr || value->users.size() > 1 || value->is_output)
-    return std::nullopt;
-  Value* sums = factors->first->producer->inputs[0];
-  const bool is_product = sums->made_by<Conv>() != nullptr || sums->made_by<MatMul>() != nullptr;
-  return is_product && is_integer(sums->dtype()) ? std::optional(std::pair(sums, factors->second)) : std::nullopt;
-}
+// cast(sums) * unit, where the sums are a product of integers that has no bias yet.
+struct ScaledSums {
+  Value* add_bias(Builder& b, const Match& m, const Value* bias) const {
+    Value* integers = integer_bias(b, bias, m[unit], m[sums]);
+    if (integers == nullptr) return nullptr;
+    b.set_origin(m.node(sums).origin);
+    return mul(b, cast(b, same_op(b, m.node(sums), {m[x], m[w], integers}, m[sums]->dtype()), DType::kFloat32),
+               m[unit]);
+  }
 
-Value* add_bias(Builder& b, Value* scaled, Value* bias) {
-  const auto parts = match_scaled_sums(scaled);
-  if (!parts || parts->first->producer->inputs.size() > 2) return nullptr;
-  const Node& product = *parts->first->producer;
-  Value* integers = integer_bias(b, bias, parts->second, parts->first);
-  if (integers == nullptr) return nullptr;
-  b.set_origin(product.origin);
-  Value* sums = same_op(b, product, {product.inputs[0], product.inputs[1], integers}, parts->first->dtype());
-  return mul(b, cast(b, sums, DType::kFloat32), parts->second);
+  Pattern x, w, unit;
+  Pattern sums = (pattern::op<Conv>({x, w}) | pattern::op<MatMul>({x, w})).where([](const Value* value) {
+    return is_integer(value->dtype());
+  });
+  Pattern whole = pattern::op<Cast>({sums}) * unit;
+};
+
+Value* fold_bias(Builder& b, const Value* sum) {
+  static const ScaledSums scaled;
+  static const Pattern bias, biased = scaled.whole.used_once() + bias;
+  return biased.apply(sum, [&](const Match& m) { return scaled.add_bias(b, m, m[bias]); });
 }
 
 Value* fold_product(Builder& b, const Node& node) {
@@ -86,7 +86,8 @@ Value* fold_product(Builder& b, const Node& node) {
       same_op(b, node, {centered(b, x->integers, x->zero, dtype), centered(b, w->integers, w->zero, dtype)}, dtype);
   Value* scaled = mul(b, cast(b, sums, DType::kFloat32), mul(b, reshape(b, x->scale, {}), weight_scale));
   if (node.inputs.size() == 2) return scaled;
-  Value* biased = add_bias(b, scaled, node.inputs[2]);
+  static const ScaledSums unbiased;
+  Value* biased = unbiased.whole.apply(scaled, [&](const Match& m) { return unbiased.add_bias(b, m, node.inputs[2]); });
   return biased != nullptr ? biased : add(b, scaled, node.inputs[2]);
 }
 
@@ -99,21 +100,23 @@ Value* fold_mean(Builder& b, const Node& node) {
 }
 
 Value* fold_softmax(Builder& b, const Node& node) {
-  const auto factors = match_binary(node.inputs[0], kMul);
-  const double factor = factors ? known_scalar(factors->second).value_or(0) : 1;
-  const auto x = match_stored(factors ? factors->first : node.inputs[0]);
-  const Softmax& op = *node.as<Softmax>();
-  if (!x || !x->is_uniform() || !is_byte(x->integers) || !(factor > 0) || op.logarithmic) return nullptr;
-  const double scale = known_scalar(x->scale).value_or(0) * factor;
-  const bool is_on_rows = x->integers->shape() == node.output()->shape() && op.axis == x->integers->rank() - 1;
-  return is_on_rows && std::isfinite(scale) ? softmax_of_bytes(b, x->integers, scale) : nullptr;
+  static const Pattern real = stored_pattern(), factor = pattern::scalar();
+  static const Pattern softmax =
+      pattern::op<Softmax>({real * factor | real}, [](const Softmax& op) { return !op.logarithmic; });
+  const Match m = softmax.match(node.output());
+  const auto x = m ? match_stored(m[real]) : std::nullopt;
+  if (!x || !x->is_uniform() || !is_byte(x->integers)) return nullptr;
+  const double scale = known_scalar(x->scale).value_or(0) * (m[factor] != nullptr ? m.number(factor) : 1);
+  const bool is_on_rows =
+      x->integers->shape() == node.output()->shape() && m.op<Softmax>(softmax).axis == x->integers->rank() - 1;
+  return is_on_rows && scale > 0 && std::isfinite(scale) ? softmax_of_bytes(b, x->integers, scale) : nullptr;
 }
 
-// Whether the value is whole numbers, or their mean.
-bool holds_integers(const Value* value) {
-  if (value->made_by<Cast>() != nullptr) return is_integer(value->producer->inputs[0]->dtype());
-  return (value->made_by<Pool>() != nullptr || value->made_by<Reduce>() != nullptr) &&
-         match_stored(value->producer->inputs[0]);
+// Whole numbers, or their mean.
+Pattern whole_numbers() {
+  const Pattern integers = Pattern().where([](const Value* value) { return is_integer(value->dtype()); });
+  return pattern::op<Cast>({integers}) | pattern::op<Pool>({stored_pattern()}) |
+         pattern::op<Reduce>({stored_pattern()});
 }
 
 // value / scale, with the division done on constants. Null if the value is not made so that it can be.
@@ -123,21 +126,22 @@ Value* divided(Builder& b, Value* value, Value* scale, int depth = 0) {
   if (const auto x = match_stored(value); x && x->scale->constant)
     return rebuild(b, {x->integers, x->zero, div(b, x->scale, scale)});
   if (depth == kMaxDepth || !value->has_one_use()) return nullptr;
-  if (const auto factors = match_binary(value, kMul)) {
-    // The rounding of float arithmetic stays as the model has it.
-    const bool is_quantized =
-        match_stored(factors->second) || (factors->second->constant && holds_integers(factors->first));
-    Value* factor = is_quantized ? divided(b, factors->second, scale) : nullptr;
-    return factor != nullptr ? mul(b, factors->first, factor) : nullptr;
+
+  // Only a factor that comes from quantization takes the scale. The rounding of float arithmetic stays as it is.
+  static const Pattern x, y;
+  static const Pattern scaled = x * (y & stored_pattern()) | (x & whole_numbers()) * (y & pattern::constant());
+  static const Pattern terms = (x + y) | (x - y), clamped = pattern::unary(UnaryKind::kClamp, x);
+  if (const Match m = scaled.match(value)) {
+    Value* factor = divided(b, m[y], scale);
+    return factor != nullptr ? mul(b, m[x], factor) : nullptr;
   }
-  for (const BinaryKind kind : {kAdd, kSub}) {
-    const auto terms = match_binary(value, kind);
-    Value* first = terms ? divided(b, terms->first, scale, depth + 1) : nullptr;
-    Value* second = first != nullptr ? divided(b, terms->second, scale, depth + 1) : nullptr;
-    if (second != nullptr) return binary(b, kind, first, second);
+  if (const Match m = terms.match(value)) {
+    Value* first = divided(b, m[x], scale, depth + 1);
+    Value* second = first != nullptr ? divided(b, m[y], scale, depth + 1) : nullptr;
+    return second != nullptr ? binary(b, m.op<Binary>(terms).kind, first, second) : nullptr;
   }
-  Value* unclamped = match_unary(value, UnaryKind::kClamp);
-  Value* inner = unclamped != nullptr ? divided(b, unclamped, scale, depth + 1) : nullptr;
+  const Match m = clamped.match(value);
+  Value* inner = m ? divided(b, m[x], scale, depth + 1) : nullptr;
   if (inner == nullptr) return nullptr;
   const UnaryFunction& bounds = value->made_by<Unary>()->function;
   const auto divisor = static_cast<float>(known_scalar(scale).value_or(1));
@@ -203,11 +207,7 @@ Value* fold(Builder& b, const Node& node) {
   const auto* reduction = node.as<Reduce>();
   if (node.as<Pool>() != nullptr || (reduction != nullptr && reduction->kind != ReduceKind::kProd))
     return fold_mean(b, node);
-  if (const auto terms = match_binary(node.output(), kAdd)) {
-    Value* biased = add_bias(b, terms->first, terms->second);
-    return biased != nullptr ? biased : add_bias(b, terms->second, terms->first);
-  }
-  return nullptr;
+  return fold_bias(b, node.output());
 }
 
 bool has_quantized(const Graph& graph) {

@@ -1,75 +1,62 @@
 #include "ops/core/normalize.hpp"
 #include "ops/core/reduce.hpp"
 #include "passes/passes.hpp"
+#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll {
 namespace {
 
-struct Mean {
-  Value* of;
-  int first_axis;
-};
+int first_reduced_axis(const Value* mean) {
+  int axis = 0;
+  while (!mean->made_by<Reduce>()->axes[axis]) ++axis;
+  return axis;
+}
 
 // A mean over all axes from some axis on.
-std::optional<Mean> match_row_mean(const Value* value) {
-  const auto* op = value->made_by<Reduce>();
-  if (op == nullptr || op->kind != ReduceKind::kMean) return std::nullopt;
-  Value* x = value->producer->inputs[0];
-  int first = 0;
-  while (!op->axes[first]) ++first;
-  for (int axis = first; axis < x->rank(); ++axis) {
-    if (value->dim(axis) != 1) return std::nullopt;
+Pattern row_mean(const Pattern& x) {
+  return pattern::op<Reduce>({x}, [](const Reduce& op) { return op.kind == ReduceKind::kMean; })
+      .where(
+          [](const Value* mean) { return product(std::span(mean->shape()).subspan(first_reduced_axis(mean))) == 1; });
+}
+
+// Layer norm if `centered`, otherwise root-mean-square norm.
+struct SpeltOutNorm {
+  explicit SpeltOutNorm(bool is_centered) : centered(is_centered) {}
+
+  Value* fuse(Builder& b, const Value* out) const {
+    return whole.apply(out, [&](const Match& m) -> Value* {
+      const int axis = first_reduced_axis(m[variance]);
+      if (centered && (first_reduced_axis(m[mean]) != axis || first_reduced_axis(m[second_mean]) != axis))
+        return nullptr;
+      const auto rounded = static_cast<float>(m.number(epsilon));
+      if (rounded != m.number(epsilon) || m[x]->shape() != out->shape()) return nullptr;
+      return norm(b, m[x], axis, rounded, centered);
+    });
   }
-  return Mean{x, first};
-}
 
-// The x of x - mean(x), or null.
-Value* match_centered(const Value* value, int first_axis) {
-  const auto difference = match_binary(value, BinaryKind::kSub);
-  const auto mean = difference ? match_row_mean(difference->second) : std::nullopt;
-  return mean && mean->of == difference->first && mean->first_axis == first_axis ? mean->of : nullptr;
-}
-
-// numerator / sqrt(mean(d * d) + epsilon), where d is the numerator or a second copy of it.
-Value* fuse(Builder& b, Value* numerator, const Value* deviation) {
-  const Value* radicand = match_unary(deviation, UnaryKind::kSqrt);
-  auto sum = radicand != nullptr ? match_binary(radicand, BinaryKind::kAdd) : std::nullopt;
-  if (!sum) return nullptr;
-  if (sum->first->constant) std::swap(sum->first, sum->second);
-  const std::optional<double> epsilon = known_scalar(sum->second);
-  const auto variance = match_row_mean(sum->first);
-  const auto square = variance ? match_binary(variance->of, BinaryKind::kMul) : std::nullopt;
-  if (!epsilon || static_cast<float>(*epsilon) != *epsilon || !square || square->first != square->second)
-    return nullptr;
-
-  const int axis = variance->first_axis;
-  Value* x = match_centered(numerator, axis);
-  const bool centered = x != nullptr && x == match_centered(square->first, axis);
-  if (!centered && square->first != numerator) return nullptr;
-  return norm(b, centered ? x : numerator, axis, static_cast<float>(*epsilon), centered);
-}
-
-// The y of 1 / y, or null.
-const Value* match_reciprocal(const Value* value) {
-  const auto quotient = match_binary(value, BinaryKind::kDiv);
-  return quotient && known_scalar(quotient->first) == 1 ? quotient->second : match_unary(value, UnaryKind::kReciprocal);
-}
+  bool centered;
+  Pattern x;
+  Pattern epsilon = pattern::scalar();
+  // Some exporters center x once for the numerator and again for the variance.
+  Pattern mean = row_mean(x);
+  Pattern second_mean = row_mean(x);
+  Pattern numerator = centered ? x - mean : x;
+  Pattern d = centered ? x - second_mean : x;
+  Pattern variance = row_mean(d * d);
+  Pattern deviation = pattern::unary(UnaryKind::kSqrt, variance + epsilon);
+  Pattern whole =
+      numerator / deviation | numerator * (1 / deviation | pattern::unary(UnaryKind::kReciprocal, deviation));
+};
 
 }  // namespace
 
 void fuse_norms(Graph& graph, const MemoryBudget& memory) {
+  static const SpeltOutNorm layer_norm(true), rms_norm(false);
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    const Value* out = node.output();
-    if (!is_full_float(out)) return nullptr;
-    const auto attempt = [&](Value* numerator, const Value* deviation) {
-      return deviation != nullptr && numerator->shape() == out->shape() ? fuse(b, numerator, deviation) : nullptr;
-    };
-    if (const auto quotient = match_binary(out, BinaryKind::kDiv)) return attempt(quotient->first, quotient->second);
-    const auto factors = match_binary(out, BinaryKind::kMul);
-    if (!factors) return nullptr;
-    Value* fused = attempt(factors->first, match_reciprocal(factors->second));
-    return fused != nullptr ? fused : attempt(factors->second, match_reciprocal(factors->first));
+    if (!is_full_float(node.output())) return nullptr;
+    Value* fused = layer_norm.fuse(b, node.output());
+    return fused != nullptr ? fused : rms_norm.fuse(b, node.output());
   });
 }
 

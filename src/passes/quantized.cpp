@@ -71,6 +71,10 @@ std::optional<Stored> match_stored(const Value* value) {
   return Stored{operands[0], operands[1], operands.size() > 2 ? operands[2] : nullptr};
 }
 
+Pattern stored_pattern() {
+  return pattern::op<Dequantize>({pattern::rest()}, [](const Dequantize& op) { return !op.foldable; });
+}
+
 Value* rebuild(Builder& b, const Stored& stored, DType dtype) {
   return stored.scale != nullptr ? dequantize(b, stored.integers, {stored.scale, stored.zero})
                                  : centered(b, stored.integers, stored.zero, dtype);

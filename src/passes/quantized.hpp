@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/core/quantize.hpp"
+#include "passes/pattern.hpp"
 
 namespace redpoll {
 
@@ -20,6 +21,9 @@ struct Stored {
 };
 
 std::optional<Stored> match_stored(const Value* value);
+
+/// A value for which match_stored succeeds.
+Pattern stored_pattern();
 
 /// The Dequantize node that `stored` describes, with a result of `dtype`.
 Value* rebuild(Builder& b, const Stored& stored, DType dtype = DType::kFloat32);
