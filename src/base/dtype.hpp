@@ -10,6 +10,7 @@ namespace redpoll {
 inline constexpr int kDTypeCount = static_cast<int>(DType::kFloat4E2M1) + 1;
 
 bool is_float(DType dtype);
+inline bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 bool is_signed_integer(DType dtype);
 bool is_unsigned_integer(DType dtype);
 inline bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }

@@ -1,5 +1,6 @@
 #include "base/wide.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <type_traits>
 
@@ -39,6 +40,18 @@ bool with_native_type(DType dtype, const Function& function) {
                std::uint32_t{}, uint64_t{});
 }
 
+// At -O2 the compiler vectorizes only loops of a fixed length.
+template <float (*kDecode)(uint16_t)>
+void decode_halves(const uint16_t* halves, float* out, int64_t count) {
+  constexpr int64_t kVector = 16;
+  count_work(count);
+  int64_t i = 0;
+  for (; i + kVector <= count; i += kVector) {
+    for (int64_t j = 0; j < kVector; ++j) out[i + j] = kDecode(halves[i + j]);
+  }
+  for (; i < count; ++i) out[i] = kDecode(halves[i]);
+}
+
 }  // namespace
 
 template <class Wide>
@@ -55,8 +68,8 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
     read(uint8_t{}, [](uint8_t byte) { return byte != 0; });
   } else if (dtype == DType::kFloat16) {
     read(uint16_t{}, [](uint16_t bits) { return decode_float16(bits); });
-  } else if (size_of(dtype) == 2) {
-    read(uint16_t{}, decode_float);
+  } else if (dtype == DType::kBFloat16) {
+    read(uint16_t{}, [](uint16_t bits) { return decode_bfloat16(bits); });
   } else if (is_float(dtype)) {
     read(uint8_t{}, decode_float);
   } else {
@@ -86,6 +99,25 @@ void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_
   } else {
     const int mask = (1 << bits_of(dtype)) - 1;
     write(uint8_t{}, [mask](Wide value) { return convert<int64_t>(value) & mask; });
+  }
+}
+
+void convert_elements(DType from, const void* source, DType to, void* target, int64_t count) {
+  constexpr int64_t kPiece = 512;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t length = std::min(kPiece, count - first);
+    if (is_half(from) && to == DType::kFloat32) {
+      // Widening its weights is much of the load time of a float16 model.
+      (from == DType::kFloat16 ? decode_halves<decode_float16>
+                               : decode_halves<decode_bfloat16>)(static_cast<const uint16_t*>(source) + first,
+                                                                 static_cast<float*>(target) + first, length);
+      continue;
+    }
+    with_wide_type(from, [&]<class Wide>(Wide) {
+      Wide values[kPiece];
+      widen(from, source, first, 1, length, values);
+      narrow(values, length, to, target, first);
+    });
   }
 }
 

@@ -16,6 +16,9 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
 template <class Wide>
 void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_t first);
 
+/// Converts `count` adjacent elements, with the result of `widen` and then `narrow`.
+void convert_elements(DType from, const void* source, DType to, void* target, int64_t count);
+
 /// Calls `function` with a zero of the wide type that holds every value of `dtype`.
 template <class Function>
 void with_wide_type(DType dtype, Function&& function) {

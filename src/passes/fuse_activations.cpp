@@ -7,6 +7,7 @@
 
 #include "ops/core/elementwise.hpp"
 #include "passes/passes.hpp"
+#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll {
@@ -54,42 +55,48 @@ struct Product {
 };
 
 void collect_factors(Value* value, Product& product, int depth = 0) {
+  static const Pattern x, y, divisor = pattern::scalar(), step = x * y | x / divisor;
   const bool opens = depth == 0 || (value->has_one_use() && depth < kMaxDepth);
-  const auto factors = opens ? match_binary(value, BinaryKind::kMul) : std::nullopt;
-  const auto quotient = opens ? match_binary(value, BinaryKind::kDiv) : std::nullopt;
   if (const auto number = known_scalar(value)) {
     product.coefficient *= *number;
-  } else if (factors) {
-    collect_factors(factors->first, product, depth + 1);
-    collect_factors(factors->second, product, depth + 1);
-  } else if (const auto divisor = quotient ? known_scalar(quotient->second) : std::nullopt) {
-    product.coefficient /= *divisor;
-    collect_factors(quotient->first, product, depth + 1);
+  } else if (const Match m = opens ? step.match(value) : Match()) {
+    collect_factors(m[x], product, depth + 1);
+    if (m[y] != nullptr) collect_factors(m[y], product, depth + 1);
+    if (m[divisor] != nullptr) product.coefficient /= m.number(divisor);
   } else {
     product.factors.push_back(value);
   }
 }
 
+// The relative error of a coefficient, if it is no more than that of two roundings to bfloat16.
+std::optional<float> coefficient_error(double found, double exact) {
+  if (is_near(found, exact)) return 0.0F;
+  const double error = found / exact - 1;
+  return std::abs(error) <= 0x1p-7 ? std::optional(static_cast<float>(error)) : std::nullopt;
+}
+
 // The function that coefficient * x * gate is, where the gate is offset + f(argument).
 std::optional<UnaryFunction> identify(double coefficient, const Value* x, const Value* gate) {
-  double offset = 0;
-  if (auto sum = match_binary(gate, BinaryKind::kAdd)) {
-    if (sum->first->constant) std::swap(sum->first, sum->second);
-    offset = known_scalar(sum->second).value_or(NAN);
-    gate = sum->first;
-  }
-  const auto* op = gate->made_by<Unary>();
-  const auto argument = op != nullptr ? as_cubic(gate->producer->inputs[0], x) : std::nullopt;
-  if (!argument) return std::nullopt;
+  static const Pattern argument, curve = pattern::op<Unary>({argument}), offset = pattern::scalar();
+  static const Pattern shifted = (curve + offset) | curve;
+  const Match m = shifted.match(gate);
+  const auto cubic = m ? as_cubic(m[argument], x) : std::nullopt;
+  if (!cubic) return std::nullopt;
 
-  const UnaryFunction& f = op->function;
+  const UnaryFunction& f = m.op<Unary>(curve).function;
   const auto is = [&](UnaryKind kind, double wanted_coefficient, double wanted_offset, const Cubic& wanted) {
-    return f.kind == kind && is_near(coefficient, wanted_coefficient) && offset == wanted_offset &&
-           std::ranges::equal(*argument, wanted, is_near);
+    return f.kind == kind && is_near(coefficient, wanted_coefficient) &&
+           (m[offset] != nullptr ? m.number(offset) : 0) == wanted_offset &&
+           std::ranges::equal(*cubic, wanted, is_near);
   };
+  const double linear = (*cubic)[1];
+  const auto erf_error = coefficient_error(linear, 1 / std::numbers::sqrt2);
+  if (erf_error && is(UnaryKind::kErf, 0.5, 1, {0, linear})) return UnaryFunction{UnaryKind::kGelu, *erf_error};
   const double slope = std::sqrt(2 / std::numbers::pi);
-  if (is(UnaryKind::kErf, 0.5, 1, {0, 1 / std::numbers::sqrt2})) return UnaryFunction{UnaryKind::kGelu};
-  if (is(UnaryKind::kTanh, 0.5, 1, {0, slope, 0, slope * 0.044715})) return UnaryFunction{UnaryKind::kGeluTanh};
+  const auto linear_error = coefficient_error(linear, slope);
+  const auto cubic_error = coefficient_error((*cubic)[3], slope * 0.044715);
+  if (linear_error && cubic_error && is(UnaryKind::kTanh, 0.5, 1, {0, linear, 0, (*cubic)[3]}))
+    return UnaryFunction{UnaryKind::kGeluTanh, *linear_error, *cubic_error};
   if (is(UnaryKind::kSigmoid, 1, 0, {0, 1})) return UnaryFunction{UnaryKind::kSilu};
   if (is(UnaryKind::kHardSigmoid, 1, 0, {0, 1})) return UnaryFunction{UnaryKind::kHardSwish, f.alpha, f.beta};
   if (is(UnaryKind::kClamp, 1.0 / 6, 0, {3, 1}) && f.alpha == 0 && f.beta == 6 && x->dtype() == DType::kFloat32) {

@@ -3,7 +3,7 @@
 namespace redpoll {
 
 void optimize(Graph& graph, const MemoryBudget& memory) {
-  for (const auto pass : {fold_constants, fuse_norms, fuse_activations, sink_transposes, fold_quantized,
+  for (const auto pass : {widen_halves, fold_constants, fuse_norms, fuse_activations, sink_transposes, fold_quantized,
                           simplify_transposes, fold_affine}) {
     pass(graph, memory);
   }

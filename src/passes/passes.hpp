@@ -6,7 +6,7 @@
 
 namespace redpoll {
 
-/// Runs the passes from fold_constants on, in their order.
+/// Runs the passes from widen_halves on, in their order.
 void optimize(Graph& graph, const MemoryBudget& memory);
 
 /// Only what fold_quantized needs. That pass defines how quantized operators round, so the plain evaluation has it too.
@@ -14,6 +14,11 @@ void settle_quantized(Graph& graph, const MemoryBudget& memory);
 
 /// Joins all Deferred nodes into one, so that the part of the graph behind an unknown rank is optimised as a whole.
 void merge_deferred(Graph& graph);
+
+/// Makes a graph of float16 or bfloat16 compute in float32. It then rounds only at an explicit Cast, and where the 16
+/// bits are stored: in its outputs, and in the operands of control flow and sequences. A large constant is left as one
+/// Cast of it to float32. This defines the results, so the plain evaluation has it too.
+void widen_halves(Graph& graph, const MemoryBudget& memory);
 
 /// Evaluates the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const MemoryBudget& memory);

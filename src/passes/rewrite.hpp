@@ -22,7 +22,7 @@ std::optional<std::pair<Value*, Value*>> match_binary(const Value* value, Binary
 /// The operand of the Unary node of this kind that makes `value`, or null.
 Value* match_unary(const Value* value, UnaryKind kind);
 
-/// Fusing float16 operators would skip roundings that the model asks for, so patterns are for these types alone.
+/// Whether it is a tensor of float32 or float64, the types in which floats are computed.
 bool is_full_float(const Value* value);
 
 }  // namespace redpoll

@@ -12,6 +12,7 @@ Plan::Plan(Graph& graph, const Target& target) : memory_(target.memory) {
     optimize(graph, memory_);
     target.backend->rewrite(graph);
   } else {
+    widen_halves(graph, memory_);
     settle_quantized(graph, memory_);
   }
   program_ = schedule(graph, target);

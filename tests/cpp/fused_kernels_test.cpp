@@ -156,7 +156,7 @@ TEST_F(FusedKernels, ProductsOfBFloats) {
     const auto function = [&](bool rounds) {
       return [&, rounds](Builder& b, const Values& x) {
         const auto operand = [&](Value* value) {
-          return rounds ? cast(b, cast(b, value, DType::kBFloat16), DType::kFloat32) : value;
+          return rounds ? cast(b, explicit_cast(b, value, DType::kBFloat16), DType::kFloat32) : value;
         };
         Value* y = is_conv ? conv(b, operand(x[0]), operand(b.constant(weights)), nullptr, window)
                            : matmul(b, operand(x[0]), operand(b.constant(weights)));

@@ -56,7 +56,7 @@ Values lower_cast(Builder& b, const Operation& n) {
   const DType to = n.output().encoding.dtype;
   const DType from = n[0]->dtype();
   const bool saturates = to == DType::kUInt8 && from != to;
-  return {cast(b, saturates ? clamp(b, n[0], b.scalar(from, 0), b.scalar(from, UINT8_MAX)) : n[0], to)};
+  return {explicit_cast(b, saturates ? clamp(b, n[0], b.scalar(from, 0), b.scalar(from, UINT8_MAX)) : n[0], to)};
 }
 
 void check_cast(const Declaration& n) {

@@ -131,7 +131,11 @@ bool Builder::would_fold(const Op& op, const Values& inputs, std::span<const Typ
   const int64_t limit =
       folding_ == Folding::kSmall ? kMaxSmallElements : std::max(operand_elements, kMaxExpandedElements);
   const auto* plain = dynamic_cast<const Operator*>(&op);
-  return plain != nullptr && plain->is_foldable() &&
+  if (plain == nullptr || !plain->is_foldable()) return false;
+  // Folding 16-bit arithmetic before widen_halves has seen it would round each result.
+  const bool would_round = std::ranges::any_of(results, [](const Type& type) { return is_half(type.dtype); }) &&
+                           !plain->moves(0) && !plain->depends_on_width();
+  return !(would_round && folding_ == Folding::kSmall) &&
          std::ranges::all_of(results, [&](const Type& type) { return has_at_most(type, limit); });
 }
 

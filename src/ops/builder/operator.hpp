@@ -41,6 +41,9 @@ class Operator : public Op {
 
   /// True if the operator only moves the elements of this input about. Symbolic elements then pass through it.
   virtual bool moves(size_t /*input*/) const { return false; }
+
+  /// True if its 16-bit floats cannot be replaced with float32: it reads their bits, or its purpose is to round.
+  virtual bool depends_on_width() const { return false; }
 };
 
 /// What the executor lends to a dynamic operator.

@@ -129,7 +129,7 @@ Value* binary(Builder& b, BinaryKind kind, Value* x, Value* y) {
   if (Value* symbolic = map_dims(b, {x, y}, dtype, shape, on_dims)) return symbolic;
   if (kind == BinaryKind::kPow && shape == x->shape()) {
     if (known_scalar(y) == 2) return mul(b, x, x);
-    if (known_scalar(y) == 3 && size_of(dtype) >= 4) return mul(b, mul(b, x, x), x);
+    if (known_scalar(y) == 3 && (is_half(dtype) || size_of(dtype) >= 4)) return mul(b, mul(b, x, x), x);
   }
   return b.add(std::make_shared<Binary>(kind), {x, y}, dtype, std::move(shape));
 }
@@ -169,6 +169,11 @@ Value* cast(Builder& b, Value* x, DType to, bool saturate) {
   return b.add(std::make_shared<Cast>(saturate && is_float(to) && bits_of(to) == 8), {x}, to, shape);
 }
 
+Value* explicit_cast(Builder& b, Value* x, DType to, bool saturate) {
+  if (!is_half(to) || x->dtype() == to) return cast(b, x, to, saturate);
+  return b.add(std::make_shared<Cast>(false, true), {x}, to, x->shape());
+}
+
 void Cast::evaluate(const Call& call) const {
   const TensorRef& in = call.input(0);
   const TensorRef& out = call.output();
@@ -178,13 +183,7 @@ void Cast::evaluate(const Call& call) const {
     }
     return;
   }
-  // Folding this cast is much of the load time of a model with float16 weights, so it skips the way through double.
-  if (in.dtype == DType::kFloat16 && out.dtype == DType::kFloat32) {
-    for (int64_t i = 0, count = in.count(); i < count; ++i)
-      out.as<float>()[i] = decode_float16(in.as<std::uint16_t>()[i]);
-    return;
-  }
-  with_wide_type(in.dtype, [&]<class Wide>(Wide) { map_chunks<Wide, 1>(call, [](auto&, int64_t) {}); });
+  convert_elements(in.dtype, in.data, out.dtype, out.data, out.count());
 }
 
 Value* clamp(Builder& b, Value* x, Value* low, Value* high) {

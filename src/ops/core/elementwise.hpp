@@ -32,11 +32,13 @@ struct Select final : Elementwise {
 };
 
 struct Cast final : Elementwise {
-  explicit Cast(bool saturating) : saturate(saturating) {}
+  explicit Cast(bool saturating, bool explicitly = false) : saturate(saturating), is_explicit(explicitly) {}
   std::string_view name() const override { return "Cast"; }
+  bool depends_on_width() const override { return is_explicit; }
   void evaluate(const Call& call) const override;
 
-  bool saturate;  ///< Whether an 8-bit float takes its largest value in place of one out of its range.
+  bool saturate;     ///< Whether an 8-bit float takes its largest value in place of one out of its range.
+  bool is_explicit;  ///< Whether the file asks for this rounding to a 16-bit float.
 };
 
 /// The shape that two shapes broadcast to, with guards for what cannot be proved.
@@ -70,13 +72,18 @@ Value* div(Builder& b, Value* x, Y y) {
 inline Value* square(Builder& b, Value* x) { return mul(b, x, x); }
 
 Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false);
+
+/// A cast to a 16-bit float only declares the type: operators that read the result may get the unrounded value.
 Value* cast(Builder& b, Value* x, DType to, bool saturate = false);
+
+/// The file's own Cast, which always rounds.
+Value* explicit_cast(Builder& b, Value* x, DType to, bool saturate = false);
 
 /// Either bound may be null. Where low exceeds high, high wins.
 Value* clamp(Builder& b, Value* x, Value* low, Value* high);
 Value* relu(Builder& b, Value* x);
 
-/// `x` in float32 if it is a narrower float, for a composite whose steps should not each round.
+/// `x` in float32 if it is a narrower float, for a composite that mixes it with float32 values or exact constants.
 Value* at_least_float32(Builder& b, Value* x);
 
 }  // namespace redpoll

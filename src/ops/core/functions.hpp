@@ -35,8 +35,8 @@ enum class UnaryKind {
   kSigmoid,
   kSoftplus,
   kSilu,
-  kGelu,
-  kGeluTanh,
+  kGelu,         // The argument of erf is multiplied by 1 + alpha, for files that hold its constant in 16 bits.
+  kGeluTanh,     // Likewise the linear term by 1 + alpha, and the cubic term by 1 + beta.
   kHardSigmoid,  // clamp(alpha * x + beta, 0, 1)
   kHardSwish,    // x * clamp(alpha * x + beta, 0, 1)
   kLeakyRelu,    // x < 0 ? alpha * x : x

@@ -33,6 +33,7 @@ int significant_bits(DType dtype) {
 struct Random final : Operator {
   Random(Distribution how, uint64_t seed) : distribution(how), next(scramble(seed)) {}
   std::string_view name() const override { return "Random"; }
+  bool depends_on_width() const override { return true; }
   bool is_foldable() const override { return false; }
 
   void evaluate(const Call& call) const override {

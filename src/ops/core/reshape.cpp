@@ -8,6 +8,7 @@ namespace {
 
 struct BitCast final : Operator {
   std::string_view name() const override { return "BitCast"; }
+  bool depends_on_width() const override { return true; }
   void evaluate(const Call& call) const override { Reshape().evaluate(call); }
 };
 

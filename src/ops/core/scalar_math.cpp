@@ -45,8 +45,9 @@ double float_function(const UnaryFunction& function, double x) {
     case UnaryKind::kSigmoid:     return sigmoid(x);
     case UnaryKind::kSoftplus:    return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
     case UnaryKind::kSilu:        return x * sigmoid(x);
-    case UnaryKind::kGelu:        return x * std::erfc(-x / std::numbers::sqrt2) / 2;
-    case UnaryKind::kGeluTanh:    return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+    case UnaryKind::kGelu:        return x * std::erfc(-x * (1.0 + alpha) / std::numbers::sqrt2) / 2;
+    case UnaryKind::kGeluTanh:    return x * sigmoid(std::sqrt(8 / std::numbers::pi) *
+                                                     ((1.0 + alpha) * x + (1.0 + beta) * 0.044715 * x * x * x));
     case UnaryKind::kHardSigmoid: return clamp_keeping_nan(alpha * x + beta, 0, 1);
     case UnaryKind::kHardSwish:   return x * clamp_keeping_nan(alpha * x + beta, 0, 1);
     case UnaryKind::kLeakyRelu:   return x < 0 ? alpha * x : x;

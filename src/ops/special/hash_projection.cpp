@@ -91,6 +91,7 @@ class Fingerprint {
 struct HashProjection final : Operator {
   explicit HashProjection(HashOutput how) : form(how) {}
   std::string_view name() const override { return "HashProjection"; }
+  bool depends_on_width() const override { return true; }
 
   static int64_t bit_of(const Call& call, int64_t seed) {
     const TensorRef& x = call.input(1);

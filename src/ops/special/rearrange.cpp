@@ -26,6 +26,7 @@ struct ForbidNegative final : Operator {
 
 struct Reinterpret final : Operator {
   std::string_view name() const override { return "Reinterpret"; }
+  bool depends_on_width() const override { return true; }
   void evaluate(const Call& call) const override { Reshape().evaluate(call); }
 };
 

@@ -12,8 +12,6 @@ namespace {
 
 using Function = decltype(Chain::Instruction::function);
 
-bool is_real(const Value* value) { return value->dtype() == DType::kFloat32 || value->dtype() == DType::kFloat16; }
-
 bool is_wide_integer(const Value* value) { return value->dtype() == DType::kInt32 || value->dtype() == DType::kInt64; }
 
 // Rounding to float32 moves no integer past these, nor onto one of them.
@@ -28,7 +26,7 @@ std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
   if (x->dtype() == DType::kBool && kind == BinaryKind::kOr) return BinaryKind::kMax;
   // Integers wrap, so only the functions that cannot leave their range are the same in floats.
   const bool only_orders = kind == BinaryKind::kMin || kind == BinaryKind::kMax || kind >= BinaryKind::kEqual;
-  return has_kernel(kind) && (is_real(x) || only_orders) ? std::optional(kind) : std::nullopt;
+  return has_kernel(kind) && (is_float32(x) || only_orders) ? std::optional(kind) : std::nullopt;
 }
 
 std::optional<Function> function_of(const Node& node) {
@@ -36,14 +34,15 @@ std::optional<Function> function_of(const Node& node) {
   if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr || !has_kernel(out->dtype())) return std::nullopt;
   const Value* x = node.inputs[0];
   if (node.as<Cast>() != nullptr) {
-    const bool rounds_once = has_kernel(x->dtype()) ? is_real(out) : is_wide_integer(x) && is_float32(out);
+    // An integer that float32 rounds is beyond the range of float16, so nothing is rounded twice.
+    const bool rounds_once = is_float(out->dtype()) && (has_kernel(x->dtype()) || is_wide_integer(x));
     return rounds_once ? std::optional(UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY}) : std::nullopt;
   }
   if (const auto* op = node.as<Binary>(); op != nullptr && op->kind >= BinaryKind::kEqual && is_wide_integer(x))
     return std::ranges::any_of(node.inputs, are_small_constants) ? std::optional(op->kind) : std::nullopt;
   if (!std::ranges::all_of(node.inputs, [](const Value* input) { return has_kernel(input->dtype()); }))
     return std::nullopt;
-  if (const auto* op = node.as<Unary>(); op != nullptr && is_real(x) && has_kernel(op->function.kind))
+  if (const auto* op = node.as<Unary>(); op != nullptr && is_float32(x) && has_kernel(op->function.kind))
     return op->function;
   if (const auto* op = node.as<Binary>()) return binary_function(op->kind, x);
   if (node.as<Select>() != nullptr) return TernaryKind::kSelect;

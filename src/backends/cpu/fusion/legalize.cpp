@@ -2,29 +2,16 @@
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/elementwise.hpp"
-#include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
-#include "ops/core/pool.hpp"
 #include "ops/core/quantize.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
 namespace {
-
-// A costly operator on 16-bit floats runs in float32 and rounds once, as its plain evaluation does.
-Value* widen_halves(Builder& b, const Node& node) {
-  const Value* out = node.output();
-  const bool is_costly = node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr || node.as<Pool>() != nullptr ||
-                         node.as<Reduce>() != nullptr || node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr;
-  if (!is_costly || !is_float(out->dtype()) || size_of(out->dtype()) != 2) return nullptr;
-  Values operands;
-  for (Value* input : node.inputs) operands.push_back(at_least_float32(b, input));
-  return cast(b, b.add(std::static_pointer_cast<const Operator>(node.op), operands, DType::kFloat32, out->shape()),
-              out->dtype());
-}
 
 // The kernel reduces one run of neighbouring axes.
 Value* reduce_by_runs(Builder& b, const Reduce& op, Value* x) {
@@ -51,9 +38,9 @@ Value* repeat_channels(Builder& b, const Conv& op, const Values& operands) {
   const auto repeated = [&](Value* value) {
     return reshape(b, broadcast_to(b, unsqueeze(b, value, {-1}), {repeats}), shape);
   };
-  const bool is_centered =
-      x->made_by<Dequantize>() != nullptr && is_integer(x->dtype()) && x->producer->inputs[1]->rank() == 0;
-  x = is_centered ? centered(b, repeated(x->producer->inputs[0]), x->producer->inputs[1], x->dtype()) : repeated(x);
+  static const Pattern integers, zero, only_centered = pattern::op<Dequantize>({integers, zero});
+  const Match m = only_centered.match(x);
+  x = m && m[zero]->rank() == 0 ? centered(b, repeated(m[integers]), m[zero], x->dtype()) : repeated(x);
   return conv(b, x, operands[1], operands.size() > 2 ? operands[2] : nullptr, op.window, filters);
 }
 
@@ -66,7 +53,6 @@ Value* softmax_on_rows(Builder& b, const Softmax& op, Value* x) {
 }  // namespace
 
 void legalize(Graph& graph, const MemoryBudget& memory) {
-  rewrite(graph, memory, [](Builder& b, const Node& node) { return widen_halves(b, node); });
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (const auto* op = node.as<Conv>()) return repeat_channels(b, *op, node.inputs);
     if (!is_float32(node.output())) return nullptr;

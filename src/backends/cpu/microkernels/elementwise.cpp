@@ -75,8 +75,8 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
     case UnaryKind::kSigmoid:     return run([](Vec v) HWY_ATTR { return sigmoid(v); });
     case UnaryKind::kSoftplus:    return run([](Vec v) HWY_ATTR { return softplus(v); });
     case UnaryKind::kSilu:        return run([](Vec v) HWY_ATTR { return times_sigmoid(v, v); });
-    case UnaryKind::kGelu:        return run([](Vec v) HWY_ATTR { return gelu(v); });
-    case UnaryKind::kGeluTanh:    return run([](Vec v) HWY_ATTR { return gelu_tanh(v); });
+    case UnaryKind::kGelu:        return run([=](Vec v) HWY_ATTR { return gelu(v, 1 + alpha); });
+    case UnaryKind::kGeluTanh:    return run([=](Vec v) HWY_ATTR { return gelu_tanh(v, 1 + alpha, 1 + beta); });
     case UnaryKind::kHardSigmoid: return run(ramp);
     case UnaryKind::kHardSwish:   return run([=](Vec v) HWY_ATTR { return v * ramp(v); });
     case UnaryKind::kLeakyRelu:   return run([=](Vec v) HWY_ATTR { return unless_negative(v, v * splat(alpha)); });

@@ -113,12 +113,15 @@ HWY_INLINE Vec normal_tail(Vec t) {
          polynomial(f, 0.00132651709F, 0.00967152603F, 0.0555073284F, 0.240222424F, 0.693147004F, 1.0F);
 }
 
-HWY_INLINE Vec gelu(Vec x) {
-  const Vec tail = normal_tail(hn::Abs(x));
-  return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
+HWY_INLINE Vec gelu(Vec x, float slope) {
+  const Vec z = x * splat(slope);
+  const Vec tail = normal_tail(hn::Abs(z));
+  return x * hn::IfThenElse(hn::Lt(z, splat(0)), tail, splat(1) - tail);
 }
 
-HWY_INLINE Vec gelu_tanh(Vec x) { return times_sigmoid(x, x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
+HWY_INLINE Vec gelu_tanh(Vec x, float linear, float cubic) {
+  return times_sigmoid(x, x * polynomial(x * x, 0.0713548163F * cubic, 1.59576912F * linear));
+}
 
 HWY_INLINE Vec erf(Vec x) {
   const Vec small = x * polynomial(x * x, 0.00427135732F, -0.026466243F, 0.112768099F, -0.376122087F, 1.12837911F);

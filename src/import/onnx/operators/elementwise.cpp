@@ -138,7 +138,7 @@ Value* convert(Builder& b, const Operation& n, DType to) {
     const auto nudge = n.choice<double>("round_mode", {{"up", 1.5 - 0x1p-50}, {"down", 0.75}, {"nearest", 1}});
     x = mul(b, cast(b, x, DType::kFloat64), nudge);
   }
-  return cast(b, x, to, n.flag("saturate", true));
+  return explicit_cast(b, x, to, n.flag("saturate", true));
 }
 
 Values lower_cast(Builder& b, const Operation& n) { return {convert(b, n, dtype_from(n.integer("to")))}; }

@@ -38,7 +38,8 @@ Values lower_quantize(Builder& b, const Operation& n) {
   const DType stored = scaling.zero->dtype();
   const DType precision = n.dtype("precision", size_of(n[1]->dtype()) == 2 ? n[1]->dtype() : DType::kFloat32);
   if (precision == DType::kFloat32 && is_integer(stored)) return {quantize(b, n[0], scaling)};
-  Value* steps = cast(b, div(b, cast(b, n[0], precision), cast(b, scaling.scale, precision)), DType::kFloat32);
+  const auto rounded = [&](Value* x) { return explicit_cast(b, at_least_float32(b, x), precision); };
+  Value* steps = cast(b, rounded(div(b, rounded(n[0]), rounded(scaling.scale))), DType::kFloat32);
   if (is_integer(stored)) return {quantize(b, steps, {b.scalar(DType::kFloat32, 1), scaling.zero})};
   if (n.optional(2) != nullptr) steps = add(b, steps, cast(b, scaling.zero, DType::kFloat32));
   return {cast(b, steps, stored, n.flag("saturate", true))};

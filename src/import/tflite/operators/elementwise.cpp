@@ -92,7 +92,7 @@ Values lower_select(Builder& b, Operation& n) {
   return {select(b, picks_rows ? along_axis(b, n[0], 0, n[1]->rank()) : n[0], n[1], n[2])};
 }
 
-Values lower_cast(Builder& b, Operation& n) { return {cast(b, n[0], n.output().encoding.dtype)}; }
+Values lower_cast(Builder& b, Operation& n) { return {explicit_cast(b, n[0], n.output().encoding.dtype)}; }
 Values lower_bitcast(Builder& b, Operation& n) { return {reinterpret(b, n[0], n.output().encoding.dtype)}; }
 Values lower_convert(Builder& /*b*/, Operation& n) { return {n.real(0)}; }
 Values lower_densify(Builder& /*b*/, Operation& n) { return {n[0]}; }
