@@ -48,6 +48,11 @@ TEST(Halves, NorOnTheWayIntoADeferredPart) {
 TEST(Halves, AnExplicitCastRounds) {
   expect_values([](Builder& b, const Values& x) { return sub(b, explicit_cast(b, x[0], DType::kFloat16), 2048.0); },
                 {floats({2}, {2049, 2051})}, {0, 4});
+  expect_matches_plain(
+      [](Builder& b, const Values& x) {
+        return cast(b, square(b, explicit_cast(b, mul(b, x[0], 3.0), DType::kFloat16)), DType::kFloat32);
+      },
+      {random_tensor({3, 1500})}, 0, {"Chain"});
 }
 
 TEST(Halves, ABitCastSeesTheRoundedBits) {

@@ -59,10 +59,10 @@ Values inlinable_operands(const Node& node) {
   for (Value* x : node.inputs) {
     const auto* chain = x->made_by<Chain>();
     if (chain == nullptr || x->is_output || x->shape() != node.output()->shape()) continue;
-    if (!is_float32(x) && x->dtype() != DType::kBool) continue;  // Storing any other type rounds or saturates.
+    if (is_integer(x->dtype())) continue;  // Storing these rounds and saturates.
     if (std::ranges::count(x->users, &node) != std::ssize(x->users) || std::ranges::count(chosen, x) > 0) continue;
     inputs += x->producer->inputs.size() - 1;
-    instructions += chain->instructions.size();
+    instructions += chain->instructions.size() + (is_half(x->dtype()) ? 1 : 0);
     if (inputs <= Chain::kMaxInputs && instructions <= Chain::kMaxInstructions) chosen.push_back(x);
   }
   return chosen;
@@ -90,7 +90,10 @@ Value* chain_up(Builder& b, const Node& node, const Function& function) {
       chain->instructions.push_back(
           {old.function, {renumber(old.operands[0]), renumber(old.operands[1]), renumber(old.operands[2])}});
     }
-    numbers[x] = inputs.size() + chain->instructions.size() - 1;
+    size_t& result = numbers[x] = inputs.size() + chain->instructions.size() - 1;
+    if (!is_half(x->dtype())) continue;
+    chain->instructions.push_back({x->dtype(), {result, result, result}});
+    ++result;
   }
   const auto operand = [&](size_t i) { return numbers.at(node.inputs[std::min(i, node.inputs.size() - 1)]); };
   chain->instructions.push_back({function, {operand(0), operand(1), operand(2)}});

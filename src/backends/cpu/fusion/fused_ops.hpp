@@ -151,7 +151,7 @@ struct Chain final : Op {
 
   /// Operands are numbered: first the inputs, then the result of each instruction. The last result is the output.
   struct Instruction {
-    std::variant<UnaryFunction, BinaryKind, TernaryKind> function;
+    std::variant<UnaryFunction, BinaryKind, TernaryKind, DType> function;  ///< A 16-bit DType rounds to that type.
     std::array<size_t, 3> operands;  ///< Those that the function does not take repeat the last that it does.
   };
 

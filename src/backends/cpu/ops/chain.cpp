@@ -102,6 +102,10 @@ class ChainTask {
         ukernels.binary(*binary, operand(0), operand(1), result, count);
       } else if (const auto* ternary = std::get_if<TernaryKind>(&instruction.function)) {
         ukernels.ternary(*ternary, operand(0), operand(1), operand(2), result, count);
+      } else if (const auto* dtype = std::get_if<DType>(&instruction.function)) {
+        std::array<std::uint16_t, kBlock> halves;
+        ukernels.from_floats(*dtype, operand(0).data, halves.data(), count);
+        ukernels.to_floats(*dtype, halves.data(), result, count);
       } else {
         // Its operand has the output's shape, so it is a scalar only if the output is one.
         ukernels.unary(std::get<UnaryFunction>(instruction.function), operand(0).data, result, count);
