@@ -11,6 +11,10 @@ constexpr int kChains = 4;
 // A longer reduction is split in halves, so that rounding errors grow with the logarithm of its length.
 constexpr int64_t kMaxRun = 256;
 
+// Rows up to this length are bound by latency. This many of them stay in the first-level cache.
+constexpr int64_t kShortRow = 64;
+constexpr int64_t kShortRowsAtOnce = 32;
+
 // Calls `body(step, identity)` with the function that the reduction repeats.
 template <class Body>
 HWY_INLINE void with_step(ReduceKind kind, const Body& body) {
@@ -54,6 +58,28 @@ HWY_INLINE float sum_row(int64_t length, const Term& term) {
   return sum_of_lanes(combine_row([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0, length, term));
 }
 
+// In a short row each stage would wait for the one before, so each is done for several rows in turn.
+void softmax_short_rows(const float* x, int64_t length, float* y, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* in = x + row * length;
+    Vec highest = splat(-INFINITY);
+    for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
+      highest = hn::Max(highest, keep_first(load(in + i, n), n, splat(-INFINITY)));
+    });
+    highest = hn::MaxOfLanes(kFloats, highest);
+    for_each_vector(length,
+                    [&](int64_t i, auto n) HWY_ATTR { store(load(in + i, n) - highest, y + row * length + i, n); });
+  }
+  for_each_vector(rows * length,
+                  [&](int64_t i, auto n) HWY_ATTR { store(exp_of_nonpositive(load(y + i, n)), y + i, n); });
+  for (int64_t row = 0; row < rows; ++row, y += length) {
+    Vec sum = splat(0);
+    for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR { sum = sum + keep_first(load(y + i, n), n, splat(0)); });
+    const Vec scale = splat(1 / sum_of_lanes(sum));
+    for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR { store(load(y + i, n) * scale, y + i, n); });
+  }
+}
+
 }  // namespace
 
 void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count) {
@@ -81,6 +107,11 @@ void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int6
 }
 
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows) {
+  if (length <= kShortRow && !logarithmic) {
+    for (int64_t row = 0; row < rows; row += kShortRowsAtOnce)
+      softmax_short_rows(x + row * length, length, y + row * length, std::min(kShortRowsAtOnce, rows - row));
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     // A NaN may get lost here, but it spoils the sum all the same.
     const Vec highest =
