@@ -4,7 +4,7 @@ namespace redpoll {
 
 void optimize(Graph& graph, const MemoryBudget& memory) {
   for (const auto pass : {widen_halves, fold_constants, fuse_norms, fuse_activations, sink_transposes, fold_quantized,
-                          simplify_transposes, fold_affine}) {
+                          simplify_transposes, fold_affine, merge_slices, split_upsampled_convs}) {
     pass(graph, memory);
   }
 }

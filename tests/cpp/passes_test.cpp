@@ -9,6 +9,7 @@
 #include "ops/core/movement.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/core/resize.hpp"
 
 namespace redpoll::test {
 namespace {
@@ -128,6 +129,37 @@ TEST(Passes, ScalingByInfinityIsNotFolded) {
         return mul(b, matmul(b, x[0], weights(b, {9, 7})), INFINITY);
       },
       {random_tensor({5, 9})});
+}
+
+TEST(Passes, SlicesThatAreJoinedAgainAreNotCopied) {
+  const auto joined = [](const Sizes& order) {
+    return [order](Builder& b, const Values& x) {
+      const Values parts = split(b, x[0], 1, {2, 3, 4});
+      Values chosen{x[0]};
+      for (const int64_t i : order) chosen.push_back(parts[i]);
+      return concat(b, chosen, 1);
+    };
+  };
+  const Tensors inputs{random_tensor({5, 9})};
+  expect_matches_plain(joined({0, 1, 2}), inputs, 0, {"Concat"});
+  expect_matches_plain(joined({1, 2}), inputs, 0, {"Slice", "Concat"});
+  expect_matches_plain(joined({0, 2, 1}), inputs, 0, {"Slice", "Slice", "Slice", "Concat"});
+}
+
+TEST(Passes, AnUpsampledImageIsMixedWhileItIsSmall) {
+  using Filter = Interpolation::Filter;
+  for (const Filter filter : {Filter::kNearest, Filter::kLinear, Filter::kCubic}) {
+    for (const int place : {0, 1, 2}) {
+      expect_matches_plain(
+          [&](Builder& b, const Values& x) {
+            Values parts{x[1], x[1]};
+            parts.insert(parts.begin() + place, resize(b, resize(b, x[0], 2, 9, {filter}), 1, 8, {filter}));
+            return relu(b, conv(b, concat(b, parts, -1), weights(b, {7, 1, 1, 11}), weights(b, {7}), Window({1, 1})));
+          },
+          {random_tensor({2, 4, 3, 5}), random_tensor({2, 8, 9, 3})}, 1e-5,
+          {"Concat", "FusedConv", "Resize", "Resize", "FusedConv"});
+    }
+  }
 }
 
 TEST(Passes, RandomTransposesAndReshapesKeepEveryElementInPlace) {
