@@ -1,5 +1,7 @@
 #include "kernel_cases.hpp"
 
+#include "ops/core/attention.hpp"
+#include "ops/core/cache.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
@@ -10,6 +12,7 @@
 #include "ops/core/recurrent.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/resize.hpp"
+#include "ops/core/rotary.hpp"
 
 namespace redpoll::bench {
 namespace {
@@ -65,6 +68,13 @@ KernelCase product(std::string_view kernel, int64_t rows, int64_t depth, int64_t
 }
 
 Value* attend(Builder& b, Value* x) { return matmul(b, softmax(b, matmul(b, x, transpose_matrices(b, x)), -1), x); }
+Value* attend_causally(Builder& b, Value* x) { return attention(b, {x, x, x}, {.after = 0}); }
+Value* decode(Builder& b, Value* x) { return attention(b, {weights(b, {1, 15, 1, 64}), x, x}); }
+Value* turn(Builder& b, Value* x) { return rotary(b, {x, weights(b, {32}), weights(b, {32})}, Pairing::kHalves, 32); }
+Value* append(Builder& b, Value* x) {
+  return append_to_cache(b, x, slice_axis(b, x, 2, 0, 1), b.from_dims({x->dim(2)}), x->dim(2) + 1,
+                         AppendToCache::Rest::kZeros);
+}
 Value* gate(Builder& b, Value* x) { return apply(b, mul(b, x, reduce(b, ReduceKind::kMax, x, {1, 2})), {24}); }
 Value* branch(Builder& b, Value* x) { return concat(b, {apply(b, x, {64}), apply(b, x, {64, 3})}, -1); }
 Value* gelu(Builder& b, Value* x) { return unary(b, UnaryKind::kGelu, x); }
@@ -102,6 +112,10 @@ std::vector<KernelCase> all_cases() {
           {"gated_conv", "56px/144to24", {1, 56, 56, 144}, gate},
           {"joined_convs", "55px/16to128", {1, 55, 55, 16}, branch},
           {"attention", "12x128x32", {12, 128, 32}, attend},
+          {"attention", "causal/12x512x64", {1, 12, 512, 64}, attend_causally},
+          {"attention", "decoding/15on5x1024x64", {1, 5, 1024, 64}, decode},
+          {"rotary", "256x20x64", {1, 256, 20, 64}, turn},
+          {"append_to_cache", "5x1024x64", {1, 5, 1024, 64}, append},
           {"chain", "gelu", {1, 128, 1536}, gelu},
           {"pool", "112px/64", {1, 112, 112, 64}, max_pool},
           {"reduce", "56px/144", {1, 56, 56, 144}, mean},

@@ -29,6 +29,9 @@ void fuse_norms(Graph& graph, const MemoryBudget& memory);
 /// Replaces the spelt-out forms of GELU, SiLU and hard swish.
 void fuse_activations(Graph& graph, const MemoryBudget& memory);
 
+/// Replaces the spelt-out forms of the rotary embedding.
+void raise_rotary(Graph& graph, const MemoryBudget& memory);
+
 /// Moves transposes towards the outputs until they cancel, so that a network of convolutions stays channels-last.
 void sink_transposes(Graph& graph, const MemoryBudget& memory);
 
@@ -46,5 +49,8 @@ void merge_slices(Graph& graph, const MemoryBudget& memory);
 
 /// Gives the upsampled part of a pointwise convolution's input a convolution of its own, before it is upsampled.
 void split_upsampled_convs(Graph& graph, const MemoryBudget& memory);
+
+/// Replaces two matrix products with a softmax between them, and the scales, cap, masks and repeated heads around it.
+void raise_attention(Graph& graph, const MemoryBudget& memory);
 
 }  // namespace redpoll

@@ -6,7 +6,7 @@
 namespace redpoll::cpu {
 
 void CpuBackend::rewrite(Graph& graph) const {
-  for (const auto pass : {legalize, fuse_quantized_gemms, fuse_attention, fuse_gemms, fuse_bottlenecks, fuse_gates,
+  for (const auto pass : {legalize, fuse_quantized_gemms, fold_views, fuse_gemms, fuse_bottlenecks, fuse_gates,
                           fuse_concats, fuse_chains})
     pass(graph, context_.memory);
   explain_unfused(graph);

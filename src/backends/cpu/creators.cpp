@@ -2,13 +2,17 @@
 
 #include <array>
 
+#include "backends/cpu/attention/strided.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
+#include "ops/core/attention.hpp"
+#include "ops/core/cache.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
 #include "ops/core/recurrent.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/resize.hpp"
+#include "ops/core/rotary.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -23,7 +27,9 @@ const std::array kCreators{
     KernelEntry{"joined_convs", typeid(JoinedConvs), create_joined_convs},
     KernelEntry{"quantized_bottleneck", typeid(Bottleneck), create_quantized_bottleneck},
     KernelEntry{"bottleneck", typeid(Bottleneck), create_bottleneck},
-    KernelEntry{"attention", typeid(FusedAttention), create_attention},
+    KernelEntry{"attention", typeid(Strided<Attention>), create_attention},
+    KernelEntry{"rotary", typeid(Strided<Rotary>), create_rotary},
+    KernelEntry{"append_to_cache", typeid(Strided<AppendToCache>), create_append_to_cache},
     KernelEntry{"quantized_depthwise", typeid(QuantizedGemm), create_quantized_depthwise},
     KernelEntry{"quantized_winograd", typeid(QuantizedGemm), create_quantized_winograd},
     KernelEntry{"quantized_gemm", typeid(QuantizedGemm), create_quantized_gemm},

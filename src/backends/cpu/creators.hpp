@@ -7,6 +7,7 @@ namespace redpoll::cpu {
 
 using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context, PackedWeights& packed);
 
+Creator create_append_to_cache;
 Creator create_attention;
 Creator create_bf16_gemm;
 Creator create_bottleneck;
@@ -26,6 +27,7 @@ Creator create_pool;
 Creator create_recurrent;
 Creator create_reduce;
 Creator create_resize;
+Creator create_rotary;
 Creator create_softmax;
 Creator create_winograd;
 

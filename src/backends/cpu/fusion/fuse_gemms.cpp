@@ -95,7 +95,6 @@ Value* fuse_result_transpose(Builder& b, const Node& node, const Permutation& or
     b.set_origin(x->producer->origin);
     return add_fused(b, std::make_shared<decltype(op)>(std::move(op)), x->producer->inputs, node.output());
   };
-  if (const auto* attention = x->made_by<FusedAttention>()) return absorb(*attention);
   const auto* matmul = x->made_by<FusedMatMul>();
   return matmul != nullptr && !matmul->epilogue.has_residual && matmul->right.size() > 2 ? absorb(*matmul) : nullptr;
 }

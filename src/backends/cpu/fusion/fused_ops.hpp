@@ -113,24 +113,6 @@ struct Bottleneck final : Op {
   Shape filtered;
 };
 
-/// A tensor that lies inside another.
-struct StridedView {
-  Shape shape;
-  Shape strides;
-  Dim offset;
-};
-
-/// transpose(softmax(queries times keys * scale + mask) times values, result). The inputs hold those four; the mask
-/// is optional. Keys are [..., depth, positions], and the rows of the queries are dense.
-struct FusedAttention final : Op {
-  std::string_view name() const override { return "FusedAttention"; }
-
-  std::array<StridedView, 3> operands;
-  float scale = 1;
-  bool clears_nan = false;  ///< Weights that are NaN, as when a mask hides a whole row, count as zeros.
-  Permutation result;
-};
-
 /// A convolution or a matrix product of centered integers, and what is done to its sums: see Requantization.
 struct QuantizedGemm final : Op {
   enum Input : size_t { kX, kXZero, kWeights, kWeightZero, kBias, kMultiplier, kShift, kResidual };

@@ -12,8 +12,8 @@ void legalize(Graph& graph, const MemoryBudget& memory);
 /// Joins a product of centered integers with the steps that turn its sums into floats or into narrow integers.
 void fuse_quantized_gemms(Graph& graph, const MemoryBudget& memory);
 
-/// Joins two matrix products with the softmax between them.
-void fuse_attention(Graph& graph, const MemoryBudget& memory);
+/// Lets attention, the rotary embedding and the cache read through transposes, slices and broadcasts.
+void fold_views(Graph& graph, const MemoryBudget& memory);
 
 /// Gives convolutions and matrix products their residual, their activation, and the transposes around them.
 void fuse_gemms(Graph& graph, const MemoryBudget& memory);

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "backends/cpu/microkernels/attention.hpp"
 #include "base/os/machine.hpp"
 #include "base/strided.hpp"
 #include "ops/core/functions.hpp"
@@ -86,18 +87,6 @@ struct Requantization {
   const Addition* addition;  ///< May be null. It comes before the result gains `zero`.
   const std::uint8_t* other;
   bool rounds;  ///< A float32 result, to whole numbers.
-};
-
-/// Rows of attention scores. See Microkernels::weigh_scores.
-struct Scores {
-  float* data;
-  int64_t rows;
-  int64_t length;
-  int64_t stride;  ///< Whole vectors.
-  float scale;
-  const float* mask;  ///< May be null.
-  int64_t mask_stride;
-  bool is_mask_scalar;  ///< Within a row.
 };
 
 /// Winograd's method interpolates at 0, at plus and minus these, and at infinity. Its tiles of 2 by 2 use 1 alone.
@@ -222,8 +211,17 @@ struct Microkernels {
   void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride,
                                 const Requantization& requantization);
 
-  /// Turns each score s into exp(s * scale + mask - the highest in its row), and gives each row's sum.
-  void (*weigh_scores)(const Scores& scores, float* sums);
+  /// Scales, caps and masks the products that each row sees, and notes the highest.
+  void (*finish_scores)(const Scores& scores, RowWeights* weights);
+
+  /// Then turns each into exp(score - highest) and those that are not seen into 0, and notes each row's total.
+  void (*weigh_scores)(const Scores& scores, RowWeights* weights);
+
+  /// c = a times b, for a few rows and a `b` that is read where it lies. One of its two strides must be 1.
+  void (*gemm_unpacked)(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
+
+  /// Turns the pairs at the start of one row.
+  void (*rotary)(const Angles& angles, const float* x, float* y);
 
   /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);

@@ -130,41 +130,6 @@ void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t
   }
 }
 
-void weigh_scores(const Scores& scores, float* sums) {
-  const int64_t length = scores.length;
-  const Vec scale = splat(scores.scale);
-  for (int64_t row = 0; row < scores.rows; ++row) {
-    float* x = scores.data + row * scores.stride;
-    const float* mask = scores.mask != nullptr ? scores.mask + row * scores.mask_stride : nullptr;
-    Vec highest = splat(-INFINITY);
-    const auto shift = [&](auto addend) HWY_ATTR {
-      for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
-        const Vec score = keep_first(hn::MulAdd(load(x + i, n), scale, addend(i, n)), n, splat(-INFINITY));
-        highest = hn::Max(highest, score);
-        store(score, x + i);
-      });
-    };
-    if (mask != nullptr && !scores.is_mask_scalar) {
-      shift([=](int64_t i, int64_t n) HWY_ATTR { return load(mask + i, n); });
-    } else {
-      shift([value = mask != nullptr ? *mask : 0](int64_t, int64_t) HWY_ATTR { return splat(value); });
-    }
-    sums[row] = hn::GetLane(hn::MaxOfLanes(kFloats, highest));
-  }
-  // A second loop, so that no row waits for its own maximum.
-  for (int64_t row = 0; row < scores.rows; ++row) {
-    float* x = scores.data + row * scores.stride;
-    const Vec highest = splat(sums[row]);
-    Vec total = splat(0);
-    for (int64_t i = 0; i < length; i += kLanes) {
-      const Vec weight = exp_of_nonpositive(load(x + i) - highest);
-      store(weight, x + i);
-      total = total + weight;
-    }
-    sums[row] = sum_of_lanes(total);
-  }
-}
-
 void norm(const NormRow& row, const float* x, float* y, int64_t rows) {
   const int64_t length = row.length;
   const float* scale = row.scale;

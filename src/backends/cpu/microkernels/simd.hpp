@@ -152,7 +152,10 @@ void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride
 void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
 void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride,
                            const Requantization& requantization);
-void weigh_scores(const Scores& scores, float* sums);
+void finish_scores(const Scores& scores, RowWeights* weights);
+void weigh_scores(const Scores& scores, RowWeights* weights);
+void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
+void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
 void pool(const WindowRow& row, ReduceKind kind);

@@ -1,15 +1,14 @@
 // Matrix products, and what is made of them.
-#include <cmath>
 #include "import/mnn/operators/shared.hpp"
 #include "import/mnn/operators/tables.hpp"
-#include "ops/composite/attention.hpp"
+#include "ops/composite/heads.hpp"
+#include "ops/core/attention.hpp"
 #include "ops/core/determinant.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/fourier.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
-#include "ops/core/normalize.hpp"
 #include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
 
@@ -40,22 +39,6 @@ Lowering read_inner_product(Operation& n) {
   };
 }
 
-// No mask, or a scalar in its place, stands for the causal one.
-Value* masked(Builder& b, Value* scores, Value* mask) {
-  if (mask == nullptr || mask->rank() == 0) {
-    return mask_scores(b, scores, causal_mask(b, scores, b.from_dim(scores->dim(-1) - scores->dim(-2))), -INFINITY);
-  }
-  return is_float(mask->dtype()) ? add(b, scores, mask) : mask_scores(b, scores, truth(b, mask), -INFINITY);
-}
-
-// Each head's sink is one more score in every row, which has no value to weigh.
-Value* softmax_with_sinks(Builder& b, Value* scores, Value* sinks) {
-  Shape column = scores->shape();
-  column.back() = 1;
-  Value* all = concat(b, {scores, broadcast_to(b, along_axis(b, sinks, 1, 4), column)}, -1);
-  return slice_axis(b, softmax(b, all, -1), -1, 0, scores->dim(-1));
-}
-
 // Operands: queries, keys and values as [batch, positions, heads, size], a mask, and sinks. Packed values and results
 // are [batch * positions, heads * size, 1, 1].
 Lowering read_attention(Operation& n) {
@@ -64,10 +47,21 @@ Lowering read_attention(Operation& n) {
   if (options.gives_image()) n.set_format(Format::NC4HW4);
   return [scale = options.scale(), gives_image = options.gives_image(), is_packed = n.format(2) == Format::NC4HW4](
              Builder& b, const Operands& x) {
-    const auto heads = [&](Value* operand) { return transpose(b, operand, {0, 2, 1, 3}); };
-    Value* scores = masked(b, attention_scores(b, heads(x[0]), heads(x[1]), scale), x.optional(3));
-    Value* weights = x.optional(4) != nullptr ? softmax_with_sinks(b, scores, x[4]) : softmax(b, scores, -1);
-    Value* y = merge_heads(b, weigh_values(b, weights, heads(is_packed ? reshape(b, x[2], x[1]->shape()) : x[2])));
+    AttentionOperands operands{swap_heads(b, x[0]), swap_heads(b, x[1]),
+                               swap_heads(b, is_packed ? reshape(b, x[2], x[1]->shape()) : x[2])};
+    if (x.optional(4) != nullptr) operands.sinks = reshape(b, x[4], {product(x[4]->shape())});
+    AttentionOptions rules;
+    if (scale != 0) rules.scale = scale;
+    // No mask, or a scalar in its place, stands for the causal one.
+    if (x.optional(3) == nullptr || x[3]->rank() == 0) {
+      rules.after = 0;
+      rules.offset = x[1]->dim(1) - x[0]->dim(1);
+    } else if (is_float(x[3]->dtype())) {
+      operands.masks = {{x[3]}};
+    } else {
+      operands.masks = {{truth(b, x[3]), {MaskRule::Kind::kKeep}}};
+    }
+    Value* y = merge_heads(b, attention(b, operands, rules));
     return gives_image ? unsqueeze(b, flatten(b, y, 2), {2, 3}) : y;
   };
 }

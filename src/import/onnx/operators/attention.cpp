@@ -1,62 +1,90 @@
+#include "import/onnx/operators/attention.hpp"
+
 #include <cmath>
 
 #include "import/onnx/operators/tables.hpp"
-#include "ops/composite/attention.hpp"
+#include "ops/composite/heads.hpp"
+#include "ops/core/attention.hpp"
 #include "ops/core/control.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
-#include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/core/rotary.hpp"
 
 namespace redpoll::onnx {
 namespace {
 
-Value* apply_mask(Builder& b, Value* scores, Value* mask) {
-  // A mask that is too short hides the keys beyond it.
+// Times the node's scale, or else over the root of the queries' size.
+Value* scale_by_size(Builder& b, const Operation& n, Value* x, const Value* queries) {
+  if (const std::optional<float> scale = given_scale(n)) return mul(b, x, *scale);
+  return div(b, x, unary(b, UnaryKind::kSqrt, cast(b, b.from_dim(queries->dim(3)), x->dtype())));
+}
+
+// A mask that is too short hides the keys beyond it.
+AttentionOperands::Mask padded_mask(Builder& b, Value* mask, const Dim& keys) {
   const bool is_flags = mask->dtype() == DType::kBool;
-  mask = raise_rank(b, is_flags ? mask : cast(b, mask, scores->dtype()), 1);
+  mask = raise_rank(b, is_integer(mask->dtype()) ? cast(b, mask, DType::kFloat32) : mask, 1);
   Shape after(mask->rank(), 0);
-  after.back() = max(scores->dim(-1) - mask->dim(-1), 0);
-  mask = pad(b, mask, Shape(mask->rank(), 0), after, PadMode::kConstant,
-             b.scalar(mask->dtype(), is_flags ? 0 : -INFINITY));
-  return is_flags ? mask_scores(b, scores, mask, -INFINITY) : add(b, scores, mask);
+  after.back() = max(keys - mask->dim(-1), 0);
+  return {pad(b, mask, Shape(mask->rank(), 0), after, PadMode::kConstant,
+              b.scalar(mask->dtype(), is_flags ? 0 : -INFINITY)),
+          {is_flags ? MaskRule::Kind::kKeep : MaskRule::Kind::kAdd}};
+}
+
+std::optional<int64_t> window_bound(const Operation& n, std::string_view name) {
+  const int64_t size = n.integer(name, -1);
+  validate(size >= -1, "{} cannot be {}", name, size);
+  return size >= 0 ? std::optional(size) : std::nullopt;
+}
+
+// The scores at the stage that the node asks for.
+Value* shown_scores(Builder& b, const Operation& n, AttentionOperands operands, AttentionOptions options) {
+  enum Mode { kProducts, kCapped, kMasked, kWeights };
+  const int64_t mode = n.integer("qk_matmul_output_mode", kProducts);
+  validate(mode >= kProducts && mode <= kWeights, "qk_matmul_output_mode cannot be {}", mode);
+  if (mode == kProducts || mode == kCapped) {
+    operands = {operands.queries, operands.keys, operands.values};
+    options = {.scale = options.scale, .cap = mode == kCapped ? options.cap : 0};
+  }
+  options.result = mode == kWeights ? AttentionOptions::Result::kWeights : AttentionOptions::Result::kScores;
+  return attention(b, operands, options);
 }
 
 Values lower_attention(Builder& b, const Operation& n) {
-  const bool is_packed = n[0]->rank() == 3;
+  enum Input : size_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kLengths };
+  const bool is_packed = n[kQueries]->rank() == 3;
+  const bool has_past = n.optional(kPastKeys) != nullptr;
+  validate(has_past == (n.optional(kPastValues) != nullptr), "past keys and past values must be given together");
   const auto heads = [&](size_t input, std::string_view count) {
     return is_packed ? split_heads(b, n[input], n.integer(count)) : n[input];
   };
   const auto with_past = [&](size_t input, size_t past) {
-    return n.optional(past) != nullptr ? concat(b, {n[past], heads(input, "kv_num_heads")}, 2)
-                                       : heads(input, "kv_num_heads");
+    return has_past ? concat(b, {n[past], heads(input, "kv_num_heads")}, 2) : heads(input, "kv_num_heads");
   };
-  Value* keys = with_past(1, 4);
-  Value* values = with_past(2, 5);
+  AttentionOperands operands{.queries = heads(kQueries, "q_num_heads"),
+                             .keys = with_past(kKeys, kPastKeys),
+                             .values = with_past(kValues, kPastValues),
+                             .lengths = n.optional(kLengths)};
+  if (n.optional(kMask) != nullptr) operands.masks = {padded_mask(b, n[kMask], operands.keys->dim(2))};
 
-  Value* scores =
-      attention_scores(b, at_least_float32(b, heads(0, "q_num_heads")), at_least_float32(b, keys), n.real("scale", 0));
-  Values stages{scores};
-  scores = stages.emplace_back(soft_cap(b, scores, n.real("softcap", 0)));
-  if (n.optional(3) != nullptr) scores = apply_mask(b, scores, n[3]);
-  if (n.flag("is_causal")) {
-    scores = mask_scores(b, scores, causal_mask(b, scores, b.from_dim(n.optional(4) != nullptr ? n[4]->dim(2) : 0)),
-                         -INFINITY);
+  AttentionOptions options{.scale = given_scale(n),
+                           .cap = n.real("softcap", 0),
+                           .before = window_bound(n, "left_window_size"),
+                           .after = window_bound(n, "right_window_size")};
+  if (n.flag("is_causal")) options.after = 0;
+  // The queries follow the past, or end where a cache that the model keeps for itself does.
+  if (has_past) {
+    options.offset = n[kPastKeys]->dim(2);
+  } else if (operands.lengths != nullptr) {
+    operands.offsets = operands.lengths;
+    options.offset = 0 - operands.queries->dim(2);
   }
-  if (n.optional(6) != nullptr) {
-    scores = mask_scores(b, scores, binary(b, BinaryKind::kLess, iota(b, keys->dim(2)), along_axis(b, n[6], 0, 4)),
-                         -INFINITY);
-  }
-  stages.insert(stages.end(), {scores, softmax(b, scores, -1)});
-  const int64_t shown = n.integer("qk_matmul_output_mode", 0);
-  validate(shown >= 0 && shown < std::ssize(stages), "qk_matmul_output_mode cannot be {}", shown);
-
-  Value* y = weigh_values(b, stages.back(), cast(b, values, scores->dtype()));
-  return {cast(b, is_packed ? merge_heads(b, y) : y, n[0]->dtype()), keys, values,
-          cast(b, stages[shown], n[0]->dtype())};
+  Value* y = attention(b, operands, options);
+  return {is_packed ? merge_heads(b, y) : y, operands.keys, operands.values,
+          n.wants(3) ? shown_scores(b, n, operands, options) : nullptr};
 }
 
 Values lower_flex_attention(Builder& b, const Operation& n) {
@@ -70,20 +98,23 @@ Values lower_flex_attention(Builder& b, const Operation& n) {
     if (!results[0]->type.is_settled()) fail<UnsupportedError>("a {} whose ranks depend on data", name);
     return results[0];
   };
-  Value* scores = attention_scores(b, at_least_float32(b, n[0]), at_least_float32(b, n[1]), n.real("scale", 0));
+  Value* products = grouped_matmul(b, at_least_float32(b, n[0]), transpose_matrices(b, at_least_float32(b, n[1])));
+  Value* scores = scale_by_size(b, n, products, n[0]);
   Value* weights = modified("prob_mod", softmax(b, modified("score_mod", cast(b, scores, precision)), -1));
-  return {cast(b, weigh_values(b, weights, cast(b, n[2], precision)), n[0]->dtype())};
+  return {cast(b, grouped_matmul(b, weights, cast(b, n[2], precision)), n[0]->dtype())};
 }
 
 Values lower_rotary(Builder& b, const Operation& n) {
   const bool is_packed = n[0]->rank() == 3;
-  Value* x = is_packed ? split_heads(b, n[0], n.integer("num_heads")) : n[0];
+  Value* x = is_packed ? unflatten_heads(b, n[0], n.integer("num_heads")) : n[0];
+  validate(x->rank() == 4, "the input needs 3 or 4 axes, but has {}", x->rank());
+  const auto for_all_heads = [&](Value* by_position) { return unsqueeze(b, by_position, {is_packed ? 2 : 1}); };
+  const RotaryOperands operands = n.optional(3) != nullptr
+                                      ? RotaryOperands{x, n[1], n[2], for_all_heads(n[3])}
+                                      : RotaryOperands{x, for_all_heads(n[1]), for_all_heads(n[2])};
   const Dim pairs = floor_div(n.flag("rotary_embedding_dim") ? n.integer("rotary_embedding_dim") : x->dim(3), 2);
-  const auto angles = [&](Value* table) {
-    return unsqueeze(b, slice_axis(b, n.optional(3) != nullptr ? gather(b, table, n[3], 0) : table, -1, 0, pairs), {1});
-  };
-  Value* y = rotary_embedding(b, x, angles(n[1]), angles(n[2]), n.flag("interleaved"));
-  return {is_packed ? merge_heads(b, y) : y};
+  Value* y = rotary(b, operands, pairing_of(n, "interleaved"), pairs);
+  return {reshape(b, y, n[0]->shape())};
 }
 
 // The inputs are the step, a condition, the state, and then with heads: queries, keys, values, decays and rates.
@@ -92,7 +123,7 @@ Values linear_attention_step(Builder& b, const Values& inputs, bool corrects) {
   Value* state = mul(b, inputs[2], transpose_matrices(b, now(6)));
   Value* update = corrects ? mul(b, sub(b, now(5), matmul(b, now(4), state)), now(7)) : now(5);
   state = add(b, state, mul(b, transpose_matrices(b, now(4)), update));
-  return {inputs[1], state, squeeze(b, weigh_values(b, now(3), state), {2})};
+  return {inputs[1], state, squeeze(b, grouped_matmul(b, now(3), state), {2})};
 }
 
 Values lower_linear_attention(Builder& b, const Operation& n) {
@@ -119,15 +150,14 @@ Values lower_linear_attention(Builder& b, const Operation& n) {
                               });
   Value* y =
       reshape(b, move_axis(b, results[1], 0, 1), {queries->dim(0), queries->dim(2), queries->dim(1) * values->dim(3)});
-  const float scale = n.real("scale", 0);
-  y = scale != 0 ? mul(b, y, scale)
-                 : div(b, y, unary(b, UnaryKind::kSqrt, cast(b, b.from_dim(queries->dim(3)), dtype)));
+  y = scale_by_size(b, n, y, queries);
   return {cast(b, y, n[0]->dtype()), cast(b, results[0], n[n.optional(3) != nullptr ? 3 : 0]->dtype())};
 }
 
 constexpr OperatorEntry kAttentionTable[] = {
     {"Attention", lower_attention,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
     {"LinearAttention", lower_linear_attention, "chunk_size kv_num_heads q_num_heads scale update_rule"},
     {"RotaryEmbedding", lower_rotary, "interleaved num_heads rotary_embedding_dim"},
     {"ai.onnx.preview.FlexAttention", lower_flex_attention, "prob_mod scale score_mod softmax_precision"},

@@ -1,0 +1,240 @@
+// The softmax between attention's two products, those products for a few queries, and the rotary embedding.
+#include "backends/cpu/microkernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+namespace {
+
+// Three rows of four vectors of sums leave AVX2 the registers for their operands.
+constexpr int kFewRows = 3;
+constexpr int kFewVectors = 4;
+
+// Replaces each score of a row with change(score, i, n), and returns the highest. The rest of the last vector becomes
+// minus infinity. A NaN may get lost from the maximum, but it spoils the total all the same.
+template <class Change>
+HWY_INLINE Vec change_scores(float* x, int64_t length, const Change& change) {
+  Vec highest = splat(-INFINITY);
+  for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
+    const Vec score = keep_first(change(load(x + i, n), i, n), n, splat(-INFINITY));
+    highest = hn::Max(highest, score);
+    store(score, x + i);
+  });
+  return highest;
+}
+
+HWY_INLINE auto flags_are_clear(const std::uint8_t* flags, int64_t count) {
+  std::array<std::uint8_t, kLanes> last{};
+  if (count < kLanes) flags = static_cast<const std::uint8_t*>(std::memcpy(last.data(), flags, count));
+  return hn::RebindMask(kFloats,
+                        hn::Eq(hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint8_t>(), flags)), hn::Zero(kInts)));
+}
+
+// `at` is the place in the mask of the first score. The scores are multiplied by `scale` first.
+HWY_INLINE Vec apply_mask(const ScoreMask& mask, int64_t at, Vec scale, float* x, int64_t length) {
+  if (mask.is_scalar) {
+    const bool replaces = mask.addends == nullptr && (mask.flags[at] != 0) == mask.replaces_where;
+    if (replaces) std::fill_n(x, length, mask.fill);
+    const Vec factor = replaces ? splat(1) : scale;
+    const Vec addend = splat(mask.addends != nullptr ? mask.addends[at] : 0);
+    return change_scores(x, length, [&](Vec v, int64_t, int64_t) HWY_ATTR { return hn::MulAdd(v, factor, addend); });
+  }
+  if (mask.addends != nullptr) {
+    const float* addends = mask.addends + at;
+    return change_scores(
+        x, length, [&](Vec v, int64_t i, int64_t n) HWY_ATTR { return hn::MulAdd(v, scale, load(addends + i, n)); });
+  }
+  const std::uint8_t* flags = mask.flags + at;
+  const Vec fill = splat(mask.fill);
+  const auto inverts = hn::Ne(splat(mask.replaces_where ? 1 : 0), splat(0));
+  return change_scores(x, length, [&](Vec v, int64_t i, int64_t n) HWY_ATTR {
+    return hn::IfThenElse(hn::Xor(flags_are_clear(flags + i, n), inverts), fill, v * scale);
+  });
+}
+
+struct Seen {
+  Seen(const Scores& scores, int64_t row)
+      : first(std::clamp<int64_t>(scores.from + row, 0, scores.length)),
+        last(std::clamp(scores.to + row, first, scores.length)) {}
+
+  int64_t first;
+  int64_t last;
+};
+
+HWY_INLINE void fill_hidden(const Seen& seen, float* row, int64_t length, float value) {
+  if (seen.first > 0) std::fill(row, row + seen.first, value);
+  if (seen.last < length) std::fill(row + seen.last, row + length, value);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+template <class V>
+HWY_INLINE auto add_blocks(V v) {
+  const hn::DFromV<V> d;
+  if constexpr (hn::MaxLanes(d) == 4) {
+    return v;
+  } else {
+    return add_blocks(hn::LowerHalf(v) + hn::UpperHalf(hn::Half<decltype(d)>(), v));
+  }
+}
+#endif
+
+// Writes the sum of the lanes of each of the vectors.
+HWY_INLINE void store_sums(const Vec (&v)[kFewVectors], float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < kFewVectors; ++i) to[i] = hn::GetLane(v[i]);
+#else
+  const auto zip = [](Vec a, Vec b)
+                       HWY_ATTR { return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b); };
+  hn::StoreU(add_blocks(zip(zip(v[0], v[2]), zip(v[1], v[3]))), hn::Full128<float>(), to);
+#endif
+}
+
+// For a right operand whose columns are dense: each result is an inner product.
+template <int kRows>
+HWY_NOINLINE void multiply_dense_columns(Rows<const float> a, const Matrix& b, Rows<float> c) {
+  for (int64_t column = 0; column < b.n; column += kFewVectors) {
+    const float* columns[kFewVectors];
+    Vec sums[kRows][kFewVectors];
+    REDPOLL_UNROLL
+    for (int v = 0; v < kFewVectors; ++v) {
+      columns[v] = b.data + std::min(column + v, b.n - 1) * b.n_stride;
+      REDPOLL_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] = splat(0);
+    }
+    for_each_vector(
+        b.k, [&](int64_t k, auto n) HWY_ATTR __attribute__((always_inline)) {
+          Vec x[kRows];
+          REDPOLL_UNROLL
+          for (int r = 0; r < kRows; ++r) x[r] = load(a.data + r * a.stride + k, n);
+          REDPOLL_UNROLL
+          for (int v = 0; v < kFewVectors; ++v) {
+            const Vec y = load(columns[v] + k, n);
+            REDPOLL_UNROLL
+            for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(x[r], y, sums[r][v]);
+          }
+        });
+    const int64_t count = b.n - column;
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      float* const to = c.data + r * c.stride + column;
+      std::array<float, kFewVectors> last;
+      store_sums(sums[r], count >= kFewVectors ? to : last.data());
+      if (count < kFewVectors) std::copy_n(last.data(), count, to);
+    }
+  }
+}
+
+// For one whose rows are dense: a weighted sum of those. A single vector may be a partial one.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const Matrix& b, Rows<float> c, int64_t column) {
+  const int64_t lanes = kVectors > 1 ? kLanes : b.n - column;
+  Vec sums[kRows][kVectors];
+  REDPOLL_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
+  for (int64_t k = 0; k < b.k; ++k) {
+    Vec x[kRows];
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec y = load(b.data + k * b.k_stride + column + v * kLanes, lanes);
+      REDPOLL_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(x[r], y, sums[r][v]);
+    }
+  }
+  REDPOLL_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) store(sums[r][v], c.data + r * c.stride + column + v * kLanes, lanes);
+  }
+}
+
+template <int kRows = kFewRows>
+HWY_INLINE void multiply_few(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
+  if constexpr (kRows > 1) {
+    if (m < kRows) return multiply_few<kRows - 1>(a, m, b, c);
+  }
+  if (b.k_stride == 1) return multiply_dense_columns<kRows>(a, b, c);
+  int64_t column = 0;
+  for (; column + kFewVectors * kLanes <= b.n; column += kFewVectors * kLanes)
+    multiply_dense_rows<kRows, kFewVectors>(a, b, c, column);
+  for (; column < b.n; column += kLanes) multiply_dense_rows<kRows, 1>(a, b, c, column);
+}
+
+}  // namespace
+
+void finish_scores(const Scores& scores, RowWeights* weights) {
+  for (int64_t row = 0; row < scores.rows; ++row) {
+    const Seen seen(scores, row);
+    const int64_t length = seen.last - seen.first;
+    float* const x = scores.data + row * scores.stride + seen.first;
+    Vec scale = splat(scores.scale);
+    Vec highest = splat(-INFINITY);
+    if (scores.cap != 0) {
+      const Vec cap = splat(scores.cap);
+      scale = scale / cap;
+      highest = change_scores(x, length, [&](Vec v, int64_t, int64_t) HWY_ATTR { return cap * tanh(v * scale); });
+      scale = splat(1);
+    } else if (scores.masks.empty()) {
+      highest = change_scores(x, length, [&](Vec v, int64_t, int64_t) HWY_ATTR { return v * scale; });
+    }
+    for (const ScoreMask& mask : scores.masks) {
+      highest = apply_mask(mask, row * mask.row_stride + (mask.is_scalar ? 0 : seen.first), scale, x, length);
+      scale = splat(1);
+    }
+    weights[row].highest = hn::GetLane(hn::MaxOfLanes(kFloats, highest));
+  }
+}
+
+void weigh_scores(const Scores& scores, RowWeights* weights) {
+  for (int64_t row = 0; row < scores.rows; ++row) {
+    const Seen seen(scores, row);
+    float* const x = scores.data + row * scores.stride;
+    const Vec highest = splat(weights[row].highest == -INFINITY ? 0 : weights[row].highest);
+    Vec total = splat(0);
+    for (int64_t i = seen.first; i < seen.last; i += kLanes) {
+      const Vec weight = exp_of_nonpositive(load(x + i) - highest);
+      store(weight, x + i);
+      total = total + weight;
+    }
+    weights[row].total = sum_of_lanes(total);
+    fill_hidden(seen, x, scores.length, 0);
+  }
+}
+
+void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
+  // The rows are shared evenly, since a single one is bound by its loads.
+  const int64_t rows = div_up(m, div_up(m, kFewRows));
+  for (int64_t row = 0; row < m; row += rows) {
+    multiply_few({a.data + row * a.stride, a.stride}, std::min(rows, m - row), b, {c.data + row * c.stride, c.stride});
+  }
+}
+
+void rotary(const Angles& angles, const float* x, float* y) {
+  const float* const cosines = angles.cosines;
+  const float* const sines = angles.sines;
+  const int64_t pairs = angles.pairs;
+  if (!angles.are_neighbours) {
+    const int64_t second = angles.second;
+    return for_each_vector(pairs, [&](int64_t i, auto n) HWY_ATTR {
+      const Vec a = load(x + i, n);
+      const Vec b = load(x + pairs + i, n);
+      store(hn::NegMulAdd(b, load(sines + i, n), a * load(cosines + i, n)), y + i, n);
+      store(hn::MulAdd(a, load(sines + second + i, n), b * load(cosines + second + i, n)), y + pairs + i, n);
+    });
+  }
+  int64_t i = 0;
+  for (; i + kLanes <= pairs; i += kLanes) {
+    Vec a;
+    Vec b;
+    hn::LoadInterleaved2(kFloats, x + 2 * i, a, b);
+    hn::StoreInterleaved2(hn::NegMulAdd(b, load(sines + i), a * load(cosines + i)),
+                          hn::MulAdd(a, load(sines + i), b * load(cosines + i)), kFloats, y + 2 * i);
+  }
+  for (; i < pairs; ++i) {
+    y[2 * i] = x[2 * i] * cosines[i] - x[2 * i + 1] * sines[i];
+    y[2 * i + 1] = x[2 * i + 1] * cosines[i] + x[2 * i] * sines[i];
+  }
+}
+
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,28 @@
+// What the files of attention operators share.
+#pragma once
+
+#include "import/onnx/operation.hpp"
+#include "ops/core/rotary.hpp"
+
+namespace redpoll::onnx {
+
+/// A scale of 0 stands for the usual one, as an absent one does.
+inline std::optional<float> given_scale(const Operation& n) {
+  return n.real("scale", 0) != 0 ? std::optional(n.real("scale", 0)) : std::nullopt;
+}
+
+inline Pairing pairing_of(const Operation& n, std::string_view interleaved) {
+  return n.flag(interleaved) ? Pairing::kNeighbours : Pairing::kHalves;
+}
+
+/// ONNX Runtime adds inputs to its operators without giving them a new version.
+inline void refuse_inputs_from(const Operation& n, size_t first) {
+  constexpr size_t kMaxLaterInputs = 16;
+  for (size_t i = first; i < first + kMaxLaterInputs; ++i) {
+    if (n.optional(i) != nullptr) fail<UnsupportedError>("input {}", i);
+  }
+}
+
+Values lower_group_query(Builder& b, const Operation& n);
+
+}  // namespace redpoll::onnx

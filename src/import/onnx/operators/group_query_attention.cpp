@@ -1,0 +1,103 @@
+// ONNX Runtime's GroupQueryAttention: a decoder's rotary embedding, cache and attention in one node.
+#include "import/onnx/operators/attention.hpp"
+#include "ops/composite/heads.hpp"
+#include "ops/core/attention.hpp"
+#include "ops/core/cache.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+#include "ops/special/token_positions.hpp"
+
+namespace redpoll::onnx {
+namespace {
+namespace group_query {
+
+enum Input : size_t {
+  kQueries,  // With the keys and the values after them, if those are absent.
+  kKeys,
+  kValues,
+  kPastKeys,
+  kPastValues,
+  kLastPositions,
+  kTotalLength,
+  kCosines,
+  kSines,
+  kPositions,
+  kBias,
+  kSinks,
+  kKeyScale,
+};
+
+// [batch, queries]. Of the positions that are given for a first prompt, only the very first counts.
+Value* rotary_positions(Builder& b, const Operation& n, const DecoderStep& step, Value* implied) {
+  if (!n.flag("do_rotary") || n.optional(kPositions) == nullptr) return implied;
+  Value* given = cast(b, n[kPositions], DType::kInt64);
+  Value* from_first = add(b, implied, slice(b, given, {0, 0}, {1, 1}));
+  return select(b, b.from_dim(step.is_first, DType::kBool), from_first, given);
+}
+
+// The new queries, keys and values, with their rotary embedding.
+AttentionOperands new_heads(Builder& b, const Operation& n, Value* positions) {
+  const Dim queries = n.integer("num_heads");
+  const Dim keys = n.integer("kv_num_heads");
+  const auto turned = [&](Value* x) {
+    if (!n.flag("do_rotary")) return swap_heads(b, x);
+    Value* own = unsqueeze(b, slice_axis(b, positions, 1, 0, x->dim(1)), {2});
+    Value* y = rotary(b, {x, n[kCosines], n[kSines], own}, pairing_of(n, "rotary_interleaved"), n[kCosines]->dim(1));
+    return swap_heads(b, y);
+  };
+  if (n.optional(kKeys) != nullptr) {
+    return {turned(unflatten_heads(b, n[kQueries], queries)), turned(unflatten_heads(b, n[kKeys], keys)),
+            split_heads(b, n[kValues], keys)};
+  }
+  const Values parts = split(b, unflatten_heads(b, n[kQueries], queries + 2 * keys), 2, {queries + keys, keys});
+  const Values asking = split(b, turned(parts[0]), 1, {queries, keys});
+  return {asking[0], asking[1], swap_heads(b, parts[1])};
+}
+
+}  // namespace group_query
+}  // namespace
+
+Values lower_group_query(Builder& b, const Operation& n) {
+  using namespace group_query;
+  refuse_inputs_from(n, kKeyScale);
+  if (n.flag("qk_output")) fail<UnsupportedError>("qk_output");
+  const Dim queries = n[kQueries]->dim(1);
+  const Dim new_keys = n.optional(kKeys) != nullptr ? n[kKeys]->dim(1) : queries;
+  const Dim past = n.optional(kPastKeys) != nullptr ? n[kPastKeys]->dim(2) : 0;
+  const Dim total = b.dim(n[kTotalLength]);
+  b.require(either(equal(new_keys, queries), equal(new_keys, 0)), "{} new keys do not fit {} queries",
+            {new_keys, queries});
+  b.require(both(less_equal(new_keys, total), less_equal(total, past + new_keys)),
+            "a total length of {} is out of range for {} past keys and {} new ones", {total, past, new_keys});
+  const DecoderStep step{queries, new_keys, equal(queries, total)};
+  const TokenPositions positions = token_positions(b, n[kLastPositions], step);
+
+  AttentionOperands operands = new_heads(b, n, rotary_positions(b, n, step, positions.of_queries));
+  const auto present = [&](Value* tokens, size_t cache) {
+    Value* before = n.optional(cache) != nullptr ? n[cache] : slice_axis(b, tokens, 2, 0, 0);
+    b.require_equal(before->dim(2), past, "the past has {} values but {} keys", {before->dim(2), past});
+    return append_to_cache(b, before, tokens, positions.first_key, max(total, past), AppendToCache::Rest::kZeros);
+  };
+  Value* keys = operands.keys = present(operands.keys, kPastKeys);
+  Value* values = operands.values = present(operands.values, kPastValues);
+  operands.offsets = positions.first_query;
+  operands.lengths = positions.lengths;
+  operands.sinks = n.optional(kSinks);
+  if (operands.sinks == nullptr && n.integer("smooth_softmax", 0) == 1) operands.sinks = b.scalar(DType::kFloat32, 0);
+  if (n.optional(kBias) != nullptr) {
+    operands.keys = slice_axis(b, keys, 2, 0, total);
+    operands.values = slice_axis(b, values, 2, 0, total);
+    operands.masks = {{slice_axis(b, n[kBias], 3, 0, total)}};
+  }
+
+  AttentionOptions options{.scale = given_scale(n), .cap = n.real("softcap", 0)};
+  if (n.flag("causal", true)) options.after = 0;
+  if (const int64_t window = n.integer("local_window_size", -1); window >= 0) {
+    validate(options.after.has_value(), "a local window needs causal attention");
+    options.before = window - 1;
+  }
+  return {merge_heads(b, attention(b, operands, options)), keys, values};
+}
+
+}  // namespace redpoll::onnx

@@ -1,0 +1,178 @@
+// softmax(masks(cap(queries times keys * scale))) times values, as exporters spell it out.
+#include <cmath>
+
+#include "ops/core/attention.hpp"
+#include "ops/core/elementwise.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/reshape.hpp"
+#include "passes/passes.hpp"
+#include "passes/pattern.hpp"
+#include "passes/rewrite.hpp"
+
+namespace redpoll {
+namespace {
+namespace spelt_attention {
+
+using namespace pattern;
+
+// A constant that can move to another place in a product without making or hiding an infinity.
+Pattern movable_factor() {
+  return scalar().where([](const Value* value) { return std::isnormal(*known_scalar(value)); });
+}
+
+// `inner`, or that times or over a constant.
+struct Scaled {
+  explicit Scaled(const Pattern& inner)
+      : changed(inner * factor | inner / divisor), whole(changed.used_once() | inner) {}
+
+  double scale(const Match& m) const {
+    return (m[factor] != nullptr ? m.number(factor) : 1) / (m[divisor] != nullptr ? m.number(divisor) : 1);
+  }
+
+  Pattern factor = movable_factor();
+  Pattern divisor = movable_factor();
+  Pattern changed;
+  Pattern whole;
+};
+
+// `inner` under one mask.
+struct Masked {
+  explicit Masked(const Pattern& inner)
+      : whole(((inner + addend) | op<Select>({kept, inner, fill}) | op<Select>({hidden, fill, inner})).used_once()) {}
+
+  void collect(const Match& m, std::vector<AttentionOperands::Mask>& masks) const {
+    if (m[whole] == nullptr) return;
+    if (m[addend] != nullptr) return masks.push_back({m[addend]});
+    const MaskRule rule{m[kept] != nullptr ? MaskRule::Kind::kKeep : MaskRule::Kind::kHide,
+                        static_cast<float>(m.number(fill))};
+    masks.push_back({m[kept] != nullptr ? m[kept] : m[hidden], rule});
+  }
+
+  Pattern addend, kept, hidden;
+  Pattern fill = scalar();
+  Pattern whole;
+};
+
+// A constant right operand is better packed once, by a product of its own.
+Pattern variable() {
+  return Pattern().where([](const Value* value) { return !value->constant; });
+}
+
+struct AttentionPattern {
+  Pattern queries;
+  Pattern keys = variable();
+  Pattern values = variable();
+
+  Pattern product = op<MatMul>({queries, keys}).used_once();
+  Scaled scaled{product};
+  Scaled rescaled{scaled.whole};
+  Pattern cap = movable_factor();
+  Pattern scaled_tanh = unary(UnaryKind::kScaledTanh, rescaled.whole);
+  Pattern capped =
+      (unary(UnaryKind::kTanh, rescaled.whole).used_once() * cap | scaled_tanh).used_once() | rescaled.whole;
+
+  Masked first_mask{capped};
+  Masked second_mask{first_mask.whole};
+  Masked third_mask{second_mask.whole};
+  Pattern weights =
+      op<Softmax>({capped | first_mask.whole | second_mask.whole | third_mask.whole}).where([](const Value* value) {
+        const Softmax& softmax = *value->made_by<Softmax>();
+        return !softmax.logarithmic && softmax.axis == value->rank() - 1 && value->dim(-1) != 0;
+      });
+
+  // PyTorch turns the weights of a row that sees nothing from NaN into zero.
+  Pattern is_nan = binary(BinaryKind::kEqual, binary(BinaryKind::kEqual, weights, weights), 0.0);
+  Pattern cleared = op<Select>({is_nan, 0.0, weights}).where([](const Value* value) {
+    const Value* raw = value->producer->inputs[2];
+    return raw->users.size() == 3 && !raw->is_output && raw->shape() == value->shape();
+  });
+  Pattern whole = op<MatMul>({(weights | cleared).used_once(), values});
+};
+
+// Takes a constant factor out of `x` and into `scale`, even from behind transposes, slices and reshapes.
+Value* without_factor(Builder& b, Value* x, double& scale) {
+  static const Pattern inner;
+  static const Scaled scaled(inner);
+  static const Pattern moved = behind(op<Transpose>() | op<Slice>() | op<Reshape>(), scaled.changed);
+  const Match m = moved.match(x);
+  if (!m || m[inner]->shape() != m[scaled.changed]->shape()) return x;
+  scale *= scaled.scale(m);
+  std::vector<const Node*> moves;
+  for (const Value* value = x; value != m[scaled.changed]; value = value->producer->inputs[0])
+    moves.insert(moves.begin(), value->producer);
+  x = m[inner];
+  for (const Node* move : moves) {
+    const Shape& shape = move->output()->shape();
+    if (const auto* op = move->as<Transpose>()) {
+      x = transpose(b, x, op->permutation);
+    } else {
+      x = b.add(std::static_pointer_cast<const Operator>(move->op), {x}, x->dtype(), shape);
+    }
+  }
+  return x;
+}
+
+// The axis of `merged` along which each entry of `single` is repeated, if that is all that happens to it.
+std::optional<int> repeated_axis(const Shape& single, const Shape& spread, const Shape& merged) {
+  if (single.size() != spread.size() || spread.size() != merged.size() + 1) return std::nullopt;
+  for (size_t axis = 0; axis < merged.size(); ++axis) {
+    Shape shape = single;
+    if (std::exchange(shape[axis + 1], spread[axis + 1]) != 1 || shape != spread) continue;
+    shape[axis] = shape[axis] * shape[axis + 1];
+    shape.erase(shape.begin() + static_cast<int>(axis) + 1);
+    if (shape == merged) return static_cast<int>(axis);
+  }
+  return std::nullopt;
+}
+
+// Undoes the repetition of each head of keys or values for the queries that share it.
+Value* without_repeats(Builder& b, Value* x) {
+  static const Pattern single, spread = op<Broadcast>({single}), merged = op<Reshape>({spread});
+  static const Pattern transposed = op<Transpose>({merged}), repeated = merged | transposed;
+  const Match m = repeated.match(x);
+  const auto axis = m ? repeated_axis(m[single]->shape(), m[spread]->shape(), m[merged]->shape()) : std::nullopt;
+  const Permutation order =
+      m && m[transposed] != nullptr ? m.op<Transpose>(transposed).permutation : identity_permutation(x->rank());
+  if (!axis || inverse(order)[*axis] >= x->rank() - 2) return x;
+  return transpose(b, squeeze(b, m[single], {*axis + 1}), order);
+}
+
+Value* raised(Builder& b, const Value* out) {
+  static const AttentionPattern p;
+  const Match m = p.whole.match(out);
+  if (!m) return nullptr;
+
+  // a * tanh(b * s) is a cap of a on the scores a * b * s.
+  AttentionOptions options;
+  double scale = p.scaled.scale(m) * p.rescaled.scale(m);
+  if (m[p.cap] != nullptr || m[p.scaled_tanh] != nullptr) {
+    const UnaryFunction tanh = m[p.cap] != nullptr
+                                   ? UnaryFunction{UnaryKind::kScaledTanh, static_cast<float>(m.number(p.cap)), 1}
+                                   : m.op<Unary>(p.scaled_tanh).function;
+    options.cap = tanh.alpha;
+    scale *= static_cast<double>(tanh.alpha) * tanh.beta;
+  }
+  b.set_origin(m.node(p.product).origin);
+  AttentionOperands operands{without_factor(b, m[p.queries], scale),
+                             without_repeats(b, transpose_matrices(b, without_factor(b, m[p.keys], scale))),
+                             without_repeats(b, m[p.values])};
+  for (const Masked* mask : {&p.first_mask, &p.second_mask, &p.third_mask}) mask->collect(m, operands.masks);
+  options.scale = static_cast<float>(scale);
+  if (!std::isnormal(*options.scale)) return nullptr;
+  options.undefined = m[p.cleared] != nullptr ? AttentionOptions::Undefined::kZero : AttentionOptions::Undefined::kNaN;
+  return attention_of_shape(b, operands, options, out->shape());
+}
+
+}  // namespace spelt_attention
+}  // namespace
+
+void raise_attention(Graph& graph, const MemoryBudget& memory) {
+  rewrite(graph, memory, [](Builder& b, const Node& node) {
+    const bool is_candidate = node.as<MatMul>() != nullptr && node.output()->dtype() == DType::kFloat32;
+    return is_candidate ? spelt_attention::raised(b, node.output()) : nullptr;
+  });
+}
+
+}  // namespace redpoll
