@@ -1,6 +1,7 @@
-"""ONNX's own backend tests. Each passes, or is refused for what docs/operators.md says is absent."""
+"""ONNX's own backend tests. Each passes, or docs/operators.md says what is absent or different."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,22 @@ import onnx
 import pytest
 import redpoll
 from onnx import numpy_helper
+from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-ABSENT = r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder"
+ABSENT = "|".join(
+    [
+        r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder",
+        r"operator (DequantizePacked|Expm1|GeGLU|GroupedMatMul|Log1p|LogCumSumExp|Pack|SwiGLU|Unpack)\b",
+        r"dilation of CausalConvWithState|v_num_heads of LinearAttention|epsilon of MeanVarianceNormalization",
+        r"mode of SpaceToDepth|reduction 'mean' in Scatter",
+    ]
+)
+DIFFERENT = {
+    r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": "ONNX leaves floats out of range undefined; Redpoll wraps",
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "ONNX's reference counts what ceil_mode adds as padding; ONNX Runtime and Redpoll do not"
+    ),
+}
 RANDOM = r"test_(training_dropout|bernoulli)"
 CONVERTERS = {
     "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
@@ -19,10 +33,35 @@ CONVERTERS = {
 }
 
 
+def all_cases():
+    """Those for single operators are made in memory, and the others are files."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Some divide by zero on purpose.
+        kinds = {"node"} | {path.parent.parent.name for path in Path(DATA_DIR).glob("*/*/model.onnx")}
+        return [
+            case for kind in sorted(kinds) for case in load_model_tests(kind=kind) if not re.match(RANDOM, case.name)
+        ]
+
+
+def as_data(value):
+    if isinstance(value, list):
+        return [as_data(item) for item in value]
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return None if value is None else np.asarray(value)
+
+
 def stored(folder, kind, infos):
     for i, info in enumerate(infos):
         message, convert = CONVERTERS[info.type.WhichOneof("value")]
-        yield info.name, convert(message.FromString((folder / f"{kind}_{i}.pb").read_bytes()))
+        yield convert(message.FromString((folder / f"{kind}_{i}.pb").read_bytes()))
+
+
+def runs_of(case, inputs, outputs):
+    if case.data_sets:
+        return [(as_data(list(fed)), as_data(list(wanted))) for fed, wanted in case.data_sets]
+    folders = Path(case.model_dir).glob("test_data_set_*")
+    return [(stored(folder, "input", inputs), stored(folder, "output", outputs)) for folder in folders]
 
 
 def assert_same(got, want):
@@ -40,20 +79,24 @@ def assert_same(got, want):
         np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), **tolerances)
 
 
-@pytest.mark.parametrize(
-    "path",
-    [p for p in sorted(DATA.glob("*/*/model.onnx")) if not re.match(RANDOM, p.parent.name)],
-    ids=lambda p: p.parent.name,
-)
-def test_backend_case(path):
+def parameter(case):
+    reasons = [reason for names, reason in DIFFERENT.items() if re.fullmatch(names, case.name)]
+    marks = [pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True) for reason in reasons]
+    return pytest.param(case, id=case.name, marks=marks)
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in all_cases()])
+def test_backend_case(case):
+    proto = case.model or onnx.load(Path(case.model_dir) / "model.onnx")
     try:
-        model = redpoll.load(path)
+        model = redpoll.load(proto.SerializeToString())
     except redpoll.UnsupportedError as error:
         assert re.search(ABSENT, str(error))
         return
-    graph = onnx.load(path).graph
     names = [info.name for info in model.inputs]
-    for folder in path.parent.glob("test_data_set_*"):
-        got = model.run(dict(stored(folder, "input", [info for info in graph.input if info.name in names])))
-        for name, want in stored(folder, "output", graph.output):
-            assert_same(got[name], want)
+    runs = runs_of(case, [info for info in proto.graph.input if info.name in names], proto.graph.output)
+    assert runs
+    for fed, wanted in runs:
+        got = model.run(dict(zip(names, fed, strict=True)))
+        for info, want in zip(proto.graph.output, wanted, strict=True):
+            assert_same(got[info.name], want)

@@ -29,7 +29,7 @@ double coordinate_of(Coordinates mode, double i, double from, double to, double 
     case Coordinates::kAsymmetric:
       return i * from / ideal;
     case Coordinates::kAlignCorners:
-      return to > 1 ? i * (from - 1) / (ideal - 1) : 0;
+      return to > 1 ? i * (from - 1) / (to - 1) : 0;
     case Coordinates::kCrop:
       return (from - 1) * (region[0] + (region[1] - region[0]) * (to > 1 ? i / (ideal - 1) : 0.5));
   }

@@ -200,13 +200,11 @@ Values lower_max_unpool(Builder& b, const Operation& n) {
   for (int axis = 0; axis < window.rank(); ++axis) {
     shape[axis + 2] = uncut_extent(x, window, axis) - window.pad_begin[axis] - window.pad_end[axis];
   }
+  if (n.optional(2) != nullptr) shape = b.dims(n[2]);
   const Shape flat{product(x->shape())};
   Value* y = scatter_elements(b, filled(b, x->dtype(), {product(shape)}, 0), reshape(b, n[1], flat),
                               reshape(b, n[0], flat), 0);
-  if (n.optional(2) == nullptr) return {reshape(b, y, shape)};
-  Shape growth = b.dims(n[2]);
-  for (size_t axis = 0; axis < std::min(growth.size(), shape.size()); ++axis) growth[axis] = growth[axis] - shape[axis];
-  return {pad(b, reshape(b, y, shape), Shape(shape.size(), 0), growth)};
+  return {reshape(b, y, shape)};
 }
 
 template <ReduceKind kKind>

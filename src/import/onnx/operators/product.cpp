@@ -8,15 +8,16 @@
 namespace redpoll::onnx {
 
 Value* gemm(Builder& b, const Operation& n, Value* x, Value* y, Value* c) {
-  validate(x->rank() == 2 && y->rank() == 2, "the operands must be matrices, but have {} and {} axes", x->rank(),
-           y->rank());
+  const bool takes_any_rank = n.version() >= 29;
+  validate((takes_any_rank || x->rank() == 2) && y->rank() == 2,
+           "the operands must be matrices, but have {} and {} axes", x->rank(), y->rank());
   const auto scaled = [&](Value* value, float factor) {
     if (factor == 1) return value;
     return is_float(value->dtype()) ? mul(b, value, factor)
                                     : cast(b, mul(b, cast(b, value, DType::kFloat64), factor), value->dtype());
   };
-  Value* result =
-      matmul(b, n.flag("transA") ? transpose_matrices(b, x) : x, n.flag("transB") ? transpose_matrices(b, y) : y);
+  Value* result = matmul(b, n.flag("transA") && x->rank() > 1 ? transpose_matrices(b, x) : x,
+                         n.flag("transB") ? transpose_matrices(b, y) : y);
   result = scaled(result, n.real("alpha", 1));
   return c != nullptr && n.real("beta", 1) != 0 ? add(b, result, scaled(c, n.real("beta", 1))) : result;
 }

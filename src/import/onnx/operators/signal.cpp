@@ -64,7 +64,10 @@ Values cosine_window(Builder& builder, const Operation& n, double a, double b, d
 }
 
 Values lower_hann(Builder& b, const Operation& n) { return cosine_window(b, n, 0.5, 0.5, 0); }
-Values lower_hamming(Builder& b, const Operation& n) { return cosine_window(b, n, 25.0 / 46, 21.0 / 46, 0); }
+Values lower_hamming(Builder& b, const Operation& n) {
+  if (n.version() < 29) return cosine_window(b, n, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(b, n, n.real("alpha", 0.54F), n.real("beta", 0.46F), 0);
+}
 Values lower_blackman(Builder& b, const Operation& n) { return cosine_window(b, n, 0.42, 0.5, 0.08); }
 
 // Triangles between whole frequency bins, whose corners are evenly spaced in the logarithm of 1 + hertz / 700.
@@ -88,7 +91,7 @@ Values lower_mel_weights(Builder& b, const Operation& n) {
 constexpr OperatorEntry kSignalTable[] = {
     {"BlackmanWindow", lower_blackman, "output_datatype periodic"},
     {"DFT", lower_dft, "axis inverse onesided"},
-    {"HammingWindow", lower_hamming, "output_datatype periodic"},
+    {"HammingWindow", lower_hamming, "alpha beta output_datatype periodic"},
     {"HannWindow", lower_hann, "output_datatype periodic"},
     {"MelWeightMatrix", lower_mel_weights, "output_datatype"},
     {"STFT", lower_stft, "onesided"},
