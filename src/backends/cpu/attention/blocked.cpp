@@ -140,9 +140,9 @@ class BlockedAttention {
       return show_scores(block, scores, packed.first + first, weights, result);
     multiply_values(block, packed, first, last, scratch, result);
     // The sums are fewer than the weights, so it is they that are divided by the total.
-    for (int64_t i = 0; i < block.rows; ++i)
-      apply_share(ukernels_, p_.share(block.head, weights[i]), result + i * stride, result + i * stride,
-                  p_.value_size());
+    std::array<float, kMaxBlockQueries> shares;
+    for (int64_t i = 0; i < block.rows; ++i) shares[i] = p_.share(block.head, weights[i]);
+    ukernels_.apply_shares({result, stride}, shares.data(), block.rows, p_.value_size(), {result, stride});
   }
 
   // The first column of `scores` is that of key `origin`.
@@ -153,8 +153,8 @@ class BlockedAttention {
       const int64_t first = block.band.first(block.row + i);
       const float share = are_weights ? p_.share(block.head, weights[i]) : 1;
       std::fill_n(result, p_.keys(), are_weights ? 0 * share : -INFINITY);
-      apply_share(ukernels_, share, scores.data + i * stride_ + first - origin, result + first,
-                  block.band.last(block.row + i) - first);
+      ukernels_.apply_shares({scores.data + i * stride_ + first - origin}, &share, 1,
+                             block.band.last(block.row + i) - first, {result + first});
     }
   }
 

@@ -124,7 +124,8 @@ class Decoding {
       }
       sums = result;
     }
-    apply_share(ukernels_, p_.share(head, whole), sums, result, size);
+    const float share = p_.share(head, whole);
+    ukernels_.apply_shares({sums}, &share, 1, size, {result});
   }
 
   AttentionProblem p_;

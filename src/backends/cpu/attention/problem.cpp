@@ -78,24 +78,15 @@ void AttentionProblem::describe(Scores& block, const Extents& head, const KeyBan
   block.to = band.to + query - key;
 }
 
-float AttentionProblem::share(const Extents& head, RowWeights weights) const {
-  using enum AttentionOptions::Undefined;
-  float total = weights.total;
-  if (op_.sinks) {
-    const float sink = operands_[*op_.sinks].tensor->as<float>()[start(*op_.sinks, head)];
-    if (sink != -INFINITY) total += std::exp(sink - weights.highest);
-  }
-  if (total > 0) return 1 / total;
-  const bool is_zero = options().undefined == kZero || (options().undefined == kZeroIfHidden && total == 0);
-  return is_zero || keys() == 0 ? 0 : NAN;
+float AttentionProblem::weight_of_sink(const Extents& head, float highest) const {
+  const float sink = operands_[*op_.sinks].tensor->as<float>()[start(*op_.sinks, head)];
+  return sink == -INFINITY ? 0 : std::exp(sink - highest);
 }
 
-void apply_share(const Microkernels& ukernels, float share, const float* x, float* y, int64_t count) {
-  if (share == 0) {
-    std::fill_n(y, count, 0.0F);
-  } else {
-    ukernels.binary(BinaryKind::kMul, {x, false}, {&share, true}, y, count);
-  }
+float AttentionProblem::undefined_share(float total) const {
+  using enum AttentionOptions::Undefined;
+  const bool is_zero = options().undefined == kZero || (options().undefined == kZeroIfHidden && total == 0);
+  return is_zero || keys() == 0 ? 0 : NAN;
 }
 
 std::unique_ptr<Kernel> create_attention(const Node& node, const Context& context, PackedWeights& /*packed*/) {

@@ -45,10 +45,15 @@ class AttentionProblem {
                 Masks& masks) const;
 
   /// What turns the weights of a whole row, or sums under them, into results. 0 if the row's result is zero.
-  float share(const Extents& head, RowWeights weights) const;
+  float share(const Extents& head, RowWeights weights) const {
+    const float total = weights.total + (op_.sinks ? weight_of_sink(head, weights.highest) : 0);
+    return total > 0 ? 1 / total : undefined_share(total);
+  }
 
  private:
   int64_t start(size_t input, const Extents& head) const;
+  float weight_of_sink(const Extents& head, float highest) const;
+  float undefined_share(float total) const;
 
   const Attention& op_;
   const Call& call_;
@@ -57,9 +62,6 @@ class AttentionProblem {
   Extents heads_;
   float scale_;
 };
-
-/// Multiplies by a result of AttentionProblem::share.
-void apply_share(const Microkernels& ukernels, float share, const float* x, float* y, int64_t count);
 
 /// For prompts, and whatever the other method does not cover.
 Task prepare_blocked_attention(AttentionProblem problem, const Context& context);

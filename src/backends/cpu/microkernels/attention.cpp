@@ -60,11 +60,6 @@ struct Seen {
   int64_t last;
 };
 
-HWY_INLINE void fill_hidden(const Seen& seen, float* row, int64_t length, float value) {
-  if (seen.first > 0) std::fill(row, row + seen.first, value);
-  if (seen.last < length) std::fill(row + seen.last, row + length, value);
-}
-
 #if HWY_TARGET != HWY_SCALAR
 template <class V>
 HWY_INLINE auto add_blocks(V v) {
@@ -197,7 +192,18 @@ void weigh_scores(const Scores& scores, RowWeights* weights) {
       total = total + weight;
     }
     weights[row].total = sum_of_lanes(total);
-    fill_hidden(seen, x, scores.length, 0);
+    std::fill(x, x + seen.first, 0.0F);
+    std::fill(x + seen.last, x + scores.length, 0.0F);
+  }
+}
+
+void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_t length, Rows<float> y) {
+  for (int64_t row = 0; row < rows; ++row, x.data += x.stride, y.data += y.stride) {
+    const Vec share = splat(shares[row]);
+    const auto is_zero = hn::Eq(share, splat(0));
+    for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
+      store(hn::IfThenZeroElse(is_zero, load(x.data + i, n) * share), y.data + i, n);
+    });
   }
 }
 

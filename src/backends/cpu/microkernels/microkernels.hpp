@@ -217,6 +217,9 @@ struct Microkernels {
   /// Then turns each into exp(score - highest) and those that are not seen into 0, and notes each row's total.
   void (*weigh_scores)(const Scores& scores, RowWeights* weights);
 
+  /// Multiplies each of `rows` rows by its share. A share of 0 gives zeros, whatever the row holds.
+  void (*apply_shares)(Rows<const float> x, const float* shares, int64_t rows, int64_t length, Rows<float> y);
+
   /// c = a times b, for a few rows and a `b` that is read where it lies. One of its two strides must be 1.
   void (*gemm_unpacked)(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
 

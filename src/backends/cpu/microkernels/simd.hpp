@@ -154,6 +154,7 @@ void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t 
                            const Requantization& requantization);
 void finish_scores(const Scores& scores, RowWeights* weights);
 void weigh_scores(const Scores& scores, RowWeights* weights);
+void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_t length, Rows<float> y);
 void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
 void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);

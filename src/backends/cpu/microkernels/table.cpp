@@ -23,6 +23,7 @@ constexpr Microkernels make_table() {
       .winograd_output = winograd_output,
       .finish_scores = finish_scores,
       .weigh_scores = weigh_scores,
+      .apply_shares = apply_shares,
       .gemm_unpacked = gemm_unpacked,
       .rotary = rotary,
       .depthwise = depthwise,
