@@ -1,5 +1,7 @@
 // Attention for prompts. A task packs one head's keys and values, and takes its queries a block at a time, so the
 // scores stay in the cache. A block is multiplied only with the panels of keys that some query in it sees.
+#include <new>
+
 #include "backends/cpu/attention/problem.hpp"
 
 namespace redpoll::cpu {
@@ -25,7 +27,8 @@ class BlockedAttention {
                                         kMinBlockQueries, kMaxBlockQueries))),
         key_floats_(packed_size(p_.key_size(), p_.keys())),
         value_floats_(packed_size(p_.keys(), p_.value_size())),
-        floats_per_thread_(checked_add(checked_add(key_floats_, value_floats_), checked_mul(block_rows_, stride_))) {}
+        floats_per_thread_(
+            checked_add(checked_add(kHeaderFloats + key_floats_, value_floats_), checked_mul(block_rows_, stride_))) {}
 
   int64_t scratch_bytes() const {
     return checked_mul(checked_add(p_.band_floats(), checked_mul(floats_per_thread_, threads_.count())), kFloatBytes);
@@ -36,9 +39,13 @@ class BlockedAttention {
     const int64_t blocks = div_up(p_.queries(), block_rows_);
     // Two vector multiply-adds a cycle, and the softmax costs about as much as 32 more of them for each vector.
     const int64_t cycles = block_rows_ * (p_.keys() + 1) * (p_.key_size() + p_.value_size() + 32) / ukernels_.lanes / 2;
+    const auto header = [&](int thread) { return as_floats(scratch) + p_.band_floats() + thread * floats_per_thread_; };
+    for (int thread = 0; thread < threads_.count(); ++thread) {
+      float* const keys = header(thread) + kHeaderFloats;
+      new (header(thread)) Packed{keys, keys + key_floats_};
+    }
     threads_.for_ranges(p_.heads().product() * blocks, cycles, [&](int64_t first, int64_t last, int thread) {
-      float* const own = as_floats(scratch) + p_.band_floats() + thread * floats_per_thread_;
-      Packed packed{own, own + key_floats_};
+      Packed& packed = *std::launder(reinterpret_cast<Packed*>(header(thread)));
       for (int64_t task = first; task < last; ++task) {
         const Extents head = unravel(task / blocks, p_.heads());
         const KeyBand& band = AttentionProblem::band_of(bands, head);
@@ -50,7 +57,8 @@ class BlockedAttention {
   }
 
  private:
-  // The keys and values in [first, first + count), and where they came from.
+  // The keys and values in [first, first + count), and where they came from. This heads each thread's scratch memory,
+  // because the thread's next range of tasks mostly goes on with the same head.
   struct Packed {
     float* keys;
     float* values;
@@ -59,6 +67,8 @@ class BlockedAttention {
     int64_t first = 0;
     int64_t count = 0;
   };
+
+  static constexpr int64_t kHeaderFloats = round_up(sizeof(Packed), kAlignment) / kFloatBytes;
 
   struct Block {
     const Extents& head;
