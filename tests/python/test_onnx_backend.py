@@ -15,7 +15,7 @@ ABSENT = "|".join(
     [
         r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder",
         r"operator (DequantizePacked|Expm1|GeGLU|GroupedMatMul|Log1p|LogCumSumExp|Pack|SwiGLU|Unpack)\b",
-        r"dilation of CausalConvWithState|v_num_heads of LinearAttention|epsilon of MeanVarianceNormalization",
+        r"dilation of CausalConvWithState|epsilon of MeanVarianceNormalization",
         r"mode of SpaceToDepth|reduction 'mean' in Scatter",
     ]
 )

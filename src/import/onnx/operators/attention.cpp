@@ -118,47 +118,62 @@ Values lower_rotary(Builder& b, const Operation& n) {
 }
 
 // The inputs are the step, a condition, the state, and then with heads: queries, keys, values, decays and rates.
-Values linear_attention_step(Builder& b, const Values& inputs, bool corrects) {
+Values linear_attention_step(Builder& b, const Values& inputs, bool corrects, bool shows_states) {
   const auto now = [&](size_t i) { return gather(b, inputs[i], reshape(b, inputs[0], {1}), 2); };
   Value* state = mul(b, inputs[2], transpose_matrices(b, now(6)));
   Value* update = corrects ? mul(b, sub(b, now(5), matmul(b, now(4), state)), now(7)) : now(5);
   state = add(b, state, mul(b, transpose_matrices(b, now(4)), update));
-  return {inputs[1], state, squeeze(b, grouped_matmul(b, now(3), state), {2})};
+  Values results{inputs[1], state, squeeze(b, grouped_matmul(b, now(3), state), {2})};
+  if (shows_states) results.push_back(state);
+  return results;
 }
 
 Values lower_linear_attention(Builder& b, const Operation& n) {
   const auto [decays, corrects] = n.choice<std::pair<bool, bool>>(
       "update_rule",
       {{"gated_delta", {true, true}}, {"gated", {true, false}}, {"delta", {false, true}}, {"linear", {false, false}}});
-  const auto heads = [&](size_t input) {
-    return split_heads(b, at_least_float32(b, n[input]), n.integer(input == 0 ? "q_num_heads" : "kv_num_heads"));
+  // With a count of their own, the values have several heads for each of the queries and keys.
+  const int64_t key_heads = n.integer("kv_num_heads");
+  const int64_t value_heads = n.flag("v_num_heads") ? n.integer("v_num_heads") : key_heads;
+  validate(key_heads > 0 && value_heads % key_heads == 0 &&
+               (!n.flag("v_num_heads") || n.integer("q_num_heads") == key_heads),
+           "{} heads of values do not fit those of the queries and keys", value_heads);
+  const auto heads = [&](size_t input, int64_t count) { return split_heads(b, at_least_float32(b, n[input]), count); };
+  const auto repeated = [&](Value* x) {
+    const int64_t repeats = value_heads / key_heads;
+    return reshape(b, broadcast_to(b, unsqueeze(b, x, {2}), {repeats, 1, 1}),
+                   {x->dim(0), x->dim(1) * repeats, x->dim(2), x->dim(3)});
   };
-  Value* queries = heads(0);
-  Value* keys = heads(1);
-  Value* values = heads(2);
+  Value* queries = repeated(heads(0, n.integer("q_num_heads")));
+  Value* keys = repeated(heads(1, key_heads));
+  Value* values = heads(2, value_heads);
   const DType dtype = queries->dtype();
   Value* ones = filled(b, dtype, {1, 1, keys->dim(2), 1}, 1);
-  Value* factors = decays ? unary(b, UnaryKind::kExp, heads(4)) : ones;
+  Value* factors = decays ? unary(b, UnaryKind::kExp, heads(4, value_heads)) : ones;
   Value* rates = corrects ? unsqueeze(b, transpose_matrices(b, cast(b, n[5], dtype)), {3}) : ones;
   Value* state = n.optional(3) != nullptr
                      ? cast(b, n[3], dtype)
                      : filled(b, dtype, {keys->dim(0), keys->dim(1), keys->dim(3), values->dim(3)}, 0);
 
   const Values results = loop(b, {b.from_dim(keys->dim(2)), nullptr, {state}, {queries, keys, values, factors, rates}},
-                              [corrects = corrects](Builder& builder, const Values& inputs) {
-                                return linear_attention_step(builder, inputs, corrects);
+                              [corrects = corrects, shows_states = n.wants(2)](Builder& builder, const Values& inputs) {
+                                return linear_attention_step(builder, inputs, corrects, shows_states);
                               });
   Value* y =
       reshape(b, move_axis(b, results[1], 0, 1), {queries->dim(0), queries->dim(2), queries->dim(1) * values->dim(3)});
   y = scale_by_size(b, n, y, queries);
-  return {cast(b, y, n[0]->dtype()), cast(b, results[0], n[n.optional(3) != nullptr ? 3 : 0]->dtype())};
+  const DType state_type = n[n.optional(3) != nullptr ? 3 : 0]->dtype();
+  Shape states = state->shape();
+  states.insert(states.begin() + 1, keys->dim(2));
+  return {cast(b, y, n[0]->dtype()), cast(b, results[0], state_type),
+          n.wants(2) ? cast(b, reshape(b, move_axis(b, results[2], 0, 1), states), state_type) : nullptr};
 }
 
 constexpr OperatorEntry kAttentionTable[] = {
     {"Attention", lower_attention,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
      "softmax_precision"},
-    {"LinearAttention", lower_linear_attention, "chunk_size kv_num_heads q_num_heads scale update_rule"},
+    {"LinearAttention", lower_linear_attention, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads"},
     {"RotaryEmbedding", lower_rotary, "interleaved num_heads rotary_embedding_dim"},
     {"ai.onnx.preview.FlexAttention", lower_flex_attention, "prob_mod scale score_mod softmax_precision"},
 };
