@@ -77,6 +77,9 @@ enum class BinaryKind {
   kLessEqual,
 };
 
+/// See FakeQuantize. A group with nothing larger than this becomes zeros: 127 over it could overflow.
+inline constexpr float kSmallestInt8Group = 1e-30F;
+
 enum class ReduceKind { kSum, kMean, kProd, kMin, kMax };
 
 }  // namespace redpoll

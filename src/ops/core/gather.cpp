@@ -12,14 +12,6 @@ namespace {
 
 using Kind = Addressing::Kind;
 
-int64_t read_index(const TensorRef& indices, int64_t position, int64_t length) {
-  const int64_t index =
-      indices.dtype == DType::kInt64 ? indices.as<int64_t>()[position] : indices.get<int64_t>(position);
-  if (index < -length || index >= length)
-    fail<InputError>("index {} is out of range for an axis of length {}", index, length);
-  return index < 0 ? index + length : index;
-}
-
 // Calls `visit(first, count)` for each block of `data` that the indices pick, in the order of the gathered tensor.
 template <class Visit>
 void for_each_block(const Addressing& addressing, const Extents& data, const TensorRef& indices, const Visit& visit) {
@@ -107,6 +99,14 @@ Value* add_scatter(Builder& b, Addressing addressing, const Values& operands, st
 }
 
 }  // namespace
+
+int64_t read_index(const TensorRef& indices, int64_t position, int64_t length) {
+  const int64_t index =
+      indices.dtype == DType::kInt64 ? indices.as<int64_t>()[position] : indices.get<int64_t>(position);
+  if (index < -length || index >= length)
+    fail<InputError>("index {} is out of range for an axis of length {}", index, length);
+  return index < 0 ? index + length : index;
+}
 
 Value* pick(Builder& b, Value* data, int64_t axis, const Dim& index) {
   const Dim& length = data->dim(axis);

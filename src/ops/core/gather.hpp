@@ -40,6 +40,9 @@ struct Scatter final : Operator {
   std::optional<BinaryKind> combine;  ///< Absent if an update replaces what is there.
 };
 
+/// One of the indices into an axis of `length`, counted from the front.
+int64_t read_index(const TensorRef& indices, int64_t position, int64_t length);
+
 Value* gather(Builder& b, Value* data, Value* indices, int64_t axis);
 Value* gather_elements(Builder& b, Value* data, Value* indices, int64_t axis);
 Value* gather_tuples(Builder& b, Value* data, Value* indices, int64_t batch_axes = 0);

@@ -1,0 +1,84 @@
+// Weights in the forms that files keep them in. A backend multiplies by such a matrix without ever expanding it whole.
+#pragma once
+
+#include "ops/builder/builder.hpp"
+
+namespace redpoll {
+
+/// A float32 matrix from its stored form.
+///
+/// Floats are one input of the matrix's own shape. Integer codes stand for (code - zero point) * scale, where each
+/// `block` neighbours in a row share a scale and a zero point. Codes narrower than a byte fill it from its low bits.
+struct Decompress final : Operator {
+  enum Input : size_t {
+    kCodes,       ///< Floats, or uint8 of [rows, bytes]. A row may have bytes to spare.
+    kScales,      ///< float32 of [rows, blocks].
+    kZeroPoints,  ///< The same. Without them, the zero point is the middle of the codes' range.
+  };
+
+  explicit Decompress(DType code_type, int64_t block_size = 0, bool with_zero_points = false)
+      : code(code_type), block(block_size), has_zero_points(with_zero_points) {}
+  std::string_view name() const override { return "Decompress"; }
+  bool is_foldable() const override { return false; }  // The settle_weights pass decides.
+  void evaluate(const Call& call) const override;
+
+  bool is_quantized() const { return is_integer(code); }
+  size_t input_count() const { return !is_quantized() ? 1 : (has_zero_points ? 3 : 2); }
+
+  /// The result for inputs that are constants.
+  Tensor expand(std::span<Value* const> inputs, const Extents& shape, const MemoryBudget& memory) const;
+
+  DType code;  ///< A float type, or an unsigned one of 2, 4 or 8 bits.
+  int64_t block;
+  bool has_zero_points;
+};
+
+/// From a matrix of floats.
+Value* decompress(Builder& b, Value* stored);
+
+struct QuantizedRows {
+  Value* bytes;
+  int64_t bits;
+  int64_t length;  ///< Of a row, in codes.
+  int64_t block;
+  Value* scales;
+  Value* zero_points = nullptr;
+};
+Value* decompress(Builder& b, const QuantizedRows& rows);
+
+/// The unsigned numbers of `bits` that the bytes of each row hold, as float32 of [rows, length].
+Value* unpack_codes(Builder& b, Value* bytes, int64_t bits, int64_t length);
+
+/// A constant matrix of two-bit codes as the same numbers in four bits, which backends have kernels for.
+Value* widen_codes(Builder& b, Value* bytes);
+
+/// A matrix of integers of at most 8 bits, as the bytes that Decompress takes. Signed ones gain 2^(bits - 1).
+struct PackCodes final : Operator {
+  explicit PackCodes(int code_bits) : bits(code_bits) {}
+  std::string_view name() const override { return "PackCodes"; }
+  void evaluate(const Call& call) const override;
+
+  int bits;  ///< 4 or 8.
+};
+
+/// (x - zero point) * scale, for integers of at most 8 bits with a constant shape. The parameters broadcast against a
+/// tensor like `x` that has one entry for each block along `axis`. `zero_points` may be null for 0, or be floats.
+Value* dequantize_blocks(Builder& b, Value* x, Value* scales, Value* zero_points, int64_t axis, int64_t block);
+
+/// Rounds each `group` neighbours along the last axis to whole multiples of 1/127 of the largest among them. A group
+/// with an infinity or a NaN becomes NaN. This is how a file lets a product with quantized weights run in int8.
+struct FakeQuantize final : Operator {
+  explicit FakeQuantize(int64_t group_size) : group(group_size) {}
+  std::string_view name() const override { return "FakeQuantize"; }
+  void evaluate(const Call& call) const override;
+
+  int64_t group;
+};
+
+/// Groups of 32 where they lie within the blocks of these weights, else of 16, else 0. Backends serve those two sizes.
+int64_t group_size_for(const Decompress& weights, int64_t length);
+
+/// The left operand for a product with the transpose of `weights`, rounded if those are quantized rows that allow it.
+Value* round_for(Builder& b, Value* x, const Value* weights);
+
+}  // namespace redpoll
