@@ -3,7 +3,9 @@
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
 #include "ops/core/conv.hpp"
+#include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
@@ -67,6 +69,30 @@ KernelCase product(std::string_view kernel, int64_t rows, int64_t depth, int64_t
           }};
 }
 
+// [n, k], in blocks of 32 if they are integers.
+Value* stored_rows(Builder& b, DType dtype, int64_t n, int64_t k) {
+  Tensor stored(dtype, {n, k});
+  for (int64_t i = 0; i < n * k; ++i)
+    TensorRef(stored).set(i, static_cast<double>(i * 77 % 201 - 100) / (is_float(dtype) ? 1000 : 1));
+  if (is_float(dtype)) return cast(b, b.constant(stored), DType::kFloat32);
+  return dequantize_blocks(b, b.constant(stored), weights(b, {n, k / 32}), nullptr, 1, 32);
+}
+
+KernelCase compressed(DType dtype, int64_t m, int64_t k, int64_t n, bool takes_int8 = false) {
+  const auto build = [=](Builder& b, Value* x) {
+    Value* rows = stored_rows(b, dtype, n, k);
+    return matmul(b, takes_int8 ? round_for(b, x, rows) : x, transpose_matrices(b, rows));
+  };
+  return {
+      takes_int8 ? "quantize_groups" : "packed_matmul", text("{}/{}x{}x{}", name_of(dtype), m, k, n), {1, m, k}, build};
+}
+
+Value* next_embedding(Builder& b, Value* x) {
+  Value* table = stored_rows(b, DType::kInt4, 512, 256);
+  return gather(b, table, arg_reduce(b, ReduceKind::kMax, matmul(b, x, transpose_matrices(b, table)), -1, false), 0);
+}
+
+Value* own_product(Builder& b, Value* x) { return matmul(b, x, transpose_matrices(b, x)); }
 Value* attend(Builder& b, Value* x) { return matmul(b, softmax(b, matmul(b, x, transpose_matrices(b, x)), -1), x); }
 Value* attend_causally(Builder& b, Value* x) { return attention(b, {x, x, x}, {.after = 0}); }
 Value* decode(Builder& b, Value* x) { return attention(b, {weights(b, {1, 15, 1, 64}), x, x}); }
@@ -104,10 +130,21 @@ std::vector<KernelCase> all_cases() {
           layers("quantized_gemm", 14, 256, {{64}}),
           layers("quantized_gemm", 224, 3, {{64, 7, 2}}),
           layers("quantized_winograd", 28, 64, {{64, 3}}),
-          product("matmul", 128, 384, 1536),
-          product("matmul", 128, 1536, 384),
-          product("matmul", 16, 384, 1536),
-          product("matmul", 1, 2048, 1000),
+          product("packed_matmul", 128, 384, 1536),
+          product("packed_matmul", 128, 1536, 384),
+          product("packed_matmul", 16, 384, 1536),
+          product("packed_matmul", 1, 2048, 1000),
+          compressed(DType::kFloat16, 1, 1024, 1024),
+          compressed(DType::kFloat16, 128, 384, 1536),
+          compressed(DType::kInt8, 1, 1024, 1024),
+          compressed(DType::kInt4, 1, 1024, 1024),
+          compressed(DType::kInt4, 128, 384, 1536),
+          compressed(DType::kInt4, 1, 1024, 256, true),
+          compressed(DType::kInt4, 128, 384, 1536, true),
+          compressed(DType::kInt8, 1, 1024, 256, true),
+          compressed(DType::kInt8, 128, 384, 1536, true),
+          {"packed_gather", "int4/16x256", {1, 16, 256}, next_embedding},
+          {"matmul", "4x128x64", {4, 128, 64}, own_product},
           product("bf16_gemm", 128, 384, 1536),
           {"gated_conv", "56px/144to24", {1, 56, 56, 144}, gate},
           {"joined_convs", "55px/16to128", {1, 55, 55, 16}, branch},

@@ -219,11 +219,6 @@ bool has_quantized(const Graph& graph) {
 void fold_quantized(Graph& graph, const MemoryBudget& memory) {
   if (!has_quantized(graph)) return;
   rewrite(graph, memory, [](Builder& b, const Node& node) { return fold(b, node); });
-  // What remains of real weights becomes floats. Centered ones stay narrow, for the kernels to pack.
-  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    if (node.as<Dequantize>() == nullptr || node.inputs.size() < 3 || !node.inputs[0]->constant) return nullptr;
-    return b.add(std::make_shared<Dequantize>(true), node.inputs, node.output()->dtype(), node.output()->shape());
-  });
   fold_constants(graph, memory);
 }
 

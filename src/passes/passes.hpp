@@ -20,6 +20,10 @@ void merge_deferred(Graph& graph);
 /// Cast of it to float32. This defines the results, so the plain evaluation has it too.
 void widen_halves(Graph& graph, const MemoryBudget& memory);
 
+/// Keeps matrices of 16-bit floats from being folded to float32, and makes one matrix of a table that is tied to a
+/// product's weights.
+void keep_compressed(Graph& graph, const MemoryBudget& memory);
+
 /// Evaluates the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const MemoryBudget& memory);
 
@@ -37,6 +41,9 @@ void sink_transposes(Graph& graph, const MemoryBudget& memory);
 
 /// Turns "dequantize, compute, quantize" into exact integer arithmetic with one rounding.
 void fold_quantized(Graph& graph, const MemoryBudget& memory);
+
+/// Expands the compressed weights that a backend cannot read as they are, or that are small.
+void settle_weights(Graph& graph, const MemoryBudget& memory);
 
 /// Turns transposes that move no bytes into reshapes, and shares those that repeat.
 void simplify_transposes(Graph& graph, const MemoryBudget& memory);

@@ -89,6 +89,14 @@ Value* shrink(Builder& b, Value* constant) {
   return product(constant->shape()) == 1 ? reshape(b, constant, {}) : constant;
 }
 
+Value* along_only(Builder& b, Value* operand, const Value* x, int axis) {
+  const Dim count = product(operand->shape());
+  if (operand->rank() > x->rank()) return nullptr;
+  if (count == 1) return reshape(b, operand, {});
+  const int own = x->axis(axis) - (x->rank() - operand->rank());
+  return own >= 0 && operand->dim(own) == count && count == x->dim(axis) ? reshape(b, operand, {count}) : nullptr;
+}
+
 Value* move_before_dequantize(Builder& b, const Node& node) {
   const auto* pooling = node.as<Pool>();
   const bool is_max_pool = pooling != nullptr && pooling->kind == PoolKind::kMax;

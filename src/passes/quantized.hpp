@@ -31,6 +31,9 @@ Value* rebuild(Builder& b, const Stored& stored, DType dtype = DType::kFloat32);
 /// A constant with an extent of 1 on each axis along which it does not vary.
 Value* shrink(Builder& b, Value* constant);
 
+/// The operand as a scalar or a vector, if it varies along no axis of `x` but this one. Otherwise null.
+Value* along_only(Builder& b, Value* operand, const Value* x, int axis);
+
 /// op(dequantize(x)) as dequantize(op(x)), where the node only moves or picks elements. Null if it cannot be.
 Value* move_before_dequantize(Builder& b, const Node& node);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/core/attention.hpp"
+#include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
@@ -57,7 +58,8 @@ struct Masked {
 
 // A constant right operand is better packed once, by a product of its own.
 Pattern variable() {
-  return Pattern().where([](const Value* value) { return !value->constant; });
+  static const Pattern compressed = behind(op<Transpose>(), op<Decompress>({rest(constant())}));
+  return Pattern().where([](const Value* value) { return !value->constant && !compressed.match(value); });
 }
 
 struct AttentionPattern {

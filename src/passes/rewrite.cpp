@@ -1,7 +1,5 @@
 #include "passes/rewrite.hpp"
 
-#include "ops/core/elementwise.hpp"
-
 namespace redpoll {
 
 namespace {
@@ -17,6 +15,7 @@ void credit(Node* heir, const std::vector<const Node*>& erased) {
   if (heir == nullptr || only_moves(*heir)) return;
   for (const Node* node : erased) {
     if (only_moves(*node)) continue;
+    if (heir->note.empty()) heir->note = node->note;
     std::vector<OriginPtr> names = node->absorbed;
     names.insert(names.begin(), node->origin);
     std::erase_if(names, [&](const OriginPtr& name) {
@@ -46,17 +45,6 @@ void rewrite(Graph& graph, const MemoryBudget& memory, Rule rule) {
     }
   }
   if (has_replaced || graph.nodes().size() != nodes_before) graph.sweep();
-}
-
-std::optional<std::pair<Value*, Value*>> match_binary(const Value* value, BinaryKind kind) {
-  const auto* op = value->made_by<Binary>();
-  if (op == nullptr || op->kind != kind) return std::nullopt;
-  return std::pair(value->producer->inputs[0], value->producer->inputs[1]);
-}
-
-Value* match_unary(const Value* value, UnaryKind kind) {
-  const auto* op = value->made_by<Unary>();
-  return op != nullptr && op->function.kind == kind ? value->producer->inputs[0] : nullptr;
 }
 
 bool is_full_float(const Value* value) {

@@ -1,7 +1,5 @@
-// What passes are made of: a walk over the graph, and helpers to match patterns.
+// The walk over a graph that every pass is made of.
 #pragma once
-
-#include <optional>
 
 #include "base/function_ref.hpp"
 #include "ops/builder/builder.hpp"
@@ -16,11 +14,8 @@ using Rule = FunctionRef<Value*(Builder&, const Node&)>;
 /// grow one node at a time. New nodes take the place and the origin of the node that is offered.
 void rewrite(Graph& graph, const MemoryBudget& memory, Rule rule);
 
-/// The operands of the Binary node of this kind that makes `value`, if one does.
-std::optional<std::pair<Value*, Value*>> match_binary(const Value* value, BinaryKind kind);
-
-/// The operand of the Unary node of this kind that makes `value`, or null.
-Value* match_unary(const Value* value, UnaryKind kind);
+/// The rule of the fold_constants pass.
+Value* fold_constant(Builder& b, const Node& node);
 
 /// Whether it is a tensor of float32 or float64, the types in which floats are computed.
 bool is_full_float(const Value* value);

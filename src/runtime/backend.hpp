@@ -36,8 +36,9 @@ class Kernel {
   virtual bool reads(size_t /*input*/) const { return true; }
 };
 
-/// Packed forms of constants, by value and by a number for the form, so that the nodes of a graph can share them.
-using PackedWeights = std::map<std::pair<const Value*, int64_t>, std::shared_ptr<const void>>;
+/// Packed forms of constants, so that the nodes of a graph can share them. A key is the constants and a description of
+/// the form.
+using PackedWeights = std::map<std::pair<std::vector<const Value*>, std::string>, std::shared_ptr<const void>>;
 
 /// The most that the hardware does in a second.
 struct Roofline {

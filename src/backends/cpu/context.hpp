@@ -12,8 +12,9 @@ inline constexpr int64_t kFloatBytes = sizeof(float);
 /// What every CPU kernel of a model works with.
 struct Context {
   /// Uninitialised. Throws LimitError.
-  std::shared_ptr<float> allocate_floats(int64_t count) const {
-    return std::static_pointer_cast<float>(memory.allocate(checked_mul(count, kFloatBytes)));
+  template <class T>
+  std::shared_ptr<T> allocate(int64_t count) const {
+    return std::static_pointer_cast<T>(memory.allocate(checked_mul(count, sizeof(T))));
   }
 
   const Microkernels& ukernels;
@@ -48,12 +49,19 @@ std::unique_ptr<Kernel> simple_kernel(const Node& node, const Context& context,
 /// Scratch memory for `count` floats, rounded up so that what follows it stays aligned.
 inline int64_t scratch_floats(int64_t count) { return round_up(count, kAlignment / kFloatBytes); }
 
+/// The same of words.
+inline int64_t scratch_words(int64_t count) { return round_up(count, kAlignment / kWordBytes); }
+
 /// The arithmetic of a product whose every result is a sum of `depth` terms.
 inline double operations_of(const TensorRef& result, int64_t depth) {
   return 2 * static_cast<double>(result.count()) * static_cast<double>(depth);
 }
 
 inline float* as_floats(std::byte* scratch) { return reinterpret_cast<float*>(scratch); }
+
+inline Word* as_words(std::byte* scratch) { return reinterpret_cast<Word*>(scratch); }
+inline Word* as_words(float* floats) { return reinterpret_cast<Word*>(floats); }
+inline const Word* as_words(const float* floats) { return reinterpret_cast<const Word*>(floats); }
 
 inline bool is_float32(const Value* value) {
   return value->type.is_ranked_tensor() && value->dtype() == DType::kFloat32;

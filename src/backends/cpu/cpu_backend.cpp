@@ -6,10 +6,9 @@
 namespace redpoll::cpu {
 
 void CpuBackend::rewrite(Graph& graph) const {
-  for (const auto pass : {legalize, fuse_quantized_gemms, fold_views, fuse_gemms, fuse_bottlenecks, fuse_gates,
-                          fuse_concats, fuse_chains})
+  for (const auto pass : {legalize, fuse_quantized_gemms, fold_views, fuse_gemms, fuse_epilogues, fuse_bottlenecks,
+                          fuse_gates, fuse_concats, fuse_chains})
     pass(graph, context_.memory);
-  explain_unfused(graph);
 }
 
 std::unique_ptr<Kernel> CpuBackend::create(const Node& node, PackedWeights& packed) const {

@@ -10,9 +10,9 @@ namespace {
 
 // One of the convolutions, with its packed weights.
 struct Convolution {
-  const float* packed() const { return weights.get({}, nullptr); }
+  const float* packed() const { return weights.get(); }
   Gemm::Operands operands(const Call& call, const float* a, float* c, int64_t first = 0) const {
-    return operands_of(op.epilogue, stage.call_within(call), a, packed(), c, first);
+    return {a, packed(), c, FloatEpilogue::bind(op.epilogue, stage.call_within(call), first)};
   }
   double operations(const Call& call, const Extents& result) const {
     return convolution_operations(result, stage.call_within(call).input(1));
@@ -20,7 +20,7 @@ struct Convolution {
 
   const Bottleneck::Stage& stage;
   const FusedConv& op;
-  Weights weights;
+  Weights<> weights;
 };
 
 class BottleneckKernel final : public Kernel {

@@ -6,17 +6,17 @@
 
 namespace redpoll::cpu {
 
-Weights pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared) {
+Weights<> pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared) {
   const Extents shape = constant_extents(value->shape());
   const int64_t filters = shape[0] / groups;
   const int64_t depth = shape.product(1, shape.size());
-  const int64_t floats = packed_floats(context.ukernels, depth, filters);
+  const int64_t floats = packed_words(context.ukernels, depth, filters);
   const auto pack = [=, &ukernels = context.ukernels](const float* source, float* packed) {
     for (int64_t group = 0; group < groups && filters > 0; ++group) {
       ukernels.pack({source + group * filters * depth, depth, filters, 1, depth}, packed + group * floats);
     }
   };
-  return {value, groups, checked_mul(groups, floats), pack, context, shared};
+  return {value, text("filters in {} groups", groups), checked_mul(groups, floats), pack, context, shared};
 }
 
 Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output) {
@@ -59,19 +59,6 @@ bool is_pointwise(const Conv& conv) {
          window.pad_end == none;
 }
 
-Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c,
-                           int64_t first) {
-  const float* const residual = epilogue.residual(call);
-  return {a,
-          packed,
-          c,
-          epilogue.bias(call),
-          residual != nullptr ? residual + first : nullptr,
-          epilogue.bounds(),
-          epilogue.second_pass(),
-          epilogue.slope_by_column()};
-}
-
 namespace {
 
 class ConvKernel final : public Kernel {
@@ -89,10 +76,9 @@ class ConvKernel final : public Kernel {
     const auto execute =
         [this, &call, image,
          gemm = Gemm(context_.ukernels, geometry_of(*op_, image.shape(), call), context_.threads)](std::byte* scratch) {
-          gemm.run(operands_of(op_->epilogue, call,
-                               image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
-                               weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()),
-                               call.output().as<float>() + op_->first_channel));
+          gemm.run({image.get(call.input(0).as<float>(), as_floats(scratch), context_.threads),
+                    weights_.get(call.input(1), as_floats(scratch) + image.scratch_size()),
+                    call.output().as<float>() + op_->first_channel, FloatEpilogue::bind(op_->epilogue, call)});
         };
     return {execute, (image.scratch_size() + weights_.scratch_size()) * kFloatBytes, "direct",
             convolution_operations(call.output().shape, call.input(1))};
@@ -101,7 +87,7 @@ class ConvKernel final : public Kernel {
  private:
   std::shared_ptr<const FusedConv> op_;
   Context context_;
-  Weights weights_;
+  Weights<> weights_;
 };
 
 }  // namespace

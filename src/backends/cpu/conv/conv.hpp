@@ -7,17 +7,13 @@
 
 namespace redpoll::cpu {
 
-Weights pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared);
+Weights<> pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared);
 
 /// `image` includes its border, and counts its channels in words.
 Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output);
 
 /// The same for a convolution that may have only some of the output's channels.
 Gemm::Geometry geometry_of(const FusedConv& op, const Extents& image, const Call& call);
-
-/// `c` takes the result from its element `first` on, and the residual is read from there too.
-Gemm::Operands operands_of(const Epilogue& epilogue, const Call& call, const float* a, const float* packed, float* c,
-                           int64_t first = 0);
 
 /// Whether it is a matrix product of the image as it lies.
 bool is_pointwise(const Conv& conv);

@@ -9,7 +9,7 @@ bool is_depthwise(const Conv& conv, const Value* weights) {
   return conv.window.rank() <= 2 && weights->dim(0) == conv.groups && weights->dim(-1) == 1;
 }
 
-Weights pack_taps(const Value* value, const Context& context, PackedWeights& shared) {
+Weights<> pack_taps(const Value* value, const Context& context, PackedWeights& shared) {
   const Extents shape = constant_extents(value->shape());
   const int64_t channels = shape[0];
   const int64_t taps = shape.product() / channels;
@@ -18,29 +18,25 @@ Weights pack_taps(const Value* value, const Context& context, PackedWeights& sha
     std::fill_n(packed, taps * padded, 0.0F);
     ukernels.transpose(source, taps, packed, padded, taps, channels);
   };
-  return {value, kDepthwiseForm, taps * padded, pack, context, shared};
+  return {value, "depthwise taps", taps * padded, pack, context, shared};
 }
 
 Depthwise::Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, const float* weights, const Call& call,
                      float* scratch)
     : ukernels_(ukernels),
-      epilogue_(epilogue),
+      epilogue_(FloatEpilogue::bind(epilogue, call, 0, stages::kDepthwise)),
       weights_(weights),
       bias_(scratch),
       padded_channels_(round_up(call.input(1).shape[0], ukernels.lanes)) {
   std::fill_n(scratch, padded_channels_, 0.0F);
-  if (epilogue.has_bias) std::copy_n(epilogue.bias(call), call.input(1).shape[0], scratch);
+  if (epilogue_.bias != nullptr) std::copy_n(epilogue_.bias, call.input(1).shape[0], scratch);
 }
 
-void Depthwise::operator()(const Sliding::Piece& piece, const float* residual) const {
-  // A residual is rare here, so it is added in a second pass, which the activation must then follow.
-  const bool activates_later = epilogue_.activation && (residual != nullptr || !epilogue_.is_clamp());
-  ukernels_.depthwise(piece.row, weights_ + piece.first_tap * piece.row.taps * padded_channels_, bias_,
-                      activates_later ? Bounds{} : epilogue_.bounds());
-  float* results = piece.results();
-  if (residual != nullptr)
-    ukernels_.binary(BinaryKind::kAdd, {results, false}, {residual, false}, results, piece.count());
-  if (activates_later) ukernels_.unary(*epilogue_.activation, results, results, piece.count());
+void Depthwise::operator()(const Sliding::Piece& piece, int64_t offset) const {
+  const WindowRow& row = piece.row;
+  ukernels_.depthwise(row, weights_ + piece.first_tap * row.taps * padded_channels_, bias_, epilogue_.bounds);
+  if (epilogue_.later)
+    epilogue_.later(ukernels_, {piece.results(), row.channels, row.last - row.first, row.channels, offset, 0});
 }
 
 namespace {
@@ -59,11 +55,10 @@ class DepthwiseKernel final : public Kernel {
     const auto execute = [this, &call, sliding](std::byte* scratch) {
       const Depthwise filter(context_.ukernels, op_->epilogue, weights_.get(call.input(1), as_floats(scratch)), call,
                              as_floats(scratch) + weights_.scratch_size());
-      const float* residual = op_->epilogue.residual(call);
+
       auto* output = call.output().as<float>();
-      sliding.run(context_.threads, call.input(0).as<float>(), output, [&](const Sliding::Piece& piece) {
-        filter(piece, residual != nullptr ? residual + (piece.results() - output) : nullptr);
-      });
+      sliding.run(context_.threads, call.input(0).as<float>(), output,
+                  [&](const Sliding::Piece& piece) { filter(piece, piece.results() - output); });
     };
     return {execute, (weights_.scratch_size() + scratch_floats(sliding.channels())) * kFloatBytes, "depthwise",
             convolution_operations(call.output().shape, call.input(1))};
@@ -72,7 +67,7 @@ class DepthwiseKernel final : public Kernel {
  private:
   std::shared_ptr<const FusedConv> op_;
   Context context_;
-  Weights weights_;
+  Weights<> weights_;
 };
 
 }  // namespace

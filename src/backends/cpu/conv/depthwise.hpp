@@ -11,7 +11,7 @@ namespace redpoll::cpu {
 bool is_depthwise(const Conv& conv, const Value* weights);
 
 /// From [channels, taps] to [taps, channels], with the channels padded to whole vectors.
-Weights pack_taps(const Value* value, const Context& context, PackedWeights& shared);
+Weights<> pack_taps(const Value* value, const Context& context, PackedWeights& shared);
 
 /// The convolution and its epilogue during one run, for a piece at a time.
 class Depthwise {
@@ -20,12 +20,12 @@ class Depthwise {
   Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, const float* weights, const Call& call,
             float* scratch);
 
-  /// `residual` is the piece's own part, or null.
-  void operator()(const Sliding::Piece& piece, const float* residual = nullptr) const;
+  /// `offset` is that of the piece's first result, in an operand of the result's shape.
+  void operator()(const Sliding::Piece& piece, int64_t offset = 0) const;
 
  private:
   const Microkernels& ukernels_;
-  const Epilogue& epilogue_;
+  FloatEpilogue epilogue_;
   const float* weights_;
   const float* bias_;
   int64_t padded_channels_;

@@ -1,8 +1,6 @@
-// JoinedConvs: the rewrite that finds it, and its kernel, which is made of each part's own.
-#include "backends/cpu/conv/depthwise.hpp"
+// The kernel of JoinedConvs is made of each part's own.
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/fusion/rewrites.hpp"
-#include "passes/rewrite.hpp"
+#include "backends/cpu/fusion/fused_ops.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -60,30 +58,6 @@ class JoinedConvsKernel final : public Kernel {
 };
 
 }  // namespace
-
-void fuse_concats(Graph& graph, const MemoryBudget& memory) {
-  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    const auto* concat = node.as<Concat>();
-    if (concat == nullptr || !is_float32(node.output()) || concat->axis != node.output()->rank() - 1) return nullptr;
-    auto op = std::make_shared<JoinedConvs>();
-    Values inputs;
-    int64_t first_channel = 0;
-    for (Value* part : node.inputs) {
-      if (!part->dim(-1).is_constant() || part->dim(-1) == 0) return nullptr;
-      const auto* conv = part->has_one_use() ? part->made_by<FusedConv>() : nullptr;
-      // A residual would have to be laid out as the whole result.
-      const bool writes_in_place = conv != nullptr && conv->conv.groups == 1 && !conv->epilogue.has_residual &&
-                                   !is_depthwise(conv->conv, part->producer->inputs[1]);
-      const auto placed = writes_in_place ? std::make_shared<FusedConv>(*conv) : nullptr;
-      if (placed) placed->first_channel = first_channel;
-      const Values operands = placed ? part->producer->inputs : Values{part};
-      inputs.insert(inputs.end(), operands.begin(), operands.end());
-      op->parts.push_back({placed, first_channel, operands.size()});
-      first_channel += part->dim(-1).constant();
-    }
-    return inputs.size() > node.inputs.size() ? add_fused(b, std::move(op), inputs, node.output()) : nullptr;
-  });
-}
 
 std::unique_ptr<Kernel> create_joined_convs(const Node& node, const Context& context, PackedWeights& packed) {
   return std::make_unique<JoinedConvsKernel>(node, context, packed);

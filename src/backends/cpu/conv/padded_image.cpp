@@ -17,14 +17,14 @@ PaddedImage::PaddedImage(const Extents& shape, const Extents& before, const Exte
 const float* PaddedImage::get(const float* image, float* scratch, const Threads& threads) const {
   if (!has_border()) return image;
   const int64_t channels = plain_.back();
-  fill(scratch, threads, 0, [&](int64_t pixel, int64_t count, float* target) {
-    std::copy_n(image + pixel * channels, count * channels, target);
+  fill(as_words(scratch), threads, 0, [&](int64_t pixel, int64_t count, Word* target) {
+    std::copy_n(as_words(image) + pixel * channels, count * channels, target);
   });
   return scratch;
 }
 
-void PaddedImage::fill(float* scratch, const Threads& threads, int filler,
-                       FunctionRef<void(int64_t, int64_t, float*)> write) const {
+void PaddedImage::fill(Word* scratch, const Threads& threads, int filler,
+                       FunctionRef<void(int64_t, int64_t, Word*)> write) const {
   const int width_axis = padded_.size() - 2;
   const Extents lines = padded_.sub(0, width_axis);
   const int64_t length = padded_[width_axis] * padded_.back();
@@ -41,11 +41,11 @@ void PaddedImage::fill(float* scratch, const Threads& threads, int filler,
         inside = inside && at >= 0 && at < plain_[axis];
         source = source * plain_[axis] + at;
       }
-      float* const start = scratch + line * length;
+      Word* const start = scratch + line * length;
       const int64_t rest = inside ? lead + content : 0;
-      if (inside && lead > 0) std::memset(start, filler, lead * kFloatBytes);
+      if (inside && lead > 0) std::memset(start, filler, lead * kWordBytes);
       if (inside) write(source * plain_[width_axis], plain_[width_axis], start + lead);
-      if (rest < length) std::memset(start + rest, filler, (length - rest) * kFloatBytes);
+      if (rest < length) std::memset(start + rest, filler, (length - rest) * kWordBytes);
     }
   });
 }

@@ -19,8 +19,7 @@ class PaddedImage {
   const float* get(const float* image, float* scratch, const Threads& threads) const;
 
   /// Makes a copy whose pixels come from `write(first_pixel, count, target)`, and whose border is bytes of `filler`.
-  void fill(float* scratch, const Threads& threads, int filler,
-            FunctionRef<void(int64_t, int64_t, float*)> write) const;
+  void fill(Word* scratch, const Threads& threads, int filler, FunctionRef<void(int64_t, int64_t, Word*)> write) const;
 
  private:
   Extents plain_;

@@ -28,19 +28,19 @@ struct Dense {
 
   Gemm gemm(const Microkernels& ukernels, const PaddedImage& image, const Extents& output) const {
     Gemm::Geometry geometry = geometry_of(*op.conv, image.shape(), output);
-    geometry.keeps_k_whole = true;
+    geometry.splits_k = Gemm::SplitsK::kNever;
     return {ukernels, std::move(geometry), Threads(1)};
   }
 
-  Requantizer requantizer(const Call& call, const TensorRef& out, float* scratch) const {
-    Requantizer result(op, call, out, scratch);
+  Requantizer requantizer(const Call& call, const TensorRef& out, Word* scratch) const {
+    Requantizer result(op.epilogue, call, out, scratch);
     input.correct(result, input_zero(call), packed.get());
     return result;
   }
 
   const QuantizedGemm& op;
   QuantizedInput input;
-  std::shared_ptr<const float> packed;
+  std::shared_ptr<const Word> packed;
 };
 
 class QuantizedBottleneckKernel final : public Kernel {
@@ -71,19 +71,19 @@ class QuantizedBottleneckKernel final : public Kernel {
                       {DType::kFloat32, expanded, nullptr},
                       project_ ? TensorRef(op_->project.call_within(call).input(Input::kXZero).dtype, filtered, nullptr)
                                : TensorRef()};
-    int64_t floats =
+    int64_t room =
         2 * Requantizer::scratch_size(filtered) + Requantizer::scratch_size(out) + prepared.bands.scratch_size();
     if (expand_) {
       prepared.image = expand_->input.image_of(expand_->op.conv->window, call.input(0).shape, call.dims);
       if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(context_.ukernels, *prepared.image, expanded));
-      floats += expand_->input.scratch_size(*prepared.image);
+      room += expand_->input.scratch_size(*prepared.image);
     }
     if (project_) {
       const PaddedImage words = project_->input.image_of(project_->op.conv->window, filtered, call.dims);
       prepared.project.emplace(project_->gemm(context_.ukernels, words, out));
     }
-    return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
-            floats * kFloatBytes, "integer bands", operations(op_->filter, filtered),
+    return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_words(scratch)); },
+            room * kWordBytes, "integer bands", operations(op_->filter, filtered),
             operations(op_->expand, expanded) + operations(op_->project, out)};
   }
 
@@ -99,19 +99,19 @@ class QuantizedBottleneckKernel final : public Kernel {
 
   const QuantizedGemm& filter() const { return *op_->filter.as<QuantizedGemm>(); }
 
-  void execute(const Call& call, const Prepared& prepared, float* scratch) const {
+  void execute(const Call& call, const Prepared& prepared, Word* scratch) const {
     const Microkernels& ukernels = context_.ukernels;
     const TensorRef& in = call.input(0);
     const TensorRef& out = call.output();
     const int64_t channels = prepared.bands.sliding().channels();
-    const auto take_scratch = [&](int64_t floats) { return std::exchange(scratch, scratch + floats); };
-    const int64_t column_floats = Requantizer::scratch_size(prepared.expanded.shape);
+    const auto take_scratch = [&](int64_t room) { return std::exchange(scratch, scratch + room); };
+    const int64_t column_words = Requantizer::scratch_size(prepared.expanded.shape);
 
     const int zero = input_zero(call);
     std::optional<Requantizer> expansion;
-    const float* words = nullptr;
+    const Word* words = nullptr;
     if (expand_) {
-      expansion = expand_->requantizer(op_->expand.call_within(call), prepared.expanded, take_scratch(column_floats));
+      expansion = expand_->requantizer(op_->expand.call_within(call), prepared.expanded, take_scratch(column_words));
       words = expand_->input.read(*prepared.image, in.data, zero,
                                   take_scratch(expand_->input.scratch_size(*prepared.image)), context_.threads);
     }
@@ -128,8 +128,8 @@ class QuantizedBottleneckKernel final : public Kernel {
                            });
     };
 
-    const Requantizer filtering(filter(), op_->filter.call_within(call), project_ ? prepared.filtered : out,
-                                take_scratch(column_floats));
+    const Requantizer filtering(filter().epilogue, op_->filter.call_within(call), project_ ? prepared.filtered : out,
+                                take_scratch(column_words));
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& band) {
       std::byte* const bytes =
           project_ ? reinterpret_cast<std::byte*>(band.pixels) : out.address(band.first * channels);
@@ -145,16 +145,16 @@ class QuantizedBottleneckKernel final : public Kernel {
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
       // The bytes fill a quarter of the band's room, and their words at most the next two.
-      const int64_t quarter = band.count * channels / kFloatBytes;
-      const float* const a =
-          project_->input.read(band.pixels, band.count, filter().zero, band.pixels + quarter, quarter);
+      const int64_t quarter = band.count * channels / kWordBytes;
+      const Word* const a = project_->input.read(band.pixels, band.count, filter().epilogue.zero_point(),
+                                                 as_words(band.pixels) + quarter, quarter);
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             project_->input.multiply(panel, quarter,
                                      projection->at(band.first * out.shape.back() + place.offset, place.column));
           });
     };
-    prepared.bands.run(scratch, make, slide, take);
+    prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take);
   }
 
   std::shared_ptr<const Bottleneck> op_;

@@ -46,21 +46,21 @@ class QuantizedDepthwiseKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const Extents& out = call.output().shape;
     const Bands bands(Sliding(op_->conv->window, call.dims, call.input(0).shape, out), context_.threads);
-    return {[this, &call, bands](std::byte* scratch) { execute(call, bands, as_floats(scratch)); },
+    return {[this, &call, bands](std::byte* scratch) { execute(call, bands, as_words(scratch)); },
             (Requantizer::scratch_size(out) + bands.scratch_size()) * kFloatBytes, "depthwise",
             convolution_operations(out, call.input(Input::kWeights))};
   }
 
  private:
-  void execute(const Call& call, const Bands& bands, float* scratch) const {
+  void execute(const Call& call, const Bands& bands, Word* scratch) const {
     const Microkernels& ukernels = context_.ukernels;
     const TensorRef& in = call.input(Input::kX);
     const int64_t channels = in.shape.back();
     const int zero = input_zero(call);
-    const Requantizer requantizer(*op_, call, call.output(), scratch);
+    const Requantizer requantizer(op_->epilogue, call, call.output(), scratch);
     const bool is_direct = requantizer.at(0, 0).is_plain() && requantizer.at(0, 0).gives_bytes();
     bands.run(
-        scratch + Requantizer::scratch_size(call.output().shape),
+        reinterpret_cast<float*>(scratch + Requantizer::scratch_size(call.output().shape)),
         [&](const Bands::Band& band) {
           ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
                                     band.count * channels);
@@ -73,9 +73,10 @@ class QuantizedDepthwiseKernel final : public Kernel {
         [&](const Bands::Band& band) {
           if (is_direct) return;
           ukernels.requantize(band.pixels, band.count, channels, requantizer.at(band.first * channels, 0));
-          if (requantizer.second_pass() == nullptr) return;
-          float* results = call.output().as<float>() + band.first * channels;
-          ukernels.unary(*requantizer.second_pass(), results, results, band.count * channels);
+          const int64_t offset = band.first * channels;
+          if (requantizer.later())
+            requantizer.later()(ukernels,
+                                {call.output().as<float>() + offset, channels, band.count, channels, offset, 0});
         });
   }
 

@@ -58,14 +58,14 @@ class Filters {
   std::vector<int64_t> zeros_;
 };
 
-std::shared_ptr<const float> transform_filters(const Filters& filters, int size, const Context& context) {
+std::shared_ptr<const Word> transform_filters(const Filters& filters, int size, const Context& context) {
   const Microkernels& ukernels = context.ukernels;
   const int64_t pairs = filters.channels() / 2;
-  std::shared_ptr<float> packed =
-      context.allocate_floats(packed_floats(ukernels, pairs * (size + 2) * (size + 2), filters.count()));
-  const std::shared_ptr<float> panel = context.allocate_floats(ukernels.nr * filters.depth());
+  std::shared_ptr<Word> packed =
+      context.allocate<Word>(packed_words(ukernels, pairs * (size + 2) * (size + 2), filters.count()));
+  const std::shared_ptr<float> panel = context.allocate<float>(ukernels.nr * filters.depth());
   const FilterTransform transform(size, filters.channels(), true, context);
-  float* next = packed.get();
+  Word* next = packed.get();
   for (int64_t first = 0; first < filters.count(); first += ukernels.nr) {
     const int64_t columns = std::min(ukernels.nr, filters.count() - first);
     for (int64_t i = 0; i < columns; ++i) filters.read(first + i, panel.get() + i * filters.depth());
@@ -95,36 +95,35 @@ class QuantizedWinogradKernel final : public Kernel {
     const Extents& out = call.output().shape;
     const PaddedImage image = input_.image_of(Window({1, 1}), call.input(Input::kX).shape, call.dims);
     const WinogradTiles tiles(size_, image.shape(), call.dims(op_->conv->window.pad_begin), out, context_);
-    return {[this, &call, image, tiles](std::byte* scratch) { execute(call, image, tiles, as_floats(scratch)); },
-            (Requantizer::scratch_size(out) + input_.scratch_size(image) + tiles.scratch_size()) * kFloatBytes,
+    return {[this, &call, image, tiles](std::byte* scratch) { execute(call, image, tiles, as_words(scratch)); },
+            (Requantizer::scratch_size(out) + input_.scratch_size(image) + tiles.scratch_size()) * kWordBytes,
             size_ == 4 ? "winograd 4" : "winograd 2", 0, convolution_operations(out, call.input(Input::kWeights))};
   }
 
  private:
-  void execute(const Call& call, const PaddedImage& image, const WinogradTiles& tiles, float* scratch) const {
+  void execute(const Call& call, const PaddedImage& image, const WinogradTiles& tiles, Word* scratch) const {
     const Microkernels& ukernels = context_.ukernels;
     const Extents& out = call.output().shape;
-    const Requantizer requantizer(*op_, call, call.output(), scratch);
+    const Requantizer requantizer(op_->epilogue, call, call.output(), scratch);
     scratch += Requantizer::scratch_size(out);
-    const float* words = input_.read(image, call.input(Input::kX).data, input_zero(call), scratch, context_.threads);
-    const auto multiply = [&](const Panel& panel, float* products) {
+    const Word* words = input_.read(image, call.input(Input::kX).data, input_zero(call), scratch, context_.threads);
+    const auto multiply = [&](const Panel& panel, Word* products) {
       ukernels.gemm_s16(panel, {products, ukernels.nr, DType::kInt32, no_bias_.data()});
     };
-    const auto output = [&](const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel,
-                            int64_t filter) {
+    const auto output = [&](const WinogradTile& tile, const Word* rows, int64_t stride, int64_t pixel, int64_t filter) {
       ukernels.winograd_pairs_output(tile, rows, stride, requantizer.at(pixel * out.back() + filter, filter));
     };
-    tiles.run(words, weights_.get(), {ukernels.winograd_pairs_input, multiply, output},
-              scratch + input_.scratch_size(image));
-    if (requantizer.second_pass() != nullptr)
-      ukernels.unary(*requantizer.second_pass(), call.output().as<float>(), call.output().as<float>(), out.product());
+    tiles.run(
+        words, weights_.get(),
+        {ukernels.winograd_pairs_input, multiply, output, requantizer.later(), call.output().as<float>(), out.back()},
+        scratch + input_.scratch_size(image));
   }
 
   std::shared_ptr<const QuantizedGemm> op_;
   int size_;
   Context context_;
   QuantizedInput input_;
-  std::shared_ptr<const float> weights_;
+  std::shared_ptr<const Word> weights_;
   std::vector<std::int32_t> no_bias_;
 };
 

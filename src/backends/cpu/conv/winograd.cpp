@@ -10,7 +10,7 @@ namespace {
 constexpr WinogradCosts kAgainstFloats{1, 1, 1};
 constexpr WinogradCosts kAgainstBFloats{0.5, 0.5, 1};
 
-Weights transform_filters(const Value* value, int size, const Context& context, PackedWeights& shared) {
+Weights<> transform_filters(const Value* value, int size, const Context& context, PackedWeights& shared) {
   const int64_t filters = value->dim(0).constant();
   const int64_t channels = value->dim(3).constant();
   const auto pack = [=](const float* source, float* packed) {
@@ -20,8 +20,8 @@ Weights transform_filters(const Value* value, int size, const Context& context, 
                 [&](const float* matrix, int64_t width) { packed = std::copy_n(matrix, channels * width, packed); });
     }
   };
-  const int64_t floats = packed_floats(context.ukernels, channels * (size + 2) * (size + 2), filters);
-  return {value, kWinogradForm - size, floats, pack, context, shared};
+  const int64_t floats = packed_words(context.ukernels, channels * (size + 2) * (size + 2), filters);
+  return {value, text("Winograd tiles of {}", size), floats, pack, context, shared};
 }
 
 class WinogradKernel final : public Kernel {
@@ -38,41 +38,32 @@ class WinogradKernel final : public Kernel {
     Extents result = call.output().shape;
     result.back() = call.input(1).shape[0];
     const WinogradTiles tiles(size_, call.input(0).shape, call.dims(op_->conv.window.pad_begin), result, context_);
-    return {[this, &call, tiles](std::byte* scratch) { execute(call, tiles, as_floats(scratch)); },
-            tiles.scratch_size() * kFloatBytes, size_ == 4 ? "winograd 4" : "winograd 2",
+    return {[this, &call, tiles](std::byte* scratch) { execute(call, tiles, as_words(scratch)); },
+            tiles.scratch_size() * kWordBytes, size_ == 4 ? "winograd 4" : "winograd 2",
             convolution_operations(result, call.input(1))};
   }
 
  private:
-  void execute(const Call& call, const WinogradTiles& tiles, float* scratch) const {
+  void execute(const Call& call, const WinogradTiles& tiles, Word* scratch) const {
     const Microkernels& ukernels = context_.ukernels;
-    const Gemm::Operands all = operands_of(op_->epilogue, call, call.input(0).as<float>(), weights_.get({}, nullptr),
-                                           call.output().as<float>() + op_->first_channel);
+    const FloatEpilogue epilogue = FloatEpilogue::bind(op_->epilogue, call);
+    float* const c = call.output().as<float>() + op_->first_channel;
     const int64_t channels = call.output().shape.back();
-    const auto multiply = [&](const Panel& panel, float* products) {
-      ukernels.gemm_f32(panel, {products, ukernels.nr});
+    const auto multiply = [&](const Panel& panel, Word* products) {
+      ukernels.gemm_f32(panel, {reinterpret_cast<float*>(products), ukernels.nr});
     };
-    const auto output = [&](const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel,
-                            int64_t filter) {
-      const auto from = [](const float* array, int64_t at) { return array != nullptr ? array + at : nullptr; };
+    const auto output = [&](const WinogradTile& tile, const Word* rows, int64_t stride, int64_t pixel, int64_t filter) {
       const int64_t corner = pixel * channels + filter;
-      ukernels.winograd_output(tile, rows, stride,
-                               {all.c + corner, channels, false, from(all.bias, filter), from(all.residual, corner),
-                                all.bounds, from(all.slopes, filter)});
-      for (int64_t y = 0; all.activation != nullptr && y < tile.height; ++y) {
-        for (int64_t x = 0; x < tile.width; ++x) {
-          float* const results = all.c + corner + (y * tile.image_width + x) * channels;
-          ukernels.unary(*all.activation, results, results, tile.channels);
-        }
-      }
+      ukernels.winograd_output(tile, rows, stride, epilogue.tile(c + corner, channels, corner, filter));
     };
-    tiles.run(all.a, all.packed, {ukernels.winograd_input, multiply, output}, scratch);
+    tiles.run(call.input(0).as<Word>(), as_words(weights_.get()),
+              {ukernels.winograd_input, multiply, output, epilogue.later, c, channels}, scratch);
   }
 
   std::shared_ptr<const FusedConv> op_;
   int size_;
   Context context_;
-  Weights weights_;
+  Weights<> weights_;
 };
 
 }  // namespace

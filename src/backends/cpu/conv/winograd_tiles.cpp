@@ -49,7 +49,7 @@ FilterTransform::FilterTransform(int size, int64_t channels, bool stays_whole, c
       size_(size),
       channels_(channels),
       stays_whole_(stays_whole),
-      buffer_(context.allocate_floats((9 + 3 + 1) * channels * ukernels_.nr)) {}
+      buffer_(context.allocate<float>((9 + 3 + 1) * channels * ukernels_.nr)) {}
 
 // For each point p, the filter's value there over the product of p's distances to the other finite points.
 std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
@@ -72,7 +72,7 @@ std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
 
 void FilterTransform::operator()(const float* filters, int64_t columns,
                                  FunctionRef<void(const float*, int64_t)> take) const {
-  const int64_t matrix = packed_floats(ukernels_, channels_, columns);
+  const int64_t matrix = packed_words(ukernels_, channels_, columns);
   float* const taps = buffer_.get();
   float* const line = taps + 9 * matrix;
   float* const point = line + 3 * matrix;
@@ -99,7 +99,7 @@ WinogradTiles::WinogradTiles(int size, const Extents& input, const Extents& pads
       row_length_(round_up(words(), ukernels_.lanes)),
       grid_{output[0], div_up(output[1], size), div_up(output[2], size)} {
   const int64_t tiles = grid_.product();
-  const int64_t fitting = l2_cache_bytes() / 2 / kFloatBytes / (products_ * (row_length_ + ukernels_.nr));
+  const int64_t fitting = l2_cache_bytes() / 2 / kWordBytes / (products_ * (row_length_ + ukernels_.nr));
   blocks_ = div_up(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles));
   thread_count_ =
       threads_.worthwhile(static_cast<double>(tiles * products_ * words()) * static_cast<double>(filters()) / 32);
@@ -109,19 +109,19 @@ WinogradTiles::WinogradTiles(int size, const Extents& input, const Extents& pads
   shares_ = std::min(panels, div_up(thread_count_, blocks_));
   // The extra line keeps the rows of one tile from falling into the same set of the cache.
   const int64_t block_tiles = div_up(tiles, blocks_);
-  input_stride_ = scratch_floats(block_tiles * row_length_ + 1);
-  output_stride_ = scratch_floats(block_tiles * ukernels_.nr + 1);
+  input_stride_ = scratch_words(block_tiles * row_length_ + 1);
+  output_stride_ = scratch_words(block_tiles * ukernels_.nr + 1);
 }
 
-void WinogradTiles::run(const float* image, const float* weights, const Steps& steps, float* scratch) const {
-  float* const zeros = scratch;
-  std::fill_n(zeros, words(), 0.0F);
+void WinogradTiles::run(const Word* image, const Word* weights, const Steps& steps, Word* scratch) const {
+  Word* const zeros = scratch;
+  std::fill_n(zeros, words(), Word{});
   threads_.run(blocks_ * shares_, thread_count_, [&](int64_t task, int thread) {
-    float* const inputs = zeros + scratch_floats(words()) + thread * floats_per_thread();
-    float* const outputs = inputs + products_ * input_stride_;
+    Word* const inputs = zeros + scratch_words(words()) + thread * words_per_thread();
+    Word* const outputs = inputs + products_ * input_stride_;
     const int64_t first = grid_.product() * (task / shares_) / blocks_;
     const int64_t count = grid_.product() * (task / shares_ + 1) / blocks_ - first;
-    std::array<const float*, kMaxPoints * kMaxPoints> pixels;
+    std::array<const Word*, kMaxPoints * kMaxPoints> pixels;
     Extents tile = unravel(first, grid_);
     for (int64_t t = 0; t < count; ++t, advance(tile, grid_)) {
       locate_pixels(tile, image, zeros, pixels.data());
@@ -129,16 +129,18 @@ void WinogradTiles::run(const float* image, const float* weights, const Steps& s
     }
     const int64_t panels = div_up(filters(), ukernels_.nr);
     const int64_t share = task % shares_;
-    for (int64_t panel = panels * share / shares_; panel < panels * (share + 1) / shares_; ++panel) {
-      const int64_t filter = panel * ukernels_.nr;
+    const int64_t first_filter = panels * share / shares_ * ukernels_.nr;
+    const int64_t last_filter = std::min(filters(), panels * (share + 1) / shares_ * ukernels_.nr);
+    for (int64_t filter = first_filter; filter < last_filter; filter += ukernels_.nr) {
       multiply(count, filter, inputs, weights + filter * words() * products_, outputs, steps);
       transform_outputs(first, count, filter, outputs, steps);
     }
+    if (steps.later) finish(first, count, first_filter, last_filter - first_filter, steps);
   });
 }
 
-void WinogradTiles::locate_pixels(const Extents& tile, const float* image, const float* zeros,
-                                  const float** pixels) const {
+void WinogradTiles::locate_pixels(const Extents& tile, const Word* image, const Word* zeros,
+                                  const Word** pixels) const {
   const int side = size_ + 2;
   const int64_t top = tile[1] * size_ - pads_[0];
   const int64_t left = tile[2] * size_ - pads_[1];
@@ -152,12 +154,12 @@ void WinogradTiles::locate_pixels(const Extents& tile, const float* image, const
   }
 }
 
-void WinogradTiles::multiply(int64_t count, int64_t filter, const float* inputs, const float* weights, float* outputs,
+void WinogradTiles::multiply(int64_t count, int64_t filter, const Word* inputs, const Word* weights, Word* outputs,
                              const Steps& steps) const {
   std::array<int64_t, kMaxBlockTiles> rows;
   for (int64_t t = 0; t < count; ++t) rows[t] = t * row_length_;
   const int64_t start = 0;
-  const int64_t matrix = packed_floats(ukernels_, words(), columns_from(filter));
+  const int64_t matrix = packed_words(ukernels_, words(), columns_from(filter));
   for (int64_t point = 0; point < products_; ++point, weights += matrix) {
     steps.multiply({inputs + point * input_stride_, rows.data(), count, &start, 1, words(), weights,
                     columns_from(filter), weights + matrix},
@@ -165,16 +167,31 @@ void WinogradTiles::multiply(int64_t count, int64_t filter, const float* inputs,
   }
 }
 
-void WinogradTiles::transform_outputs(int64_t first, int64_t count, int64_t filter, const float* outputs,
+void WinogradTiles::transform_outputs(int64_t first, int64_t count, int64_t filter, const Word* outputs,
                                       const Steps& steps) const {
   Extents tile = unravel(first, grid_);
   for (int64_t t = 0; t < count; ++t, advance(tile, grid_)) {
-    const int64_t y = tile[1] * size_;
-    const int64_t x = tile[2] * size_;
-    steps.output({size_, std::min<int64_t>(size_, output_[1] - y), std::min<int64_t>(size_, output_[2] - x), output_[2],
-                  columns_from(filter)},
-                 outputs + t * ukernels_.nr, output_stride_, (tile[0] * output_[1] + y) * output_[2] + x, filter);
+    steps.output(extent_of(tile, columns_from(filter)), outputs + t * ukernels_.nr, output_stride_, first_pixel(tile),
+                 filter);
   }
+}
+
+// Tiles that lie side by side are taken together, for runs that are long.
+void WinogradTiles::finish(int64_t first, int64_t count, int64_t filter, int64_t filters, const Steps& steps) const {
+  for (int64_t t = first, across = 0; t < first + count; t += across) {
+    const Extents tile = unravel(t, grid_);
+    across = std::min(first + count - t, grid_[2] - tile[2]);
+    const int64_t pixels = std::min(across * size_, output_[2] - tile[2] * size_);
+    for (int64_t y = 0; y < extent_of(tile, filters).height; ++y) {
+      const int64_t offset = (first_pixel(tile) + y * output_[2]) * steps.c_stride + filter;
+      steps.later(ukernels_, {steps.c + offset, steps.c_stride, pixels, filters, offset, filter});
+    }
+  }
+}
+
+WinogradTile WinogradTiles::extent_of(const Extents& tile, int64_t channels) const {
+  return {size_, std::min<int64_t>(size_, output_[1] - tile[1] * size_),
+          std::min<int64_t>(size_, output_[2] - tile[2] * size_), output_[2], channels};
 }
 
 }  // namespace redpoll::cpu

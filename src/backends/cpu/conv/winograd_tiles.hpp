@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "backends/cpu/context.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
 #include "ops/core/conv.hpp"
 
 namespace redpoll::cpu {
@@ -49,28 +49,38 @@ class WinogradTiles {
   /// What depends on the kind of word. The products of one point have rows of Microkernels::nr.
   struct Steps {
     decltype(Microkernels::winograd_input) input;
-    FunctionRef<void(const Panel& panel, float* products)> multiply;
-    FunctionRef<void(const WinogradTile& tile, const float* rows, int64_t stride, int64_t pixel, int64_t filter)>
-        output;
+    FunctionRef<void(const Panel& panel, Word* products)> multiply;
+    FunctionRef<void(const WinogradTile& tile, const Word* rows, int64_t stride, int64_t pixel, int64_t filter)> output;
+
+    /// For a result of floats, whose pixels are `c_stride` apart.
+    LaterSteps later;
+    float* c;
+    int64_t c_stride;
   };
 
   /// `input` counts its channels in words.
   WinogradTiles(int size, const Extents& input, const Extents& pads, const Extents& output, const Context& context);
 
-  int64_t scratch_size() const { return scratch_floats(words()) + thread_count_ * floats_per_thread(); }
+  int64_t scratch_size() const { return scratch_words(words()) + thread_count_ * words_per_thread(); }
 
   /// `weights` is [panels][points][points][words][panel width].
-  void run(const float* image, const float* weights, const Steps& steps, float* scratch) const;
+  void run(const Word* image, const Word* weights, const Steps& steps, Word* scratch) const;
 
  private:
   int64_t words() const { return input_[3]; }
   int64_t filters() const { return output_[3]; }
-  int64_t floats_per_thread() const { return products_ * (input_stride_ + output_stride_); }
+  int64_t words_per_thread() const { return products_ * (input_stride_ + output_stride_); }
   int64_t columns_from(int64_t filter) const { return std::min(ukernels_.nr, filters() - filter); }
-  void locate_pixels(const Extents& tile, const float* image, const float* zeros, const float** pixels) const;
-  void multiply(int64_t count, int64_t filter, const float* inputs, const float* weights, float* outputs,
+  void locate_pixels(const Extents& tile, const Word* image, const Word* zeros, const Word** pixels) const;
+  void multiply(int64_t count, int64_t filter, const Word* inputs, const Word* weights, Word* outputs,
                 const Steps& steps) const;
-  void transform_outputs(int64_t first, int64_t count, int64_t filter, const float* outputs, const Steps& steps) const;
+  void transform_outputs(int64_t first, int64_t count, int64_t filter, const Word* outputs, const Steps& steps) const;
+
+  void finish(int64_t first, int64_t count, int64_t filter, int64_t filters, const Steps& steps) const;
+  WinogradTile extent_of(const Extents& tile, int64_t channels) const;
+  int64_t first_pixel(const Extents& tile) const {
+    return (tile[0] * output_[1] + tile[1] * size_) * output_[2] + tile[2] * size_;
+  }
 
   const Microkernels& ukernels_;
   Threads threads_;

@@ -3,6 +3,7 @@
 #include "backends/cpu/conv/winograd_tiles.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ir/usual_size.hpp"
+#include "passes/pattern.hpp"
 #include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
 
@@ -44,13 +45,14 @@ Roles roles_of(const QuantizedGemm& op, const Node& node) {
   const Values& inputs = node.inputs;
   if (!op.conv || !is_byte(inputs[Input::kX]) || !is_byte(node.output()) || !inputs[Input::kWeightZero]->constant)
     return {};
-  Roles roles = roles_of(*op.conv, inputs[Input::kWeights], inputs.size() == Input::kShift && !op.addition);
+  Roles roles = roles_of(*op.conv, inputs[Input::kWeights], op.epilogue.fits(stages::kDepthwiseToBytes));
   roles.filters = roles.filters && op.conv->window.size.product() <= kMaxTaps && op.conv->groups % 4 == 0;
   return roles;
 }
 
 Roles roles_of(const Node& node) {
-  if (const auto* op = node.as<FusedConv>()) return roles_of(op->conv, node.inputs[1], !op->epilogue.has_residual);
+  if (const auto* op = node.as<FusedConv>())
+    return roles_of(op->conv, node.inputs[1], !op->epilogue.has_whole_operand());
   if (const auto* op = node.as<QuantizedGemm>()) return roles_of(*op, node);
   const auto* op = node.as<Pool>();
   return {.filters =
@@ -60,7 +62,8 @@ Roles roles_of(const Node& node) {
 // Integers pass from stage to stage less their zero point, so both must mean the same one.
 bool can_hand_over(const Op& earlier, const Node& node) {
   const auto* op = dynamic_cast<const QuantizedGemm*>(&earlier);
-  return op == nullptr || (node.as<QuantizedGemm>() != nullptr && known_scalar(node.inputs[Input::kXZero]) == op->zero);
+  return op == nullptr ||
+         (node.as<QuantizedGemm>() != nullptr && known_scalar(node.inputs[Input::kXZero]) == op->epilogue.zero_point());
 }
 
 Bottleneck::Stage stage_of(const Node& node, const Node* earlier = nullptr) {
@@ -110,11 +113,12 @@ Value* join_projection(Builder& b, const Node& node, const Node& earlier) {
 
 void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
-    const Roles roles = roles_of(node);
+    static const Pattern earlier = pattern::op<Op>().used_once();
+    static const Pattern stage = pattern::op<GemmOp>({earlier, pattern::rest()}) | pattern::op<Pool>({earlier});
+    const Match m = stage.match(node.output());
+    const Roles roles = m ? roles_of(node) : Roles();
     if (!roles.filters && !roles.projects) return nullptr;
-    const Value* x = node.inputs[0];
-    if (x->producer == nullptr || !x->has_one_use()) return nullptr;
-    return (roles.filters ? join_expansion : join_projection)(b, node, *x->producer);
+    return (roles.filters ? join_expansion : join_projection)(b, node, m.node(earlier));
   });
 }
 

@@ -1,118 +1,122 @@
-#include "backends/cpu/conv/depthwise.hpp"
+// Convolutions and matrix products become the operators that have kernels, and take in how their operands are stored.
+#include <map>
+
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
-#include "ops/core/elementwise.hpp"
+#include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
+#include "ops/core/reshape.hpp"
+#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
 namespace {
 
-bool keeps_last_axis(const Permutation& order) { return order.back() == std::ssize(order) - 1; }
-
-// Replaces `operand` with what it is a transpose of, and returns the permutation.
-Permutation absorb_transpose(Value*& operand, bool needs_dense_rows) {
-  const auto* op = operand->made_by<Transpose>();
-  if (op == nullptr || (needs_dense_rows && !keeps_last_axis(op->permutation)))
-    return identity_permutation(operand->rank());
-  operand = operand->producer->inputs[0];
-  return op->permutation;
+// A matrix that settle_weights has left as it is stored.
+const Pattern& compressed_matrix() {
+  static const Pattern matrix = pattern::op<Decompress>({pattern::rest(pattern::constant())});
+  return matrix;
 }
 
-Value* start_product(Builder& b, const Node& node) {
-  const Epilogue epilogue{.has_bias = node.inputs.size() > 2};
-  if (const auto* conv = node.as<Conv>()) {
-    return add_fused(b, std::make_shared<FusedConv>(*conv, epilogue), node.inputs, node.output());
+Value* add_gemm(Builder& b, std::shared_ptr<GemmOp> op, Values inputs, Value* bias, const Value* result) {
+  if (bias != nullptr) {
+    op->epilogue.steps.push_back({EpilogueStep::Kind::kBias, inputs.size()});
+    inputs.push_back(bias);
   }
-  Values operands = node.inputs;
-  auto op = std::make_shared<FusedMatMul>();
-  op->left = absorb_transpose(operands[0], true);
-  op->right = absorb_transpose(operands[1], false);
-  op->result = identity_permutation(node.output()->rank());
-  op->epilogue = epilogue;
-  return add_fused(b, std::move(op), std::move(operands), node.output());
+  return add_fused(b, std::move(op), std::move(inputs), result);
 }
 
-// The epilogue of the product that makes `value`, if nothing else needs the value as it is and more can follow.
-const Epilogue* open_epilogue(const Value* value) {
-  const auto* conv = value->made_by<FusedConv>();
-  const auto* matmul = value->made_by<FusedMatMul>();
-  if ((conv == nullptr && matmul == nullptr) || !value->has_one_use()) return nullptr;
-  const Epilogue& epilogue = conv != nullptr ? conv->epilogue : matmul->epilogue;
-  return epilogue.is_activated() ? nullptr : &epilogue;
+Value* fuse_conv(Builder& b, const Node& node) {
+  static const Pattern x, weights, bias;
+  static const Pattern convolution = pattern::op<Conv>({x, weights, pattern::optional(bias)});
+  const Match m = convolution.match(node.output());
+  if (!m) return nullptr;
+  return add_gemm(b, std::make_shared<FusedConv>(m.op<Conv>(convolution)), {m[x], m[weights]}, m[bias], node.output());
 }
 
-Value* with_epilogue(Builder& b, const Value* product, const Epilogue& epilogue, Value* residual = nullptr) {
-  const Node& node = *product->producer;
-  Values operands = node.inputs;
-  if (residual != nullptr) operands.push_back(residual);
-  b.set_origin(node.origin);
-  const auto replace = [&](auto op) {
-    op.epilogue = epilogue;
-    return add_fused(b, std::make_shared<decltype(op)>(std::move(op)), operands, product);
-  };
-  return node.as<FusedConv>() != nullptr ? replace(*node.as<FusedConv>()) : replace(*node.as<FusedMatMul>());
+Value* fuse_gather(Builder& b, const Node& node) {
+  static const Pattern indices;
+  static const Pattern look_up = pattern::op<Gather>({compressed_matrix(), indices}, [](const Gather& op) {
+    return op.addressing.kind == Addressing::Kind::kAxis && op.addressing.axis == 0;
+  });
+  const Match m = look_up.match(node.output());
+  if (!m) return nullptr;
+  const Node& table = m.node(compressed_matrix());
+  Values inputs = table.inputs;
+  inputs.insert(inputs.begin(), m[indices]);
+  const StoredMatrix matrix{*table.as<Decompress>(), constant_extents(table.output()->shape()), true};
+  return add_fused(b, std::make_shared<PackedGather>(matrix), std::move(inputs), node.output());
 }
 
-// One slope for all, or one for each channel.
-Value* fuse_slopes(Builder& b, const Value* x, std::span<const float> values) {
-  const Epilogue* epilogue = open_epilogue(x);
-  const auto* op = x->made_by<FusedConv>();
-  if (epilogue == nullptr || op == nullptr || is_depthwise(op->conv, x->producer->inputs[1])) return nullptr;
-  Tensor by_column = b.memory().tensor(DType::kFloat32, {x->dim(-1).constant()});
-  for (size_t i = 0; i < by_column.size(); ++i) by_column.values<float>()[i] = values[i % values.size()];
-  return with_epilogue(b, x, {epilogue->has_bias, epilogue->has_residual, std::nullopt, std::move(by_column)});
-}
+class MatMulFusion {
+ public:
+  Value* operator()(Builder& b, const Node& node) {
+    static const Pattern x, y, bias;
+    static const Pattern transposed_x =
+        pattern::op<Transpose>({x}, [](const Transpose& op) { return keeps_last_axis(op.permutation); });
+    static const Pattern matrix = compressed_matrix() | y;
+    // That is what simplify_transposes makes of the transpose of one row.
+    static const Pattern one_column =
+        pattern::op<Reshape>({compressed_matrix() & matrix}).where([](const Value* column) {
+          return column->shape() == Shape{column->producer->inputs[0]->dim(1), 1};
+        });
+    static const Pattern transposed_y = pattern::op<Transpose>({matrix});
+    static const Pattern product =
+        pattern::op<MatMul>({transposed_x | x, transposed_y | one_column | matrix, pattern::optional(bias)});
+    const Match m = product.match(node.output());
+    if (!m) return nullptr;
 
-Value* fuse_prelu(Builder& b, const Value* x, const Value* slopes) {
-  if (!slopes->constant || slopes->rank() > x->rank()) return nullptr;
-  const std::span<const float> values = slopes->constant->values<float>();
-  if (values.size() != 1 && (slopes->dim(-1) != x->dim(-1) || slopes->dim(-1) != std::ssize(values))) return nullptr;
-  return fuse_slopes(b, x, values);
-}
-
-Value* fuse_activation(Builder& b, const UnaryFunction& function, const Value* x) {
-  if (function.kind == UnaryKind::kLeakyRelu) {
-    if (Value* fused = fuse_slopes(b, x, {&function.alpha, 1})) return fused;
+    Value* right = m[matrix];
+    auto op = std::make_shared<FusedMatMul>();
+    op->left =
+        m[transposed_x] != nullptr ? m.op<Transpose>(transposed_x).permutation : identity_permutation(m[x]->rank());
+    op->right =
+        m[transposed_y] != nullptr ? m.op<Transpose>(transposed_y).permutation : identity_permutation(right->rank());
+    if (m[one_column] != nullptr) op->right = {1, 0};
+    op->result = identity_permutation(node.output()->rank());
+    Values inputs{m[x], right};
+    const bool is_transposed = op->right[0] != 0;
+    const auto* form = m[compressed_matrix()] != nullptr ? right->made_by<Decompress>() : nullptr;
+    if (form != nullptr && (is_transposed || !form->is_quantized())) {
+      op->weights = {*form, constant_extents(right->shape()), is_transposed};
+      inputs = right->producer->inputs;
+      inputs.insert(inputs.begin(), m[x]);
+      if (Value* rows = int8_rows(b, m[x], *op->weights)) {
+        inputs[0] = rows;
+        op->takes_int8 = true;
+      }
+    } else if (right->constant && right->rank() == 2) {
+      op->weights = {Decompress(DType::kFloat32), constant_extents(right->shape()), is_transposed};
+    }
+    return add_gemm(b, std::move(op), std::move(inputs), m[bias], node.output());
   }
-  const Epilogue* epilogue = open_epilogue(x);
-  if (epilogue == nullptr || !has_kernel(function.kind)) return nullptr;
-  return with_epilogue(b, x, {epilogue->has_bias, epilogue->has_residual, function});
-}
 
-Value* fuse_residual(Builder& b, const Value* x, Value* residual) {
-  const Epilogue* epilogue = open_epilogue(x);
-  if (epilogue == nullptr || epilogue->has_residual || x->shape() != residual->shape()) return nullptr;
-  return with_epilogue(b, x, {epilogue->has_bias, true}, residual);
-}
+ private:
+  // Products with the same left operand share its int8 form.
+  Value* int8_rows(Builder& b, const Value* rounded, const StoredMatrix& weights) {
+    const auto* op = rounded->made_by<FakeQuantize>();
+    if (op == nullptr || !weights.form.is_quantized() || op->group != group_size_for(weights.form, weights.k()))
+      return nullptr;
+    Value* x = rounded->producer->inputs[0];
+    Value*& rows = quantized_[{x, op->group}];
+    if (rows != nullptr) return rows;
+    Shape shape = x->shape();
+    shape.back() = int8_row_bytes(weights.k(), op->group);
+    return rows = b.add_unfolded(std::make_shared<QuantizeGroups>(op->group), {x}, {Type::tensor(DType::kUInt8, shape)})
+                      .output();
+  }
 
-// Only a batch of separate products can put its rows anywhere. With one right operand, all rows form one matrix.
-Value* fuse_result_transpose(Builder& b, const Node& node, const Permutation& order) {
-  const Value* x = node.inputs[0];
-  if (!x->has_one_use() || !keeps_last_axis(order)) return nullptr;
-  const auto absorb = [&](auto op) {
-    op.result = permuted(op.result, order);
-    b.set_origin(x->producer->origin);
-    return add_fused(b, std::make_shared<decltype(op)>(std::move(op)), x->producer->inputs, node.output());
-  };
-  const auto* matmul = x->made_by<FusedMatMul>();
-  return matmul != nullptr && !matmul->epilogue.has_residual && matmul->right.size() > 2 ? absorb(*matmul) : nullptr;
-}
+  std::map<std::pair<const Value*, int64_t>, Value*> quantized_;
+};
 
 }  // namespace
 
 void fuse_gemms(Graph& graph, const MemoryBudget& memory) {
-  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+  MatMulFusion fuse_matmul;
+  rewrite(graph, memory, [&](Builder& b, const Node& node) -> Value* {
     if (!is_float32(node.output())) return nullptr;
-    if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return start_product(b, node);
-    if (const auto* op = node.as<Unary>()) return fuse_activation(b, op->function, node.inputs[0]);
-    if (const auto* op = node.as<Transpose>()) return fuse_result_transpose(b, node, op->permutation);
-    if (const auto operands = match_binary(node.output(), BinaryKind::kPRelu))
-      return fuse_prelu(b, operands->first, operands->second);
-    const auto sum = match_binary(node.output(), BinaryKind::kAdd);
-    if (!sum) return nullptr;
-    Value* fused = fuse_residual(b, sum->first, sum->second);
-    return fused != nullptr ? fused : fuse_residual(b, sum->second, sum->first);
+    if (node.as<Conv>() != nullptr) return fuse_conv(b, node);
+    return node.as<MatMul>() != nullptr ? fuse_matmul(b, node) : fuse_gather(b, node);
   });
 }
 

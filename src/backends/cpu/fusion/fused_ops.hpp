@@ -6,56 +6,39 @@
 #include <variant>
 #include <vector>
 
-#include "backends/cpu/microkernels/microkernels.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
 #include "ops/core/conv.hpp"
+#include "ops/core/decompress.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/pool.hpp"
 
 namespace redpoll::cpu {
 
-/// Clamping to `first` and then to `second`.
-inline Bounds within(Bounds first, Bounds second) {
-  return {std::clamp(first.low, second.low, second.high), std::clamp(first.high, second.low, second.high)};
-}
+/// A convolution or a matrix product with an epilogue, whose operands are the last inputs.
+struct GemmOp : Op {
+  virtual std::shared_ptr<GemmOp> copy() const = 0;
 
-/// What is done to the results of a product while they are hot, in this order. The inputs that it names follow the
-/// product's two operands.
-struct Epilogue {
-  const float* bias(const Call& call) const { return has_bias ? call.input(2).as<float>() : nullptr; }
-  const float* residual(const Call& call) const { return has_residual ? call.inputs.back()->as<float>() : nullptr; }
-
-  /// A clamp is done in registers, and any other activation in a second pass over the block.
-  Bounds bounds() const { return is_clamp() ? Bounds{activation->alpha, activation->beta} : Bounds{}; }
-  const UnaryFunction* second_pass() const { return activation && !is_clamp() ? &*activation : nullptr; }
-  const float* slope_by_column() const { return slopes ? slopes->values<float>().data() : nullptr; }
-  bool is_activated() const { return activation || slopes; }
-  bool is_clamp() const { return activation && activation->kind == UnaryKind::kClamp; }
-
-  /// How many inputs it has, with the weights.
-  size_t inputs() const { return 1 + (has_bias ? 1 : 0) + (has_residual ? 1 : 0); }
-
-  bool has_bias = false;
-  bool has_residual = false;
-  std::optional<UnaryFunction> activation;
-  std::optional<Tensor> slopes;  ///< For a dense convolution, in place of that: a leaky rectifier's, by column.
+  Epilogue epilogue;
 };
 
-struct FusedConv final : Op {
-  FusedConv(Conv base, Epilogue after) : conv(std::move(base)), epilogue(std::move(after)) {}
+/// Inputs: the image and the weights.
+struct FusedConv final : GemmOp {
+  explicit FusedConv(Conv base) : conv(std::move(base)) {}
   std::string_view name() const override { return "FusedConv"; }
+  std::shared_ptr<GemmOp> copy() const override { return std::make_shared<FusedConv>(*this); }
 
   Conv conv;
-  Epilogue epilogue;
   int64_t first_channel = 0;  ///< Where in the output's channels its filters go. See JoinedConvs.
 };
 
 /// A pointwise convolution of an image times a factor for each channel, as squeeze-and-excite has it. The factors go
-/// into the weights, which are fewer than the image's elements. Inputs: the convolution's, and then the factors.
+/// into the weights, which are fewer than the image's elements. Inputs: the convolution's, and the factors.
 struct GatedConv final : Op {
-  explicit GatedConv(FusedConv ungated) : conv(std::move(ungated)) {}
+  GatedConv(FusedConv ungated, size_t factors_input) : conv(std::move(ungated)), factors(factors_input) {}
   std::string_view name() const override { return "GatedConv"; }
 
   FusedConv conv;
+  size_t factors;
 };
 
 /// A concatenation of channels, into which dense convolutions write. Inputs: each part's in turn.
@@ -71,15 +54,45 @@ struct JoinedConvs final : Op {
   std::vector<Part> parts;
 };
 
+/// A constant right operand, K by N, as the graph stores it. The inputs of `form` follow the node's first.
+struct StoredMatrix {
+  int64_t k() const { return shape[has_columns_as_rows ? 1 : 0]; }
+  int64_t n() const { return shape[has_columns_as_rows ? 0 : 1]; }
+
+  Decompress form;
+  Extents shape;
+  bool has_columns_as_rows;
+};
+
+inline bool keeps_last_axis(const Permutation& order) { return order.back() == std::ssize(order) - 1; }
+
 /// transpose(transpose(x, left) times transpose(y, right), result), with the transposes done by strides.
 /// `left` and `result` leave the last axis in place.
-struct FusedMatMul final : Op {
+struct FusedMatMul final : GemmOp {
   std::string_view name() const override { return "FusedMatMul"; }
+  std::shared_ptr<GemmOp> copy() const override { return std::make_shared<FusedMatMul>(*this); }
 
   Permutation left;
   Permutation right;
   Permutation result;
-  Epilogue epilogue;
+  std::optional<StoredMatrix> weights;  ///< If y is one constant matrix.
+  bool takes_int8 = false;              ///< Whether x comes from QuantizeGroups.
+};
+
+/// Rows of floats as the bytes that WeightFormat::gemm_s8 takes. They stand for the result of FakeQuantize.
+struct QuantizeGroups final : Op {
+  explicit QuantizeGroups(int64_t group_size) : group(group_size) {}
+  std::string_view name() const override { return "QuantizeGroups"; }
+
+  int64_t group;
+};
+
+/// Rows of a table that a product reads too, taken from that product's panels. The first input is the indices.
+struct PackedGather final : Op {
+  explicit PackedGather(StoredMatrix matrix) : table(std::move(matrix)) {}
+  std::string_view name() const override { return "Gather"; }
+
+  StoredMatrix table;
 };
 
 /// A depthwise convolution or a max pooling with the dense convolution before it, the pointwise one after it, or both,
@@ -113,16 +126,14 @@ struct Bottleneck final : Op {
   Shape filtered;
 };
 
-/// A convolution or a matrix product of centered integers, and what is done to its sums: see Requantization.
-struct QuantizedGemm final : Op {
-  enum Input : size_t { kX, kXZero, kWeights, kWeightZero, kBias, kMultiplier, kShift, kResidual };
+/// A convolution or a matrix product of centered integers. Its sums are int32.
+struct QuantizedGemm final : GemmOp {
+  enum Input : size_t { kX, kXZero, kWeights, kWeightZero };
+
   std::string_view name() const override { return "IntegerProduct"; }
+  std::shared_ptr<GemmOp> copy() const override { return std::make_shared<QuantizedGemm>(*this); }
 
   std::optional<Conv> conv;
-  std::optional<UnaryFunction> activation;  ///< With an integer result, only a clamp.
-  Bounds limits;                            ///< Those of an integer result's type, less its zero point.
-  std::int32_t zero = 0;
-  std::optional<Addition> addition;  ///< With it, the last input is the other operand, and is no residual.
 };
 
 /// Elementwise operators in one pass over memory. Inputs become float32 on the way in, and the result takes the

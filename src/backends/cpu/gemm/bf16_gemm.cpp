@@ -17,20 +17,30 @@ Matrix matrix_of(const Node& node) {
   return {nullptr, depth, shape[0], 1, depth};
 }
 
-Weights pack_bfloats(const Node& node, const Context& context, PackedWeights& shared) {
+Weights<Word> pack_bfloats(const Node& node, const Context& context, PackedWeights& shared) {
   const Matrix all = matrix_of(node);
-  const auto pack = [=](const float* source, float* packed) {
+  const auto* matmul = node.as<FusedMatMul>();
+  Tensor floats = *node.inputs[1]->constant;
+  if (floats.dtype() != DType::kFloat32)
+    floats = matmul->weights->form.expand(std::span(node.inputs).subspan(1), matmul->weights->shape, context.memory);
+  // The weights are a constant, so this is called at once or never.
+  const auto pack = [&](const void* /*stored*/, Word* packed) {
     const Microkernels& ukernels = context.ukernels;
-    const std::shared_ptr<float> panel = context.allocate_floats(all.k * ukernels.nr);
+    const float* const source = floats.values<float>().data();
+    const std::shared_ptr<float> panel = context.allocate<float>(all.k * ukernels.nr);
     for (int64_t first = 0; first < all.n; first += ukernels.nr) {
-      const int64_t columns = std::min(ukernels.nr, all.n - first);
-      ukernels.pack({source + first * all.n_stride, all.k, columns, all.k_stride, all.n_stride}, panel.get());
-      ukernels.pair_rows(DType::kBFloat16, panel.get(), all.k / 2, round_up(columns, ukernels.lanes),
+      const int64_t n = std::min(ukernels.nr, all.n - first);
+      ukernels.pack({source + first * all.n_stride, all.k, n, all.k_stride, all.n_stride}, panel.get());
+      ukernels.pair_rows(DType::kBFloat16, panel.get(), all.k / 2, round_up(n, ukernels.lanes),
                          packed + first * all.k / 2);
     }
   };
-  const int64_t floats = packed_floats(context.ukernels, all.k / 2, all.n);
-  return {node.inputs[1], kBFloatForm - (all.k_stride == 1 ? 1 : 0), floats, pack, context, shared};
+  return {node.inputs[1],
+          all.k_stride == 1 ? "bfloat16 pairs of columns" : "bfloat16 pairs of rows",
+          packed_words(context.ukernels, all.k / 2, all.n),
+          pack,
+          context,
+          shared};
 }
 
 class BFloatKernel final : public Kernel {
@@ -38,7 +48,7 @@ class BFloatKernel final : public Kernel {
   BFloatKernel(const Node& node, Context context, PackedWeights& shared)
       : op_(node.op),
         conv_(node.as<FusedConv>()),
-        epilogue_(conv_ != nullptr ? conv_->epilogue : node.as<FusedMatMul>()->epilogue),
+        epilogue_(static_cast<const GemmOp&>(*op_).epilogue),
         context_(std::move(context)),
         weights_(pack_bfloats(node, context_, shared)) {}
 
@@ -50,16 +60,14 @@ class BFloatKernel final : public Kernel {
                           gemm = Gemm(context_.ukernels, geometry(image, call), context_.threads)](std::byte* scratch) {
       const TensorRef& in = call.input(0);
       const int64_t channels = in.shape.back();
-      image.fill(as_floats(scratch), context_.threads, 0, [&](int64_t pixel, int64_t count, float* words) {
+      image.fill(as_words(scratch), context_.threads, 0, [&](int64_t pixel, int64_t count, Word* words) {
         context_.ukernels.to_bfloats(in.as<float>() + pixel * channels, reinterpret_cast<std::uint16_t*>(words),
                                      count * channels);
       });
-      Gemm::Operands operands = operands_of(epilogue_, call, as_floats(scratch), weights_.get({}, nullptr),
-                                            call.output().as<float>() + (conv_ != nullptr ? conv_->first_channel : 0));
-      operands.are_bfloats = true;
-      gemm.run(operands);
+      gemm.run({scratch, weights_.get(), call.output().as<float>() + (conv_ != nullptr ? conv_->first_channel : 0),
+                FloatEpilogue::bind(epilogue_, call), true});
     };
-    return {execute, image.shape().product() * kFloatBytes, "bfloat16",
+    return {execute, image.shape().product() * kWordBytes, "bfloat16",
             convolution_operations(call.output().shape, call.input(1))};
   }
 
@@ -85,7 +93,7 @@ class BFloatKernel final : public Kernel {
   const FusedConv* conv_;  // Null for a matrix product.
   const Epilogue& epilogue_;
   Context context_;
-  Weights weights_;
+  Weights<Word> weights_;
 };
 
 }  // namespace
@@ -93,7 +101,8 @@ class BFloatKernel final : public Kernel {
 std::unique_ptr<Kernel> create_bf16_gemm(const Node& node, const Context& context, PackedWeights& packed) {
   if (!context.uses_bfloats || !node.inputs[1]->constant) return nullptr;
   const auto* matmul = node.as<FusedMatMul>();
-  const bool is_dense = matmul != nullptr ? matmul->right.size() == 2 && std::ranges::is_sorted(matmul->left)
+  const bool is_dense = matmul != nullptr ? matmul->weights && !matmul->weights->form.is_quantized() &&
+                                                std::ranges::is_sorted(matmul->left)
                                           : node.as<FusedConv>()->conv.groups == 1;
   if (!is_dense) return nullptr;
   const Matrix matrix = matrix_of(node);

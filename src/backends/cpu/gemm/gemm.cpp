@@ -1,4 +1,4 @@
-// A task is a block of rows times a run of panels. It goes through the depth in blocks, and within one takes a panel
+// A task is a block of rows times a run of panels. It goes through K in blocks, and within one takes a panel
 // at a time over all its rows: the panel is then read from the nearest cache and the rows from the next.
 #include "backends/cpu/gemm/gemm.hpp"
 
@@ -13,9 +13,6 @@ constexpr int64_t kMaxMC = 384;
 
 // While the weights stay in the cache, short blocks keep a row's results close together in time.
 constexpr int64_t kShortMC = 96;
-
-// Each further block of the depth reloads the results, and each longer one pushes more rows out of the cache.
-constexpr int64_t kMaxKC = 512;
 
 // More tasks than threads, so that a delayed thread holds up little.
 constexpr int64_t kTasksPerThread = 4;
@@ -34,6 +31,7 @@ Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threa
       cycles_(static_cast<double>(m_ + 4) * static_cast<double>(k_ + 4) *
               static_cast<double>(geometry_.groups * div_up(geometry_.n, ukernels.lanes)) / 2),
       thread_count_(threads.worthwhile(cycles_)) {
+  if (geometry_.mr == 0) geometry_.mr = ukernels.mr;
   const LoopNest rows(geometry_.row_shape, std::array{geometry_.row_strides});
   geometry_.row_shape = rows.shape;
   geometry_.row_strides = rows.strides[0];
@@ -45,7 +43,9 @@ void Gemm::split_k() {
   const int64_t taps = std::ssize(geometry_.taps);
   const int64_t length = geometry_.tap_k;
   // A single tile of rows meets each weight once, and does best to read them straight through.
-  const int64_t limit = m_ <= ukernels_.mr || geometry_.keeps_k_whole ? std::max(k_, kMaxKC) : kMaxKC;
+  const bool keeps_whole =
+      geometry_.splits_k == SplitsK::kNever || (geometry_.splits_k == SplitsK::kWhereFaster && m_ <= geometry_.mr);
+  const int64_t limit = keeps_whole ? std::max(k_, kMaxKC) : kMaxKC;
   if (length <= limit) {
     const int64_t blocks = div_up(taps, limit / std::max<int64_t>(length, 1));
     for (int64_t i = 0; i < blocks; ++i) {
@@ -64,11 +64,11 @@ void Gemm::split_k() {
 
 void Gemm::split_work() {
   const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
-  streams_weights_ = packed_floats(ukernels_, k_, geometry_.n) > budget / 2;
-  const int64_t block_depth = std::clamp<int64_t>(k_blocks_[0].taps * k_blocks_[0].k, 1, kMaxKC);
-  const int64_t block_rows = streams_weights_ ? std::clamp(budget / block_depth, kShortMC, kMaxMC) : kShortMC;
-  const int64_t tiles = div_up(m_, ukernels_.mr);
-  row_blocks_ = div_up(tiles, block_rows / ukernels_.mr);
+  streams_weights_ = packed_words(ukernels_, k_, geometry_.n) > budget / 2;
+  const int64_t kc = std::clamp<int64_t>(k_blocks_[0].taps * k_blocks_[0].k, 1, kMaxKC);
+  const int64_t block_rows = streams_weights_ ? std::clamp(budget / kc, kShortMC, kMaxMC) : kShortMC;
+  const int64_t tiles = div_up(m_, geometry_.mr);
+  row_blocks_ = div_up(tiles, block_rows / geometry_.mr);
   if (thread_count_ == 1) return;
 
   // Threads divide the larger operand, so that each reads only its share of it.
@@ -84,30 +84,25 @@ void Gemm::split_work() {
 
 void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows) const {
   const auto multiply = operands.are_bfloats ? ukernels_.gemm_bf16 : ukernels_.gemm_f32;
-  run(operands, first_row, rows, [&](const Panel& panel, const Place& place) {
-    multiply(panel, {operands.c + place.offset, geometry_.c_stride, !place.is_first,
-                     place.is_first && operands.bias != nullptr ? operands.bias + place.column : nullptr,
-                     place.is_last && operands.residual != nullptr ? operands.residual + place.offset : nullptr,
-                     place.is_last ? operands.bounds : Bounds{},
-                     place.is_last && operands.slopes != nullptr ? operands.slopes + place.column : nullptr});
-  });
+  run(operands, first_row, rows,
+      [&](const Panel& panel, const Place& place) { multiply(panel, tile_epilogue(operands, place)); });
 }
 
 void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multiply multiply) const {
   if (geometry_.groups * row_blocks_ * column_blocks_ == 1)
-    return run_task(operands, {0, first_row, 0, rows, 0}, multiply);
-  const int64_t tiles = div_up(rows, ukernels_.mr);
-  const int64_t row_blocks = div_up(row_blocks_ * tiles, div_up(m_, ukernels_.mr));
-  const auto row_at = [&](int64_t block) { return std::min(rows, tiles * block / row_blocks * ukernels_.mr); };
+    return run_task(operands, {0, first_row, 0, rows, 0, 0}, multiply);
+  const int64_t tiles = div_up(rows, geometry_.mr);
+  const int64_t row_blocks = div_up(row_blocks_ * tiles, div_up(m_, geometry_.mr));
+  const auto row_at = [&](int64_t block) { return std::min(rows, tiles * block / row_blocks * geometry_.mr); };
   const int64_t blocks = row_blocks * column_blocks_;
   const bool by_columns = geometry_.n > m_;
-  threads_.run(geometry_.groups * blocks, thread_count_, [&](int64_t task, int) {
+  threads_.run(geometry_.groups * blocks, thread_count_, [&](int64_t task, int thread) {
     const int64_t block = task % blocks;
     const int64_t row_block = by_columns ? block % row_blocks : block / column_blocks_;
     const int64_t row = row_at(row_block);
     run_task(operands,
              {task / blocks, first_row + row, row, row_at(row_block + 1) - row,
-              by_columns ? block / row_blocks : block % column_blocks_},
+              by_columns ? block / row_blocks : block % column_blocks_, thread},
              multiply);
   });
 }
@@ -140,38 +135,38 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
   Panel p{.row_offsets = row_offsets.data(), .m = part.rows};
   locate_rows(part.first_row, p.m, row_offsets.data());
 
-  const float* packed = operands.packed + part.group * padded_n_ * k_;
-  const auto panel_at = [&](int64_t column, int64_t depth) {
-    return packed + column * k_ + depth * std::min(ukernels_.nr, padded_n_ - column);
+  const auto panel_at = [&](int64_t column, int64_t k) {
+    return static_cast<const Word*>(operands.b) + (part.group * padded_n_ + column) * k_ +
+           k * std::min(ukernels_.nr, padded_n_ - column);
   };
   int64_t done = 0;
   for (const KBlock& block : k_blocks_) {
     const bool is_last = &block == &k_blocks_.back();
     const int64_t next = done + block.taps * block.k;
-    p.a = operands.a + part.group * g.a_group_stride + block.skipped;
+    p.a = static_cast<const Word*>(operands.a) + part.group * g.a_group_stride + block.skipped;
     p.tap_offsets = &g.taps[block.first_tap];
     p.taps = block.taps;
     p.k = block.k;
     for (int64_t column = first_column; column < last_column; column += ukernels_.nr) {
-      p.weights = panel_at(column, done);
       p.n = std::min(ukernels_.nr, last_column - column);
-      if (column + p.n < last_column) {
-        p.upcoming = panel_at(column + p.n, done);
-      } else {
-        p.upcoming = is_last ? panel_at(last_column < g.n ? last_column : 0, 0) : panel_at(first_column, next);
+      Place place{corner + column, part.group * g.n + column, done, is_last, column + p.n, done, part.thread};
+      if (place.next_column == last_column) {
+        place.next_column = !is_last ? first_column : (last_column < g.n ? last_column : 0);
+        place.next_k = is_last ? 0 : next;
       }
-      multiply(p, {corner + column, part.group * g.n + column, done == 0, is_last});
+      if (operands.b != nullptr) {
+        p.weights = panel_at(column, done);
+        p.upcoming = panel_at(place.next_column, place.next_k);
+      }
+      multiply(p, place);
     }
     done = next;
   }
 
-  if (operands.activation == nullptr) return;
-  const int64_t width = last_column - first_column;
-  const int64_t runs = width == g.c_stride ? 1 : p.m;
-  for (int64_t run = 0; run < runs; ++run) {
-    float* c = operands.c + corner + run * g.c_stride + first_column;
-    ukernels_.unary(*operands.activation, c, c, width * p.m / runs);
-  }
+  if (!operands.epilogue.later) return;
+  const int64_t offset = corner + first_column;
+  operands.epilogue.later(ukernels_, {operands.c + offset, g.c_stride, p.m, last_column - first_column, offset,
+                                      part.group * g.n + first_column});
 }
 
 }  // namespace redpoll::cpu

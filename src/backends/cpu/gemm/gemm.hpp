@@ -1,19 +1,28 @@
-// Blocking and threading for every matrix product and dense convolution.
+// The driver: blocking and threading for every matrix product and dense convolution, C (M by N) = A (M by K) times B.
 #pragma once
 
 #include <vector>
 
-#include "backends/cpu/context.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
 
 namespace redpoll::cpu {
 
-/// How many floats Microkernels::pack writes.
-inline int64_t packed_floats(const Microkernels& ukernels, int64_t depth, int64_t columns) {
-  return checked_mul(depth, round_up(columns, ukernels.lanes));
+/// How many words Microkernels::pack writes.
+inline int64_t packed_words(const Microkernels& ukernels, int64_t k, int64_t n) {
+  return checked_mul(k, round_up(n, ukernels.lanes));
 }
 
 class Gemm {
  public:
+  /// Each further block of K reloads the results, and each longer one pushes more rows out of the cache.
+  static constexpr int64_t kMaxKC = 512;
+
+  enum class SplitsK {
+    kWhereFaster,
+    kNever,   ///< For results that cannot be added to.
+    kAlways,  ///< For a B that goes through a buffer of kMaxKC rows.
+  };
+
   /// Offsets and strides are in words, as in Panel.
   struct Geometry {
     Extents row_shape;             ///< The rows of the left operand, as a loop nest.
@@ -27,27 +36,27 @@ class Gemm {
     int64_t groups = 1;
     int64_t a_group_stride = 0;
 
-    bool keeps_k_whole = false;  ///< For results that cannot be added to.
+    SplitsK splits_k = SplitsK::kWhereFaster;
+    int64_t mr = 0;  ///< If it is not that of the Microkernels.
   };
 
   struct Operands {
-    const float* a;
-    const float* packed;
+    const void* a;
+    const void* b;  ///< Packed words. Null if the caller finds each panel itself.
     float* c;
-    const float* bias = nullptr;
-    const float* residual = nullptr;
-    Bounds bounds;
-    const UnaryFunction* activation = nullptr;
-    const float* slopes = nullptr;
-    bool are_bfloats = false;  ///< The words of `a` and `packed`.
+    FloatEpilogue epilogue;
+    bool are_bfloats = false;  ///< The words of `a` and `b`.
   };
 
   /// Where one panel's part of the result lies.
   struct Place {
-    int64_t offset;  ///< In c.
-    int64_t column;  ///< Counted over all groups.
-    bool is_first;   ///< Of the blocks of the depth.
-    bool is_last;
+    int64_t offset;       ///< In c.
+    int64_t column;       ///< Counted over all groups.
+    int64_t k;            ///< Where this block of K starts.
+    bool is_last;         ///< Of those blocks.
+    int64_t next_column;  ///< This and the next are of the panel that the thread is likely to take after this one.
+    int64_t next_k;
+    int thread;
   };
   using Multiply = FunctionRef<void(const Panel&, const Place&)>;
 
@@ -59,8 +68,13 @@ class Gemm {
   /// Some of the rows, the first of which is then row 0 of c and of the residual.
   void run(const Operands& operands, int64_t first_row, int64_t rows) const;
 
-  /// For other kinds of words. Of the operands, c is needed only with an activation.
+  /// For other microkernels. Of c and the epilogue, only the later steps are used.
   void run(const Operands& operands, int64_t first_row, int64_t rows, Multiply multiply) const;
+
+  TileEpilogue tile_epilogue(const Operands& operands, const Place& place) const {
+    return operands.epilogue.tile(operands.c + place.offset, geometry_.c_stride, place.offset, place.column,
+                                  place.k == 0, place.is_last);
+  }
 
   int64_t rows() const { return m_; }
 
@@ -82,6 +96,7 @@ class Gemm {
     int64_t c_row;
     int64_t rows;
     int64_t column_block;
+    int thread;
   };
 
   void split_k();

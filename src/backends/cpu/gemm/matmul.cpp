@@ -1,9 +1,8 @@
-#include <optional>
+// Products whose right operand is no constant matrix, and so is packed on each run.
 
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
-#include "backends/cpu/gemm/packed_weights.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -30,18 +29,8 @@ struct View {
 
 class MatMulKernel final : public Kernel {
  public:
-  MatMulKernel(const Node& node, Context context, PackedWeights& shared)
-      : op_(std::static_pointer_cast<const FusedMatMul>(node.op)), context_(std::move(context)) {
-    const Value* right = node.inputs[1];
-    if (!right->constant || right->rank() != 2) return;
-    const View view(constant_extents(right->shape()), op_->right, 2);
-    weights_.emplace(
-        right, kMatrixForm, packed_floats(context_.ukernels, view.shape[0], view.shape[1]),
-        [this, view](const float* source, float* packed) { context_.ukernels.pack(view.matrix(source), packed); },
-        context_, shared);
-  }
-
-  bool reads(size_t input) const override { return input != 1 || !weights_; }
+  MatMulKernel(const Node& node, Context context)
+      : op_(std::static_pointer_cast<const FusedMatMul>(node.op)), context_(std::move(context)) {}
 
   Task prepare(const Call& call) const override {
     const int rank = call.output().rank();
@@ -61,23 +50,20 @@ class MatMulKernel final : public Kernel {
     const bool shares_batch = batch.product() >= 2 * int64_t{context_.threads.count()};
     const Threads outer = shares_batch ? context_.threads : Threads(1);
     Gemm gemm(context_.ukernels, geometry, shares_batch ? Threads(1) : context_.threads);
-    const int64_t floats = weights_ ? 0 : scratch_floats(packed_floats(context_.ukernels, geometry.tap_k, geometry.n));
+    const int64_t floats = scratch_floats(packed_words(context_.ukernels, geometry.tap_k, geometry.n));
 
     const auto execute = [=, this, &call, gemm = std::move(gemm)](std::byte* scratch) {
-      const Epilogue& epilogue = op_->epilogue;
       outer.for_ranges(
           batch.product(), static_cast<int64_t>(gemm.cycles()), [&](int64_t first, int64_t last, int thread) {
             float* buffer = as_floats(scratch) + thread * floats;
             const float* packed_from = nullptr;
             Extents index = unravel(first, batch);
             for (int64_t i = first; i < last; ++i, advance(index, batch)) {
-              const float* source = weights_ ? nullptr : call.input(1).as<float>() + dot(index, right.strides);
+              const float* source = call.input(1).as<float>() + dot(index, right.strides);
               if (std::exchange(packed_from, source) != source) context_.ukernels.pack(right.matrix(source), buffer);
               const int64_t offset = dot(index, result.strides);
-              gemm.run({call.input(0).as<float>() + dot(index, left.strides),
-                        weights_ ? weights_->get(call.input(1), buffer) : buffer, call.output().as<float>() + offset,
-                        epilogue.bias(call), epilogue.has_residual ? epilogue.residual(call) + offset : nullptr,
-                        epilogue.bounds(), epilogue.second_pass()});
+              gemm.run({call.input(0).as<float>() + dot(index, left.strides), buffer,
+                        call.output().as<float>() + offset, FloatEpilogue::bind(op_->epilogue, call, offset)});
             }
           });
     };
@@ -88,13 +74,12 @@ class MatMulKernel final : public Kernel {
  private:
   std::shared_ptr<const FusedMatMul> op_;
   Context context_;
-  std::optional<Weights> weights_;  // If the right operand is one constant matrix.
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> create_matmul(const Node& node, const Context& context, PackedWeights& packed) {
-  return std::make_unique<MatMulKernel>(node, context, packed);
+std::unique_ptr<Kernel> create_matmul(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  return std::make_unique<MatMulKernel>(node, context);
 }
 
 }  // namespace redpoll::cpu

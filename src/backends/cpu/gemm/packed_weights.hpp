@@ -6,46 +6,42 @@
 
 namespace redpoll::cpu {
 
-/// An operand in the form that a kernel wants. A constant is packed once, at load, and shared by the nodes that use
-/// it in the same way. Any other operand is packed into scratch memory on each run.
+/// An operand of floats as the Ts that a kernel wants. A constant is packed once, at load, and shared by the nodes that
+/// use it in the same way. Any other operand is packed into scratch memory on each run.
+template <class T = float>
 class Weights {
  public:
-  using Pack = std::function<void(const float* source, float* packed)>;
+  using Pack = std::function<void(const float* source, T* packed)>;
 
   /// `form` tells this packing from others of the same value.
-  Weights(const Value* value, int64_t form, int64_t floats, Pack pack, const Context& context, PackedWeights& shared)
-      : floats_(floats), pack_(std::move(pack)) {
+  Weights(const Value* value, std::string form, int64_t count, Pack pack, const Context& context, PackedWeights& shared)
+      : count_(count), pack_(std::move(pack)) {
     if (!value->constant) return;
-    std::shared_ptr<const void>& entry = shared[{value, form}];
+    std::shared_ptr<const void>& entry = shared[{{value}, std::move(form)}];
     if (!entry) {
-      const std::shared_ptr<float> block = context.allocate_floats(floats);
+      const std::shared_ptr<T> block = context.allocate<T>(count);
       pack_(static_cast<const float*>(value->constant->data()), block.get());
       entry = block;
     }
-    packed_ = entry;
+    packed_ = std::static_pointer_cast<const T>(entry);
   }
 
   bool is_constant() const { return packed_ != nullptr; }
-  int64_t scratch_size() const { return is_constant() ? 0 : scratch_floats(floats_); }
+  int64_t scratch_size() const { return is_constant() ? 0 : scratch_floats(count_); }
 
-  const float* get(const TensorRef& operand, float* scratch) const {
-    if (is_constant()) return static_cast<const float*>(packed_.get());
+  /// Of a constant.
+  const T* get() const { return packed_.get(); }
+
+  const T* get(const TensorRef& operand, T* scratch) const {
+    if (is_constant()) return get();
     pack_(operand.as<float>(), scratch);
     return scratch;
   }
 
  private:
-  int64_t floats_;
+  int64_t count_;
   Pack pack_;
-  std::shared_ptr<const void> packed_;
+  std::shared_ptr<const T> packed_;
 };
-
-/// Forms for Weights. A convolution's is its number of groups.
-inline constexpr int64_t kMatrixForm = 0;
-inline constexpr int64_t kDepthwiseForm = -1;
-inline constexpr int64_t kWinogradForm = -10;  ///< Less the size of a tile.
-inline constexpr int64_t kRecurrentForm = -2;
-inline constexpr int64_t kSplitRecurrentForm = -3;
-inline constexpr int64_t kBFloatForm = -4;  ///< Less 1 for a matrix that is transposed.
 
 }  // namespace redpoll::cpu

@@ -8,9 +8,14 @@ namespace {
 
 using Input = QuantizedGemm::Input;
 
+std::string_view method_name(QuantizedMethod method) {
+  if (method == QuantizedMethod::kPairs) return "int16";
+  return method == QuantizedMethod::kQuads ? "bytes" : "clipped bytes";
+}
+
 class QuantizedTask {
  public:
-  QuantizedTask(const QuantizedGemm& op, const QuantizedWeights& weights, const float* packed, const Context& context,
+  QuantizedTask(const QuantizedGemm& op, const QuantizedWeights& weights, const Word* packed, const Context& context,
                 const Call& call)
       : op_(op),
         input_(context.ukernels, weights, call.input(Input::kX).dtype),
@@ -35,10 +40,10 @@ class QuantizedTask {
     const QuantizedWeights& weights = input_.weights();
     const TensorRef& stored = call_.input(Input::kWeights);
     const int zero = input_zero(call_);
-    float* const words = as_floats(scratch) + Requantizer::scratch_size(call_.output().shape);
-    float* const buffer = words + input_.scratch_size(image_);
-    const float* const a = input_.read(image_, call_.input(Input::kX).data, zero, words, context_.threads);
-    const float* const packed = packed_ != nullptr ? packed_ : buffer;
+    Word* const words = as_words(scratch) + Requantizer::scratch_size(call_.output().shape);
+    Word* const buffer = words + input_.scratch_size(image_);
+    const Word* const a = input_.read(image_, call_.input(Input::kX).data, zero, words, context_.threads);
+    const Word* const packed = packed_ != nullptr ? packed_ : buffer;
     const int64_t excess = input_.excess(image_);
 
     Extents index = Extents::filled(batch_.size(), 0);
@@ -52,13 +57,15 @@ class QuantizedTask {
         weights.pack(ukernels, stored, start_in(stored) * weights.channels * weights.columns,
                      call_.input(Input::kWeightZero), buffer, buffer + weights.packed_size(ukernels));
       }
-      Requantizer requantizer(op_, call_, call_.output(), as_floats(scratch));
+      Requantizer requantizer(op_.epilogue, call_, call_.output(), as_words(scratch));
       input_.correct(requantizer, zero, packed);
+      LaterSteps later = requantizer.later();
+      later.first = offset;
       const Gemm::Operands operands{
           .a = a + start_in(call_.input(Input::kX)) * image_.shape()[image_.shape().size() - 2] * weights.depth(),
-          .packed = packed,
-          .c = requantizer.second_pass() != nullptr ? call_.output().as<float>() + offset : nullptr,
-          .activation = requantizer.second_pass()};
+          .b = packed,
+          .c = later ? call_.output().as<float>() + offset : nullptr,
+          .epilogue = {.later = later}};
       gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
         input_.multiply(panel, excess, requantizer.at(offset + place.offset, place.column));
       });
@@ -82,13 +89,13 @@ class QuantizedTask {
                                                       .tap_k = input_.weights().depth(),
                                                       .n = out.back(),
                                                       .c_stride = out.back()};
-    result.keeps_k_whole = true;
+    result.splits_k = Gemm::SplitsK::kNever;
     return result;
   }
 
   const QuantizedGemm& op_;
   QuantizedInput input_;
-  const float* packed_;  // Null if the weights are packed on each run.
+  const Word* packed_;  // Null if the weights are packed on each run.
   const Context& context_;
   const Call& call_;
   PaddedImage image_;
@@ -113,8 +120,7 @@ class QuantizedKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const QuantizedWeights weights = QuantizedWeights::of(*op_, call.input(Input::kWeights).shape, method_);
     const QuantizedTask task(*op_, weights, packed_.get(), context_, call);
-    return {task, task.scratch_size() * kFloatBytes,
-            std::array{"int16", "bytes", "clipped bytes"}[static_cast<size_t>(method_)], 0,
+    return {task, task.scratch_size() * kWordBytes, method_name(method_), 0,
             operations_of(call.output(), weights.taps * weights.channels)};
   }
 
@@ -122,7 +128,7 @@ class QuantizedKernel final : public Kernel {
   std::shared_ptr<const QuantizedGemm> op_;
   Context context_;
   QuantizedMethod method_;
-  std::shared_ptr<const float> packed_;
+  std::shared_ptr<const Word> packed_;
 };
 
 }  // namespace

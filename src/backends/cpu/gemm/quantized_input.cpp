@@ -26,27 +26,27 @@ int64_t QuantizedInput::scratch_size(const PaddedImage& image) const {
   return excess(image) * (weights_.method == QuantizedMethod::kClipped ? 2 : 1);
 }
 
-const float* QuantizedInput::read(const PaddedImage& image, const void* x, int zero, float* scratch,
-                                  const Threads& threads) const {
-  if (is_words() && !image.has_border()) return static_cast<const float*>(x);
+const Word* QuantizedInput::read(const PaddedImage& image, const void* x, int zero, Word* scratch,
+                                 const Threads& threads) const {
+  if (is_words() && !image.has_border()) return static_cast<const Word*>(x);
   const int64_t plane = excess(image);
   if (weights_.method == QuantizedMethod::kClipped && image.has_border())
-    image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, float*) {});
+    image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, Word*) {});
   const int64_t pixel_bytes = weights_.groups * weights_.channels * static_cast<int64_t>(size_of(dtype_));
   image.fill(scratch, threads, weights_.uses_quads() ? quad_zero(zero) : 0,
-             [&](int64_t pixel, int64_t count, float* target) {
+             [&](int64_t pixel, int64_t count, Word* target) {
                convert(static_cast<const std::byte*>(x) + pixel * pixel_bytes, count, zero, target, plane);
              });
   return scratch;
 }
 
-const float* QuantizedInput::read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const {
-  if (is_words()) return static_cast<const float*>(x);
+const Word* QuantizedInput::read(const void* x, int64_t pixels, int zero, Word* scratch, int64_t excess) const {
+  if (is_words()) return static_cast<const Word*>(x);
   convert(x, pixels, zero, scratch, excess);
   return scratch;
 }
 
-void QuantizedInput::correct(Requantizer& requantizer, int zero, const float* packed) const {
+void QuantizedInput::correct(Requantizer& requantizer, int zero, const Word* packed) const {
   if (weights_.uses_quads())
     requantizer.subtract(quad_zero(zero),
                          reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(ukernels_)));
@@ -54,15 +54,16 @@ void QuantizedInput::correct(Requantizer& requantizer, int zero, const float* pa
 
 void QuantizedInput::multiply(Panel panel, int64_t excess, const Requantization& requantization) const {
   panel.excess = excess;
-  std::array{ukernels_.gemm_s16, ukernels_.gemm_u8s8,
-             ukernels_.gemm_u8s8_clipped}[static_cast<size_t>(weights_.method)](panel, requantization);
+  if (!weights_.uses_quads()) return ukernels_.gemm_s16(panel, requantization);
+  (weights_.method == QuantizedMethod::kClipped ? ukernels_.gemm_u8s8_clipped : ukernels_.gemm_u8s8)(panel,
+                                                                                                     requantization);
 }
 
 int QuantizedInput::quad_zero(int zero) const {
   return zero + (!flips() ? 0 : (ukernels_.quad_type == DType::kUInt8 ? 128 : -128));
 }
 
-void QuantizedInput::convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const {
+void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const {
   const int64_t runs = pixels * weights_.groups;
   const int64_t count = runs * weights_.channels;
   if (weights_.method == QuantizedMethod::kClipped) {
@@ -77,7 +78,7 @@ void QuantizedInput::convert(const void* x, int64_t pixels, int zero, float* wor
   if (weights_.fills_words()) return;
   // The three channels of a picture take one word or two.
   const int64_t size = weights_.channels * (weights_.uses_quads() ? 1 : 2);
-  const int64_t padded = weights_.words_per_tap() * kFloatBytes;
+  const int64_t padded = weights_.words_per_tap() * kWordBytes;
   if (padded == 4) return spread(words, runs, size, std::integral_constant<int64_t, 4>());
   if (padded == 8) return spread(words, runs, size, std::integral_constant<int64_t, 8>());
   spread(words, runs, size, padded);

@@ -19,15 +19,15 @@ class QuantizedInput {
   PaddedImage image_of(const Window& window, Extents shape, DimValues& dims) const;
 
   /// The words of the whole image, in `scratch` unless they can be read in place.
-  const float* read(const PaddedImage& image, const void* x, int zero, float* scratch, const Threads& threads) const;
+  const Word* read(const PaddedImage& image, const void* x, int zero, Word* scratch, const Threads& threads) const;
   int64_t scratch_size(const PaddedImage& image) const;
 
   /// The same of some pixels. Clipped bytes have their excess that many words further on.
-  const float* read(const void* x, int64_t pixels, int zero, float* scratch, int64_t excess) const;
-  int64_t excess(const PaddedImage& image) const { return scratch_floats(image.shape().product()); }
+  const Word* read(const void* x, int64_t pixels, int zero, Word* scratch, int64_t excess) const;
+  int64_t excess(const PaddedImage& image) const { return scratch_words(image.shape().product()); }
 
   /// Bytes are multiplied with their zero point still in them, and this takes it out of the sums.
-  void correct(Requantizer& requantizer, int zero, const float* packed) const;
+  void correct(Requantizer& requantizer, int zero, const Word* packed) const;
 
   void multiply(Panel panel, int64_t excess, const Requantization& requantization) const;
 
@@ -35,7 +35,7 @@ class QuantizedInput {
   bool flips() const { return dtype_ != ukernels_.quad_type; }
   bool is_words() const { return weights_.method == QuantizedMethod::kQuads && !flips() && weights_.fills_words(); }
   int quad_zero(int zero) const;
-  void convert(const void* x, int64_t pixels, int zero, float* words, int64_t excess) const;
+  void convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const;
 
   const Microkernels& ukernels_;
   QuantizedWeights weights_;

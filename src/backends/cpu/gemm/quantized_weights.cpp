@@ -25,12 +25,12 @@ std::int32_t sum_of(const std::int8_t* bytes, int64_t count) {
 
 // One dense column as a row of words.
 void center_column(const Microkernels& ukernels, const QuantizedWeights& w, DType dtype, const std::byte* source,
-                   int zero, float* row) {
+                   int zero, Word* row) {
   const bool is_padded = !w.fills_words();
   const int64_t runs = is_padded ? w.taps : 1;
   const int64_t count = w.taps * w.channels / runs;
   for (int64_t run = 0; run < runs && count > 0; ++run, source += count, row += w.words_per_tap()) {
-    if (is_padded) row[w.words_per_tap() - 1] = 0;
+    if (is_padded) row[w.words_per_tap() - 1] = {};
     if (!w.uses_quads()) {
       ukernels.center_to_pairs(dtype, source, zero, reinterpret_cast<std::int16_t*>(row), count);
     } else if (dtype == DType::kUInt8) {
@@ -73,15 +73,15 @@ QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& sh
 }
 
 int64_t QuantizedWeights::panels_size(const Microkernels& ukernels) const {
-  return scratch_floats(checked_mul(groups, packed_floats(ukernels, depth(), columns)));
+  return scratch_words(checked_mul(groups, packed_words(ukernels, depth(), columns)));
 }
 
 void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first,
-                            const TensorRef& zeros, float* packed, float* scratch, const Threads& threads) const {
+                            const TensorRef& zeros, Word* packed, Word* scratch, const Threads& threads) const {
   auto* sums = reinterpret_cast<std::int32_t*>(packed + panels_size(ukernels));
   const int64_t panels = div_up(columns, ukernels.nr);
   threads.for_ranges(groups * panels, ukernels.nr * depth(), [&](int64_t begin, int64_t end, int thread) {
-    float* const rows = scratch + thread * scratch_size(ukernels);
+    Word* const rows = scratch + thread * scratch_size(ukernels);
     for (int64_t panel = begin; panel < end; ++panel) {
       const int64_t group = panel / panels;
       const int64_t start = panel % panels * ukernels.nr;
@@ -96,24 +96,24 @@ void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& store
       for (int64_t i = 0; i < width; ++i) {
         const int64_t column = group * columns + start + i;
         const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
-        float* const row = rows + i * depth();
+        Word* const row = rows + i * depth();
         center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, row);
-        if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kFloatBytes);
+        if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kWordBytes);
       }
-      // It only moves words, whatever they hold.
-      ukernels.pack({rows, depth(), width, 1, depth()},
-                    packed + group * packed_floats(ukernels, depth(), columns) + start * depth());
+
+      ukernels.pack_words({rows, depth(), width, 1, depth()},
+                          packed + group * packed_words(ukernels, depth(), columns) + start * depth());
     }
   });
 }
 
-std::shared_ptr<const float> QuantizedWeights::pack(const Context& context, const Value* stored,
-                                                    const Value* zeros) const {
+std::shared_ptr<const Word> QuantizedWeights::pack(const Context& context, const Value* stored,
+                                                   const Value* zeros) const {
   // More threads would each need their scratch, and gain little.
   const Threads threads(std::min(context.threads.count(), 4));
-  std::shared_ptr<float> packed = context.allocate_floats(packed_size(context.ukernels));
+  std::shared_ptr<Word> packed = context.allocate<Word>(packed_size(context.ukernels));
   pack(context.ukernels, TensorRef(*stored->constant), 0, TensorRef(*zeros->constant), packed.get(),
-       context.allocate_floats(threads.count() * scratch_size(context.ukernels)).get(), threads);
+       context.allocate<Word>(threads.count() * scratch_size(context.ukernels)).get(), threads);
   return packed;
 }
 

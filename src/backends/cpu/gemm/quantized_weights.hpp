@@ -5,7 +5,7 @@
 
 namespace redpoll::cpu {
 
-/// See the entries of Microkernels with these names.
+/// Which of Microkernels::gemm_s16, gemm_u8s8 and gemm_u8s8_clipped multiplies.
 enum class QuantizedMethod { kPairs, kQuads, kClipped };
 
 /// `inputs` are those of an QuantizedGemm, whose left operand has type `dtype`.
@@ -28,18 +28,18 @@ struct QuantizedWeights {
   /// In words: the panels of each group, then for quads the sum of each column.
   int64_t panels_size(const Microkernels& ukernels) const;
   int64_t packed_size(const Microkernels& ukernels) const {
-    return panels_size(ukernels) + scratch_floats(groups * columns);
+    return panels_size(ukernels) + scratch_words(groups * columns);
   }
   int64_t scratch_size(const Microkernels& ukernels) const {
-    return scratch_floats((depth_stride == 1 ? 1 : 2) * ukernels.nr * depth());
+    return scratch_words((depth_stride == 1 ? 1 : 2) * ukernels.nr * depth());
   }
 
   /// Packs the matrix that starts at element `first` of `stored`, less its zero points. Each thread needs scratch.
-  void pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, float* packed,
-            float* scratch, const Threads& threads = Threads(1)) const;
+  void pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first, const TensorRef& zeros, Word* packed,
+            Word* scratch, const Threads& threads = Threads(1)) const;
 
   /// The same of constants, into a new block.
-  std::shared_ptr<const float> pack(const Context& context, const Value* stored, const Value* zeros) const;
+  std::shared_ptr<const Word> pack(const Context& context, const Value* stored, const Value* zeros) const;
 
   int64_t groups;
   int64_t columns;  ///< Of one group.

@@ -3,45 +3,47 @@
 namespace redpoll::cpu {
 namespace {
 
-using Input = QuantizedGemm::Input;
-
-// A panel of a later group starts anywhere, so a whole vector beyond the last column can be read.
+// `operand` may be null for `otherwise`.
 template <class T>
-T* by_column(const Call& call, Input input, const Extents& result, float* scratch) {
-  const TensorRef& operand = call.input(input);
-  const int64_t columns = result.back();
-  T* const values = reinterpret_cast<T*>(scratch + (input - Input::kBias) * Requantizer::scratch_size(result) / 3);
-  T* const end = operand.count() == 1 ? std::fill_n(values, columns, *operand.as<T>())
-                                      : std::copy_n(operand.as<T>(), columns, values);
-  std::fill_n(end, kAlignment / kFloatBytes, T{});
+T* by_column(const TensorRef* operand, T otherwise, int64_t columns, Word* scratch) {
+  T* const values = reinterpret_cast<T*>(scratch);
+  T* const end = operand != nullptr && operand->count() > 1
+                     ? std::copy_n(operand->as<T>(), columns, values)
+                     : std::fill_n(values, columns, operand != nullptr ? *operand->as<T>() : otherwise);
+  std::fill_n(end, kAlignment / sizeof(T), T{});
   return values;
 }
 
 }  // namespace
 
-Requantizer::Requantizer(const QuantizedGemm& op, const Call& call, const TensorRef& out, float* scratch)
-    : bias_(by_column<std::int32_t>(call, Input::kBias, out.shape, scratch)), element_size_(out.element_size()) {
-  Bounds bounds;
-  if (op.activation && op.activation->kind == UnaryKind::kClamp) {
-    bounds = {op.activation->alpha, op.activation->beta};
-  } else if (op.activation) {
-    second_pass_ = &*op.activation;
+Requantizer::Requantizer(const Epilogue& epilogue, const Call& call, const TensorRef& out, Word* scratch)
+    : whole_{out.data, out.shape.back(), out.dtype},
+      element_size_(out.element_size()),
+      later_{epilogue.after_tile(stages::kIntegerTile), call.inputs} {
+  using enum EpilogueStep::Kind;
+  const TensorRef* bias = nullptr;
+  const TensorRef* scale = nullptr;
+  const TensorRef* shift = nullptr;
+  bool is_float = false;
+  for (const EpilogueStep& step : epilogue.in_tile(stages::kIntegerTile)) {
+    const TensorRef& operand = call.input(step.operand);
+    if (step.kind == kBias) (is_float ? shift : bias) = &operand;
+    if (step.kind == kToFloat) is_float = true;
+    if (step.kind == kScale) scale = &operand;
+    if (step.kind == kResidual) whole_.residual = operand.as<float>();
+    if (step.kind == kClamp) whole_.bounds = {step.function.alpha, step.function.beta};
+    if (step.kind == kRequantize) whole_.bounds = within(whole_.bounds, step.limits);
+    if (step.kind == kAddQuantized) {
+      whole_.addition = &step.addition;
+      whole_.other = operand.as<std::uint8_t>();
+    }
   }
-  const size_t operands = call.inputs.size() - (op.addition ? 1 : 0);
-  const auto floats = [&](Input input) {
-    return input < operands ? by_column<float>(call, input, out.shape, scratch) : nullptr;
-  };
-  whole_ = {out.data,
-            out.shape.back(),
-            out.dtype,
-            bias_,
-            floats(Input::kMultiplier),
-            floats(Input::kShift),
-            Input::kResidual < operands ? call.input(Input::kResidual).as<float>() : nullptr,
-            within(bounds, op.limits),
-            op.zero,
-            op.addition ? &*op.addition : nullptr,
-            op.addition ? call.inputs.back()->as<std::uint8_t>() : nullptr};
+  const int64_t columns = out.shape.back();
+  const int64_t room = words_by_column(out.shape);
+  whole_.zero = epilogue.zero_point();
+  whole_.bias = bias_ = by_column<std::int32_t>(bias, 0, columns, scratch);
+  if (is_float) whole_.multiplier = by_column<float>(scale, 1, columns, scratch + room);
+  if (shift != nullptr) whole_.shift = by_column<float>(shift, 0, columns, scratch + 2 * room);
 }
 
 void Requantizer::subtract(std::int32_t zero, const std::int32_t* column_sums) {

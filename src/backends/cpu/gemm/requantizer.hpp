@@ -1,21 +1,19 @@
 #pragma once
 
-#include "backends/cpu/context.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 
 namespace redpoll::cpu {
 
-/// The zero point of an QuantizedGemm's left operand.
+/// The zero point of a QuantizedGemm's left operand.
 inline int input_zero(const Call& call) { return static_cast<int>(call.input(QuantizedGemm::kXZero).get<int64_t>(0)); }
 
-/// The epilogue of an QuantizedGemm during one run. Any of its operands may differ from run to run, so each run
-/// writes them out by column.
+/// The epilogue of a QuantizedGemm during one run. Any of its operands may differ from run to run, so each run writes
+/// them out by column.
 class Requantizer {
  public:
-  /// In four-byte words.
-  static int64_t scratch_size(const Extents& result) { return 3 * scratch_floats(result.back() + kAlignment); }
+  static int64_t scratch_size(const Extents& result) { return 3 * words_by_column(result); }
 
-  Requantizer(const QuantizedGemm& op, const Call& call, const TensorRef& out, float* scratch);
+  Requantizer(const Epilogue& epilogue, const Call& call, const TensorRef& out, Word* scratch);
 
   /// For sums that were made without taking `zero` from the inputs.
   void subtract(std::int32_t zero, const std::int32_t* column_sums);
@@ -26,14 +24,17 @@ class Requantizer {
   /// For results from this column on that go to `c` instead. No operand may have the output's shape.
   Requantization into(void* c, int64_t column) const;
 
-  /// An activation that is left to the caller, or null.
-  const UnaryFunction* second_pass() const { return second_pass_; }
+  /// What is left to the caller, for a result of floats.
+  const LaterSteps& later() const { return later_; }
 
  private:
+  // A panel of a later group starts anywhere, so a whole vector beyond the last column can be read.
+  static int64_t words_by_column(const Extents& result) { return scratch_words(result.back() + kAlignment); }
+
   Requantization whole_;
   std::int32_t* bias_;
   int64_t element_size_;
-  const UnaryFunction* second_pass_ = nullptr;
+  LaterSteps later_;
 };
 
 }  // namespace redpoll::cpu

@@ -54,15 +54,9 @@ void center(DType dtype, const void* x, int zero, To* y, int64_t count) {
   center(static_cast<const std::int16_t*>(x), zero, y, count);
 }
 
-// Only the hardware's conversions are right for infinities and NaN.
 void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
   int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
-  for (; i + kLanes <= count; i += kLanes) {
-    store(hn::PromoteTo(kFloats, hn::BitCast(Narrow<hwy::float16_t>(), hn::LoadU(Narrow<std::uint16_t>(), x + i))),
-          y + i);
-  }
-#endif
+  for (; i + kLanes <= count; i += kLanes) store(load_float16(x + i), y + i);
   for (; i < count; ++i) y[i] = decode_float16(x[i]);
 }
 

@@ -132,6 +132,12 @@ void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t 
   }
 }
 
+// The loads, shuffles and stores of floats keep their bits, whatever those stand for.
+void pack_words(const MatrixOf<Word>& matrix, Word* packed) {
+  pack({reinterpret_cast<const float*>(matrix.data), matrix.k, matrix.n, matrix.k_stride, matrix.n_stride},
+       reinterpret_cast<float*>(packed));
+}
+
 void pack(const Matrix& matrix, float* packed) {
   for (int64_t first = 0; first < matrix.n; first += kNR) {
     const int64_t columns = std::min(kNR, matrix.n - first);

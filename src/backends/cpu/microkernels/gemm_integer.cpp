@@ -1,6 +1,7 @@
 // Products of integers, which are exact.
 #include <bit>
 
+#include "backends/cpu/microkernels/dots.hpp"
 #include "backends/cpu/microkernels/rounding.hpp"
 #include "backends/cpu/microkernels/tiles.hpp"
 
@@ -43,11 +44,7 @@ struct Integers {
 
   static HWY_INLINE IntVec zero() { return hn::Zero(kInts); }
   static HWY_INLINE IntVec weights(const Word* at) { return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(at)); }
-  static HWY_INLINE IntVec broadcast(const Word* at) {
-    int32_t word = 0;
-    std::memcpy(&word, at, sizeof word);
-    return hn::Set(kInts, word);
-  }
+  static HWY_INLINE IntVec broadcast(const Word* at) { return broadcast_word(at); }
 
   template <int kRows, int kVectors>
   static HWY_INLINE void start(IntVec (*sums)[kVectors], const Results& to, int64_t /*row*/, const Panel& /*panel*/) {
@@ -85,16 +82,6 @@ struct Integers {
   }
 };
 
-#if HWY_TARGET == HWY_SCALAR
-template <class X, class W>
-IntVec dot_word(IntVec sum, IntVec x, IntVec w) {
-  const auto xs = std::bit_cast<std::array<X, 4 / sizeof(X)>>(hn::GetLane(x));
-  const auto ws = std::bit_cast<std::array<W, 4 / sizeof(W)>>(hn::GetLane(w));
-  for (size_t i = 0; i < xs.size(); ++i) sum = sum + hn::Set(kInts, xs[i] * ws[i]);
-  return sum;
-}
-#endif
-
 // The instructions are spelt out because g++ 12 copies or spills the sums around their intrinsics.
 struct Pairs : Integers {
 #if REDPOLL_X86_VECTORS
@@ -121,16 +108,7 @@ struct Pairs : Integers {
 };
 
 struct Quads : Integers {
-  static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) {
-#if REDPOLL_X86_VECTORS
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
-#elif HWY_TARGET == HWY_SCALAR
-    sum = dot_word<std::uint8_t, std::int8_t>(sum, x, w);
-#else
-    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(x.raw), "w"(w.raw));
-#endif
-    return sum;
-  }
+  static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) { return dot_bytes(sum, x, w); }
 };
 
 #if REDPOLL_X86_VECTORS
@@ -153,11 +131,11 @@ struct Clipped : Integers {
   static constexpr int64_t kStretch = 256;
 
   // A bit for each word that is not zero, among at most 64.
-  static HWY_INLINE uint64_t marks_of(const float* words, int64_t count) {
+  static HWY_INLINE uint64_t marks_of(const Word* words, int64_t count) {
     uint64_t marks = 0;
     for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
       std::array<std::uint8_t, 8> bytes;
-      hn::StoreMaskBits(kInts, hn::Ne(hn::BitCast(kInts, load(words + k, n)), zero()), bytes.data());
+      hn::StoreMaskBits(kInts, hn::Ne(load_words(words + k, n), zero()), bytes.data());
       std::conditional_t<kLanes == 8, std::uint8_t, std::uint16_t> bits = 0;
       std::memcpy(&bits, bytes.data(), sizeof bits);
       marks |= uint64_t{bits} << k;
@@ -168,14 +146,14 @@ struct Clipped : Integers {
   // Multiplies the words that are not zero, among `count`. `b` is the weights for the first. Where they lie cannot be
   // predicted, so one loop takes as many as it can.
   template <int kVectors>
-  static HWY_INLINE void add_excess(const float* words, int64_t count, const Word* b, int32_t* totals) {
+  static HWY_INLINE void add_excess(const Word* words, int64_t count, const Word* b, int32_t* totals) {
     IntVec sums[kVectors];
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[v] = hn::Load(kInts, totals + v * kLanes);
     for (; count > 0; count -= 64, words += 64, b += 64 * kVectors * kLanes) {
       for (uint64_t marks = marks_of(words, std::min<int64_t>(count, 64)); marks != 0; marks &= marks - 1) {
         const int64_t k = std::countr_zero(marks);
-        const IntVec x = broadcast(reinterpret_cast<const Word*>(words + k));
+        const IntVec x = broadcast(words + k);
         const Word* const row = opaque(b + k * kVectors * kLanes);
         REDPOLL_UNROLL
         for (int v = 0; v < kVectors; ++v) sums[v] = accumulate(sums[v], x, weights(row + v * kLanes));
@@ -191,23 +169,22 @@ struct Clipped : Integers {
     bool has_any = false;
     for (int64_t tap = 0; tap < p.taps; ++tap) {
       for (int64_t done = 0; done < p.k; done += kStretch) {
-        const auto* start = static_cast<const float*>(p.a) + p.excess + p.tap_offsets[tap] + done;
+        const auto* start = static_cast<const Word*>(p.a) + p.excess + p.tap_offsets[tap] + done;
         const Word* b = static_cast<const Word*>(p.weights) + (tap * p.k + done) * kVectors * kLanes;
         const int64_t count = std::min(kStretch, p.k - done);
-        std::array<const float*, kMR> words;
+        std::array<const Word*, kMR> words;
         REDPOLL_UNROLL
         for (int64_t row = 0; row < kMR; ++row) words[row] = start + p.row_offsets[first_row + std::min(row, rows - 1)];
-        Vec any[kMR];
+        IntVec any[kMR];
         REDPOLL_UNROLL
-        for (Vec& bits : any) bits = splat(0);
+        for (IntVec& bits : any) bits = zero();
         for_each_vector(count, [&](int64_t k, auto n) HWY_ATTR {
           REDPOLL_UNROLL
-          for (int row = 0; row < kMR; ++row) any[row] = hn::Or(any[row], load(words[row] + k, n));
+          for (int row = 0; row < kMR; ++row) any[row] = hn::Or(any[row], load_words(words[row] + k, n));
         });
         unsigned marks = 0;
         REDPOLL_UNROLL
-        for (int row = 0; row < kMR; ++row)
-          marks |= (hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, any[row]), zero())) ? 0U : 1U) << row;
+        for (int row = 0; row < kMR; ++row) marks |= (hn::AllTrue(kInts, hn::Eq(any[row], zero())) ? 0U : 1U) << row;
         for (marks &= (1U << rows) - 1; marks != 0; marks &= marks - 1) {
           if (!std::exchange(has_any, true)) {
             REDPOLL_UNROLL

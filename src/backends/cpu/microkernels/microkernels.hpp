@@ -6,8 +6,10 @@
 
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "backends/cpu/microkernels/attention.hpp"
+#include "backends/cpu/microkernels/weight_format.hpp"
 #include "base/os/machine.hpp"
 #include "base/strided.hpp"
 #include "ops/core/functions.hpp"
@@ -20,20 +22,30 @@ struct Bounds {
   float high = INFINITY;
 };
 
-/// The right operand of a matrix product, with strides in elements.
-struct Matrix {
-  const float* data;
+/// The unit of a GEMM's operands: a float, two int16 or bfloat16, or four bytes.
+struct alignas(4) Word {
+  std::array<std::byte, 4> bytes;
+};
+inline constexpr int64_t kWordBytes = sizeof(Word);
+
+/// The widest Microkernels::nr.
+inline constexpr int64_t kMaxNR = 64;
+
+/// The right operand of a GEMM, K by N, with strides in elements.
+template <class T>
+struct MatrixOf {
+  const T* data;
   int64_t k;
   int64_t n;
   int64_t k_stride;
   int64_t n_stride;
 };
+using Matrix = MatrixOf<float>;
 
 /// Some rows of the left operand, and one packed panel of the right.
 ///
-/// Both are made of four-byte words: a float, two int16 or four bytes. A row is a list of taps, each `depth` words
-/// long, at a + row_offsets[row] + tap_offsets[tap]. A plain matrix has one tap; a convolution reads its
-/// input in place, with a tap for each run of taps.
+/// Both are made of words. This is an indirect GEMM: a row is a list of taps, each `k` words long, at
+/// a + row_offsets[row] + tap_offsets[tap]. A plain matrix has one tap, and a convolution reads its image in place.
 struct Panel {
   const void* a;
   const int64_t* row_offsets;
@@ -42,9 +54,10 @@ struct Panel {
   int64_t taps;
   int64_t k;
   const void* weights;
-  int64_t n;             ///< At most Microkernels::nr.
-  const void* upcoming;  ///< The next panel, to prefetch.
-  int64_t excess;        ///< For Microkernels::gemm_u8s8_clipped, how many words after `a` the excess lies.
+  int64_t n;                    ///< At most Microkernels::nr.
+  const void* upcoming;         ///< The next panel, to prefetch.
+  int64_t excess;               ///< For Microkernels::gemm_u8s8_clipped, how many words after `a` the excess lies.
+  bool is_upcoming_compressed;  ///< It then has at most half the bytes of this panel.
 };
 
 /// Where the product of floats goes, and what is done to it on the way.
@@ -155,15 +168,21 @@ struct NormRow {
 
 struct Microkernels {
   int64_t lanes;
-  int64_t mr;  ///< The rows of a product that are computed together.
-  int64_t nr;  ///< The columns.
+  int64_t mr;  ///< A GEMM microkernel keeps a tile of MR rows by NR columns of its result in registers.
+  int64_t nr;
 
-  /// Writes panels of `nr` columns one after another, each [depth][width]. The last is only as wide as the
+  /// Writes panels of `nr` columns one after another, each [K][width]. The last is only as wide as the
   /// whole vectors that it needs, and padded with zeros.
   void (*pack)(const Matrix& matrix, float* packed);
+  void (*pack_words)(const MatrixOf<Word>& matrix, Word* packed);
   void (*gemm_f32)(const Panel& panel, const TileEpilogue& finish);
 
-  /// The same, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
+  std::span<const WeightFormat> (*weight_formats)();
+
+  /// One row of `k` floats as the int8 activations of a WeightFormat. See FakeQuantize.
+  void (*quantize_groups)(const float* x, int64_t k, int64_t group, std::byte* row);
+
+  /// As gemm_f32, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
   void (*gemm_bf16)(const Panel& panel, const TileEpilogue& finish);
 
   /// Makes words of each two rows of a packed panel, as int16 or as bfloat16.
@@ -202,13 +221,13 @@ struct Microkernels {
 
   /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
   /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
-  void (*winograd_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-  void (*winograd_output)(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish);
+  void (*winograd_input)(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
+  void (*winograd_output)(const WinogradTile& tile, const Word* rows, int64_t stride, const TileEpilogue& finish);
 
   /// The same from int16 and back from int32, exactly. It interpolates at 1 and 2, and the filters' transform leaves
   /// out its divisions. The sums must be within `exact_winograd_sum`. Null in the portable kernels.
-  void (*winograd_pairs_input)(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-  void (*winograd_pairs_output)(const WinogradTile& tile, const float* rows, int64_t stride,
+  void (*winograd_pairs_input)(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
+  void (*winograd_pairs_output)(const WinogradTile& tile, const Word* rows, int64_t stride,
                                 const Requantization& requantization);
 
   /// Scales, caps and masks the products that each row sees, and notes the highest.

@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "backends/cpu/microkernels/microkernels.hpp"
+#include "base/small_float.hpp"
 
 // Loops over registers must be unrolled, or the arrays that name them end up in memory.
 #define REDPOLL_UNROLL _Pragma("GCC unroll 32")
@@ -48,6 +49,7 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr int kMR = 6;
 inline constexpr int kTileVectors = kLanes == 4 || kLanes == 16 ? 4 : 2;
 inline constexpr int64_t kNR = kTileVectors * kLanes;
+static_assert(kNR <= kMaxNR);
 
 /// The same value, but the compiler no longer knows where it came from. That keeps it from working out addresses
 /// before a loop, which it would then have no registers to hold.
@@ -82,6 +84,20 @@ HWY_INLINE void store(Vec v, float* to, int64_t count) {
   std::array<float, kLanes> lanes;
   store(v, lanes.data());
   for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+#endif
+}
+
+/// A masked load of floats moves the same bits, whatever they stand for.
+HWY_INLINE IntVec load_words(const Word* from, int64_t count) {
+  return hn::BitCast(kInts, load(reinterpret_cast<const float*>(from), count));
+}
+
+/// Only the hardware's conversion is right for infinities and NaN.
+HWY_INLINE Vec load_float16(const std::uint16_t* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return splat(decode_float16(*from));
+#else
+  return hn::PromoteTo(kFloats, hn::BitCast(Narrow<hwy::float16_t>(), hn::LoadU(Narrow<std::uint16_t>(), from)));
 #endif
 }
 
@@ -134,6 +150,13 @@ void requantize_totals(const std::int32_t* block, int64_t stride, int64_t first_
 
 // The entries of the table.
 void pack(const Matrix& matrix, float* packed);
+void pack_words(const MatrixOf<Word>& matrix, Word* packed);
+std::span<const WeightFormat> weight_formats();
+void quantize_groups(const float* x, int64_t k, int64_t group, std::byte* row);
+template <int kBits>
+void gemm_blocks(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
+template <int kBits>
+void gemm_blocks_dot(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
 void gemm_f32(const Panel& panel, const TileEpilogue& finish);
 void gemm_bf16(const Panel& panel, const TileEpilogue& finish);
 void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
@@ -147,10 +170,10 @@ void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int6
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
 void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
 void flip_signs(const void* x, void* y, int64_t count);
-void winograd_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish);
-void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride);
-void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride,
+void winograd_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
+void winograd_output(const WinogradTile& tile, const Word* rows, int64_t stride, const TileEpilogue& finish);
+void winograd_pairs_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
+void winograd_pairs_output(const WinogradTile& tile, const Word* rows, int64_t stride,
                            const Requantization& requantization);
 void finish_scores(const Scores& scores, RowWeights* weights);
 void weigh_scores(const Scores& scores, RowWeights* weights);

@@ -8,8 +8,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 
-using Word = std::array<char, 4>;
-
 /// Walks through the next panel, a little in each round of the depth loop, so that it is in the cache when needed.
 struct Prefetcher {
   const char* next;
@@ -99,7 +97,8 @@ void multiply_panel(const Panel& p, const typename Arithmetic::Target& target) {
   const int rows = all / tiles;
   const int taller = all % tiles;
   constexpr auto kStepBytes = static_cast<int>(kVectors * kLanes * sizeof(Word));
-  Prefetcher ahead{static_cast<const char*>(p.upcoming), (kStepBytes + tiles - 1) / tiles};
+  const int upcoming_bytes = p.is_upcoming_compressed ? kStepBytes / 2 : kStepBytes;
+  Prefetcher ahead{static_cast<const char*>(p.upcoming), (upcoming_bytes + tiles - 1) / tiles};
   if (taller > 0) multiply_rows<Arithmetic, kVectors>(p, target, 0, rows + 1, taller, ahead);
   multiply_rows<Arithmetic, kVectors>(p, target, taller * (rows + 1), rows, tiles - taller, ahead);
 }

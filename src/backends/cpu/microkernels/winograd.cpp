@@ -79,13 +79,13 @@ struct Transforms {
   }
 
   template <int kPoints>
-  static void input(const float* const* pixels, int64_t words, float* rows, int64_t stride) {
+  static void input(const Word* const* pixels, int64_t words, Word* rows, int64_t stride) {
     for_each_vector(words, [&](int64_t c, auto n) HWY_ATTR {
       V half[kPoints][kPoints];
       for (int y = 0; y < kPoints; ++y) {
         V line[kPoints];
         REDPOLL_UNROLL
-        for (int x = 0; x < kPoints; ++x) line[x] = hn::BitCast(kTag, load(pixels[y * kPoints + x] + c, n));
+        for (int x = 0; x < kPoints; ++x) line[x] = hn::BitCast(kTag, load_words(pixels[y * kPoints + x] + c, n));
         forward(line);
         REDPOLL_UNROLL
         for (int x = 0; x < kPoints; ++x) half[x][y] = line[x];
@@ -96,21 +96,21 @@ struct Transforms {
         for (int y = 0; y < kPoints; ++y) line[y] = half[x][y];
         forward(line);
         REDPOLL_UNROLL
-        for (int y = 0; y < kPoints; ++y) store(hn::BitCast(kFloats, line[y]), rows + (y * kPoints + x) * stride + c);
+        for (int y = 0; y < kPoints; ++y)
+          hn::StoreU(line[y], kTag, reinterpret_cast<T*>(rows + (y * kPoints + x) * stride + c));
       }
     });
   }
 
   // Calls `put(result, y, x)` for each pixel of the tile, with `n` channels from the start of `rows`.
   template <int kPoints, class Put>
-  static HWY_INLINE void output(const WinogradTile& tile, const float* rows, int64_t stride, int64_t n,
-                                const Put& put) {
+  static HWY_INLINE void output(const WinogradTile& tile, const Word* rows, int64_t stride, int64_t n, const Put& put) {
     constexpr int kSize = kPoints - 2;
     V half[kSize][kPoints];
     for (int x = 0; x < kPoints; ++x) {
       V line[kPoints];
       REDPOLL_UNROLL
-      for (int y = 0; y < kPoints; ++y) line[y] = hn::BitCast(kTag, load(rows + (y * kPoints + x) * stride, n));
+      for (int y = 0; y < kPoints; ++y) line[y] = hn::BitCast(kTag, load_words(rows + (y * kPoints + x) * stride, n));
       backward(line);
       REDPOLL_UNROLL
       for (int y = 0; y < kSize; ++y) half[y][x] = line[y];
@@ -129,7 +129,7 @@ struct Transforms {
 };
 
 template <int kPoints>
-HWY_FLATTEN void float_output(const WinogradTile tile, const float* rows, int64_t stride, const TileEpilogue to) {
+HWY_FLATTEN void float_output(const WinogradTile tile, const Word* rows, int64_t stride, const TileEpilogue to) {
   for_each_vector(tile.channels, [&](int64_t c, auto n) HWY_ATTR {
     const Vec bias = to.bias != nullptr ? load(to.bias + c, n) : splat(0);
     Transforms<float>::output<kPoints>(tile, rows + c, stride, n, [&](Vec v, int y, int x) HWY_ATTR {
@@ -143,7 +143,7 @@ HWY_FLATTEN void float_output(const WinogradTile tile, const float* rows, int64_
 
 #if HWY_TARGET != HWY_SCALAR
 template <int kPoints>
-HWY_FLATTEN void integer_output(const WinogradTile tile, const float* rows, int64_t stride, const Requantization& to) {
+HWY_FLATTEN void integer_output(const WinogradTile tile, const Word* rows, int64_t stride, const Requantization& to) {
   using Sums = Transforms<std::uint32_t>;
   constexpr int kSize = kPoints - 2;
   constexpr int kInverseOfNine = 0x38E38E39;
@@ -163,21 +163,21 @@ HWY_FLATTEN void integer_output(const WinogradTile tile, const float* rows, int6
 
 }  // namespace
 
-void winograd_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride) {
+void winograd_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride) {
   (size == 4 ? Transforms<float>::input<6> : Transforms<float>::input<4>)(pixels, words, rows, stride);
 }
 
-void winograd_output(const WinogradTile& tile, const float* rows, int64_t stride, const TileEpilogue& finish) {
+void winograd_output(const WinogradTile& tile, const Word* rows, int64_t stride, const TileEpilogue& finish) {
   (tile.size == 4 ? float_output<6> : float_output<4>)(tile, rows, stride, finish);
 }
 
 #if HWY_TARGET != HWY_SCALAR
-void winograd_pairs_input(int size, const float* const* pixels, int64_t words, float* rows, int64_t stride) {
+void winograd_pairs_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride) {
   using Pairs = Transforms<std::uint16_t>;
   (size == 4 ? Pairs::input<6> : Pairs::input<4>)(pixels, words, rows, stride);
 }
 
-void winograd_pairs_output(const WinogradTile& tile, const float* rows, int64_t stride,
+void winograd_pairs_output(const WinogradTile& tile, const Word* rows, int64_t stride,
                            const Requantization& requantization) {
   (tile.size == 4 ? integer_output<6> : integer_output<4>)(tile, rows, stride, requantization);
 }

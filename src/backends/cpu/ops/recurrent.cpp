@@ -13,18 +13,18 @@ int64_t early_gates(const Cell& cell) {
   return cell.kind == Cell::Kind::kGru && !cell.resets_product ? 2 : cell.gates();
 }
 
-Weights pack_gates(const Value* value, const Cell& cell, const Context& context, PackedWeights& shared) {
+Weights<> pack_gates(const Value* value, const Cell& cell, const Context& context, PackedWeights& shared) {
   const int64_t width = value->dim(1).constant();
   const int64_t early = early_gates(cell) * width;
   const int64_t late = cell.gates() * width - early;
-  const int64_t split = packed_floats(context.ukernels, width, early);
+  const int64_t split = packed_words(context.ukernels, width, early);
   const auto pack = [=, &ukernels = context.ukernels](const float* source, float* packed) {
     ukernels.pack({source, width, early, 1, width}, packed);
     ukernels.pack({source + early * width, width, late, 1, width}, packed + split);
   };
   return {value,
-          late > 0 ? kSplitRecurrentForm : kRecurrentForm,
-          split + packed_floats(context.ukernels, width, late),
+          late > 0 ? "early and late gates" : "gates",
+          split + packed_words(context.ukernels, width, late),
           pack,
           context,
           shared};
@@ -32,7 +32,7 @@ Weights pack_gates(const Value* value, const Cell& cell, const Context& context,
 
 class RecurrentTask {
  public:
-  RecurrentTask(const Cell& cell, const Weights& weights, const Context& context, const Call& call)
+  RecurrentTask(const Cell& cell, const Weights<>& weights, const Context& context, const Call& call)
       : cell_(cell),
         weights_(weights),
         ukernels_(context.ukernels),
@@ -70,7 +70,7 @@ class RecurrentTask {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
       });
       if (early_gates(cell_) < cell_.gates())
-        late_.run({scaled, packed + packed_floats(ukernels_, width_, 2 * width_), sums + 2 * width_});
+        late_.run({scaled, packed + packed_words(ukernels_, width_, 2 * width_), sums + 2 * width_});
       for_each_row([&](int64_t row, int64_t at) {
         advance(projected(at), sums + row * stride_, state(row), memory(row));
         std::copy_n(state(row), width_, call_.output().as<float>() + at * width_);
@@ -132,7 +132,7 @@ class RecurrentTask {
   }
 
   const Cell& cell_;
-  const Weights& weights_;
+  const Weights<>& weights_;
   const Microkernels& ukernels_;
   const Call& call_;
   int64_t batch_;
@@ -160,7 +160,7 @@ class RecurrentKernel final : public Kernel {
  private:
   Cell cell_;
   Context context_;
-  Weights weights_;
+  Weights<> weights_;
 };
 
 }  // namespace

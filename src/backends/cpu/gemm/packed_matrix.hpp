@@ -1,0 +1,44 @@
+#pragma once
+
+#include "backends/cpu/fusion/fused_ops.hpp"
+
+namespace redpoll::cpu {
+
+/// A constant K by N matrix in the panels of its weight format. All the nodes that read it share one copy.
+class PackedMatrix {
+ public:
+  /// `inputs` are the node's, in which the matrix's own follow the first.
+  PackedMatrix(const StoredMatrix& matrix, std::span<Value* const> inputs, const Context& context,
+               PackedWeights& shared);
+
+  const WeightFormat& format() const { return *format_; }
+  const PanelLayout& layout() const { return panels_->layout; }
+  int64_t n() const { return n_; }
+
+  /// The panel that starts at `column`.
+  const std::byte* panel(int64_t column) const { return panels_->bytes.get() + column * panels_->column_bytes; }
+
+  /// Whether the node's input holds a part of the matrix, and is needed no more.
+  bool holds(size_t input) const { return input >= 1 && input <= input_count_; }
+
+  /// Writes the K weights of one column.
+  void read_column(int64_t column, float* weights) const;
+
+ private:
+  struct Panels {
+    PanelLayout layout;
+    int64_t column_bytes;
+    std::shared_ptr<std::byte> bytes;
+  };
+
+  std::shared_ptr<const Panels> pack(const StoredMatrix& matrix, std::span<Value* const> stored,
+                                     const Context& context) const;
+
+  const Microkernels& ukernels_;
+  const WeightFormat* format_;
+  int64_t n_;
+  size_t input_count_;
+  std::shared_ptr<const Panels> panels_;
+};
+
+}  // namespace redpoll::cpu

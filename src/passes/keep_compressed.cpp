@@ -1,0 +1,195 @@
+// Which weights reach the backend as they are stored: those matrices that only products and look-ups of rows read.
+#include <cstring>
+#include <map>
+
+#include "ops/core/decompress.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
+#include "passes/passes.hpp"
+#include "passes/pattern.hpp"
+#include "passes/quantized.hpp"
+#include "passes/rewrite.hpp"
+
+namespace redpoll {
+namespace {
+
+// As float32 this many weights take 16 KiB. They then stay in the nearest caches, where reading them costs less than
+// decoding them would.
+constexpr int64_t kMostExpandedWeights = 4096;
+
+bool is_large_matrix(const Value* value) {
+  return value->type.is_ranked_tensor() && value->rank() == 2 && product(value->shape()).lower() > kMostExpandedWeights;
+}
+
+bool gathers_rows(const Node* node, const Value* table) {
+  const auto* op = node->as<Gather>();
+  return op != nullptr && op->addressing.kind == Addressing::Kind::kAxis && op->addressing.axis == 0 &&
+         node->inputs[0] == table;
+}
+
+bool multiplies_by(const Node* node, const Value* weights) {
+  return node->as<MatMul>() != nullptr && node->inputs[1] == weights && node->inputs[0] != weights;
+}
+
+bool multiplies_by_rows(const Node* node) {
+  return node->as<Transpose>() != nullptr && !node->output()->is_output &&
+         std::ranges::all_of(node->output()->users,
+                             [&](const Node* user) { return multiplies_by(user, node->output()); });
+}
+
+bool is_read_as_stored(const Value* matrix, bool is_quantized) {
+  return !matrix->is_output && std::ranges::all_of(matrix->users, [&](const Node* user) {
+    return gathers_rows(user, matrix) || multiplies_by_rows(user) || (!is_quantized && multiplies_by(user, matrix));
+  });
+}
+
+// Each importer's operator describes the weights that it reads, so a tied table is described twice.
+bool is_same_weights(const Value* x, const Value* y, int depth = 0) {
+  constexpr int kMaxDepth = 6;
+  if (x == y) return true;
+  if (depth == kMaxDepth || x->dtype() != y->dtype() || x->shape() != y->shape()) return false;
+  if (x->constant && y->constant) {
+    return x->constant->data() == y->constant->data() ||
+           std::memcmp(x->constant->data(), y->constant->data(), x->constant->bytes()) == 0;
+  }
+  if (x->producer == nullptr || y->producer == nullptr || x->producer->op->name() != y->producer->op->name())
+    return false;
+  const auto* first = x->made_by<Decompress>();
+  const auto* second = y->made_by<Decompress>();
+  // The types of the operands and the result say all there is to say of these.
+  const bool is_implied = x->made_by<Cast>() != nullptr || x->made_by<Reshape>() != nullptr ||
+                          x->made_by<Broadcast>() != nullptr || x->made_by<PackCodes>() != nullptr;
+  return (is_implied || (first != nullptr && first->code == second->code && first->block == second->block)) &&
+         std::ranges::equal(x->producer->inputs, y->producer->inputs,
+                            [&](const Value* p, const Value* q) { return is_same_weights(p, q, depth + 1); });
+}
+
+// One Decompress node for each matrix.
+class Matrices {
+ public:
+  Value* share(Value* matrix) {
+    const Value* codes = matrix->producer->inputs[Decompress::kCodes];
+    if (codes->made_by<PackCodes>() != nullptr) codes = codes->producer->inputs[0];
+    if (!codes->constant) return matrix;
+    Value*& first = by_address_[codes->constant->data()];
+    if (first == nullptr || first->producer == nullptr || first->producer->erased) first = matrix;
+    return is_same_weights(first, matrix) ? first : matrix;
+  }
+
+ private:
+  std::map<const void*, Value*> by_address_;
+};
+
+// Float32 has nothing to gain but that a tied table is stored once.
+bool is_tied_table(const Value* value) {
+  return value->dtype() == DType::kFloat32 && std::ranges::any_of(value->users, multiplies_by_rows) &&
+         std::ranges::any_of(value->users, [&](const Node* user) { return gathers_rows(user, value); });
+}
+
+Value* with_operand(Builder& b, const Node& node, size_t input, Value* operand) {
+  Values operands = node.inputs;
+  operands[input] = operand;
+  return b.add(std::static_pointer_cast<const Operator>(node.op), operands, operand->dtype(), node.output()->shape());
+}
+
+// The input of a node that may stay compressed, if it has one.
+std::optional<size_t> weights_input(const Node& node) {
+  if (node.inputs.empty()) return std::nullopt;
+  if (gathers_rows(&node, node.inputs[0]) || multiplies_by_rows(&node)) return 0;
+  return node.as<MatMul>() != nullptr ? std::optional(1) : std::nullopt;
+}
+
+// A product of floats with integers that have a scale for each column, or a look-up in such rows.
+Value* raise_by_channel(Builder& b, const Node& node, Matrices& matrices) {
+  const std::optional<size_t> input = node.as<Transpose>() == nullptr ? weights_input(node) : std::nullopt;
+  const std::optional<Stored> stored = input ? match_stored(node.inputs[*input]) : std::nullopt;
+  if (!stored || stored->scale == nullptr || !stored->integers->constant || !is_large_matrix(stored->integers) ||
+      bits_of(stored->integers->dtype()) > 8 || !stored->scale->constant || !stored->zero->constant)
+    return nullptr;
+  const int along = node.as<MatMul>() != nullptr ? 0 : 1;
+  Value* scale = raise_rank(b, shrink(b, stored->scale), 2);
+  Value* zero = raise_rank(b, shrink(b, stored->zero), 2);
+  if (scale->dim(along) != 1 || zero->dim(along) != 1) return nullptr;
+  const auto by_rows = [&](Value* x) { return along == 0 ? transpose_matrices(b, x) : x; };
+  Value* rows = matrices.share(dequantize_blocks(b, by_rows(stored->integers), by_rows(scale), by_rows(zero), 1,
+                                                 stored->integers->dim(along).constant()));
+  return with_operand(b, node, *input, by_rows(rows));
+}
+
+// No product reads this table, so only the rows that are looked up are ever decoded.
+Value* gather_before_decoding(Builder& b, const Node& node) {
+  Value* table = node.inputs[0];
+  const Decompress& op = *table->made_by<Decompress>();
+  Value* indices = node.inputs[1];
+  if (!op.is_quantized()) return cast(b, gather(b, table->producer->inputs[0], indices, 0), DType::kFloat32);
+  indices = reshape(b, indices, {product(indices->shape())});
+  Values operands;
+  for (Value* input : table->producer->inputs) operands.push_back(gather(b, input, indices, 0));
+  Value* rows = b.add(std::make_shared<Decompress>(op), operands, DType::kFloat32, {indices->dim(0), table->dim(1)});
+  return reshape(b, rows, node.output()->shape());
+}
+
+bool has_int8_reader(const Value* matrix) {
+  return std::ranges::any_of(matrix->users, [](const Node* user) {
+    return multiplies_by_rows(user) && std::ranges::any_of(user->output()->users, [](const Node* product) {
+             return product->inputs[0]->made_by<FakeQuantize>() != nullptr;
+           });
+  });
+}
+
+Value* settle(Builder& b, const Node& node) {
+  const auto is_constant_value = [](const Value* input) { return input->constant.has_value(); };
+  if (node.inputs.empty() || !std::ranges::all_of(node.inputs, is_constant_value)) return nullptr;
+  const Value* out = node.output();
+  // Centered integers stay narrow, for the integer kernels to pack.
+  if (node.as<Dequantize>() != nullptr && is_float(out->dtype()))
+    return b.add(std::make_shared<Dequantize>(true), node.inputs, out->dtype(), out->shape());
+  const auto* op = node.as<Decompress>();
+  if (op == nullptr) return fold_constant(b, node);
+  const Extents shape = constant_extents(out->shape());
+  const bool has_usual_blocks = !op->is_quantized() || (bits_of(op->code) >= 4 && group_size_for(*op, shape[1]) > 0);
+  const bool is_worthwhile = is_large_matrix(out) || (shape.product() > 0 && has_int8_reader(out));
+  if (has_usual_blocks && is_worthwhile && is_read_as_stored(out, op->is_quantized())) return nullptr;
+  return b.constant(op->expand(node.inputs, shape, b.memory()));
+}
+
+}  // namespace
+
+void keep_compressed(Graph& graph, const MemoryBudget& memory) {
+  static const Pattern halves = pattern::constant().where(
+      [](const Value* x) { return x->dtype() == DType::kFloat16 || x->dtype() == DType::kBFloat16; });
+  static const Pattern widened = pattern::behind(pattern::op<Reshape>(), pattern::op<Cast>({halves}));
+  Matrices matrices;
+  std::map<const Value*, bool> are_tied;
+  rewrite(graph, memory, [&](Builder& b, const Node& node) -> Value* {
+    if (node.as<Decompress>() != nullptr) return matrices.share(node.output());
+    const std::optional<size_t> input = weights_input(node);
+    Value* weights = input ? node.inputs[*input] : nullptr;
+    if (weights == nullptr || !is_large_matrix(weights) || weights->dtype() != DType::kFloat32) return nullptr;
+    const Match m = widened.match(weights);
+    if (weights->constant && !are_tied.contains(weights)) are_tied[weights] = is_tied_table(weights);
+    if (!m && !(weights->constant && are_tied[weights])) return nullptr;
+    Value* stored = m ? reshape(b, m[halves], weights->shape()) : weights;
+    return with_operand(b, node, *input, matrices.share(decompress(b, stored)));
+  });
+}
+
+void settle_weights(Graph& graph, const MemoryBudget& memory) {
+  const auto decodes = [](const Node& node) {
+    return node.as<Dequantize>() != nullptr || node.as<Decompress>() != nullptr;
+  };
+  if (std::ranges::none_of(graph.nodes(), decodes)) return;
+  Matrices matrices;
+  rewrite(graph, memory, [&](Builder& b, const Node& node) { return raise_by_channel(b, node, matrices); });
+  rewrite(graph, memory, [](Builder& b, const Node& node) { return settle(b, node); });
+  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    if (node.as<Gather>() == nullptr) return nullptr;
+    const Value* table = node.inputs[0];
+    if (table->made_by<Decompress>() == nullptr || !gathers_rows(&node, table)) return nullptr;
+    return std::ranges::any_of(table->users, multiplies_by_rows) ? nullptr : gather_before_decoding(b, node);
+  });
+}
+
+}  // namespace redpoll
