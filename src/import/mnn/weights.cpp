@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/core/decompress.hpp"
 #include "ops/core/quantize.hpp"
 #include "ops/core/reshape.hpp"
 
@@ -188,14 +189,35 @@ Value* Weights::build(Builder& b, const Shape& shape) const {
   if (is_float(elements.dtype())) return cast(b, stored, DType::kFloat32);
   const int64_t blocks = std::ssize(scales);
   validate(blocks > 0 && elements.size() % blocks == 0, "{} weights have {} scales", elements.size(), blocks);
-  if (shape[0] != blocks) stored = reshape(b, stored, {blocks, floor_div(product(shape), blocks)});
-
-  const auto per_block = [&](const auto& numbers) {
-    return along_axis(b, b.constant(b.memory().copy(Tensor::view(numbers, {blocks}))), 0, stored->rank());
+  const std::optional<std::vector<std::int8_t>> zeros = zero_points_of(*this);
+  const auto constant = [&](const auto& numbers) {
+    return b.constant(b.memory().copy(Tensor::view(numbers, {blocks})));
   };
-  const auto zeros = zero_points_of(*this);
-  Value* real = dequantize(b, stored, {per_block(scales), zeros ? per_block(*zeros) : b.scalar(DType::kInt8, 0)});
-  return reshape(b, zeros ? real : add(b, real, per_block(offsets)), shape);
+  // In this form the weights can also meet int8 activations.
+  if (zeros && shape[0] == blocks)
+    return dequantize(
+        b, stored,
+        {along_axis(b, constant(scales), 0, stored->rank()), along_axis(b, constant(*zeros), 0, stored->rank())});
+
+  const int64_t rows = shape[0].constant() > 0 && blocks % shape[0].constant() == 0 ? shape[0].constant() : blocks;
+  const int64_t size = static_cast<int64_t>(elements.size()) / blocks;
+  std::vector<float> steps = scales;
+  std::vector<float> zero_points(blocks);
+  Tensor codes = elements;
+  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    zero_points[i] = zeros ? (*zeros)[i] : -offsets[i] / scales[i];
+    if (std::isfinite(zero_points[i])) continue;
+    // A block of equal weights has no scale, and is all in its offset.
+    if (codes.data() == elements.data()) codes = b.memory().copy(elements);
+    std::ranges::fill(codes.values<std::int8_t>().subspan(i * size, size), 1);
+    zero_points[i] = 0;
+    steps[i] = offsets[i];
+  }
+  const auto by_rows = [&](Value* x) { return reshape_inferring(b, x, {rows, -1}); };
+  return reshape(b,
+                 dequantize_blocks(b, by_rows(b.constant(codes)), by_rows(constant(steps)),
+                                   by_rows(constant(zero_points)), 1, size),
+                 shape);
 }
 
 }  // namespace redpoll::mnn

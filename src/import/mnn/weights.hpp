@@ -7,7 +7,7 @@
 namespace redpoll::mnn {
 
 struct Weights {
-  /// The float32 weights in this shape. Quantized ones are still integers under a Dequantize node.
+  /// The float32 weights in this shape. Quantized ones are still integers under a Dequantize or Decompress node.
   Value* build(Builder& b, const Shape& shape) const;
 
   Tensor elements;  ///< Flat: floats of 32 or 16 bits, or int8.

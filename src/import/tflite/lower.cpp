@@ -85,6 +85,9 @@ void find_missing(const OperatorDef& def, std::set<std::string>& missing) {
   for (const auto* tensors : {&def.inputs, &def.outputs}) {
     for (const TensorPtr& tensor : *tensors) {
       if (tensor && !tensor->missing.empty()) missing.insert(tensor->missing);
+      const bool takes_blocks =
+          is_known && tensors == &def.inputs && entry->second->blockwise_input == &tensor - tensors->data();
+      if (tensor && tensor->blocks && !takes_blocks) missing.insert("blockwise quantization in " + def.name);
       const bool is_complex = tensor && tensor->kind == TensorDef::Kind::kComplex;
       if (is_complex && is_known && entry->second->complex == OperatorEntry::Complex::kRefused)
         missing.insert("complex numbers in " + def.name);

@@ -14,9 +14,17 @@ struct TensorDef {
     kHandle,   ///< Of a resource variable: its number in Model::variables, as an int32.
   };
 
+  /// Of a matrix with a scale for each run of `size` neighbours in a row.
+  struct Blocks {
+    int64_t size;
+    Tensor scales;
+    std::optional<Tensor> zero_points;
+  };
+
   std::string name;
   Kind kind = Kind::kNumbers;
   Encoding encoding;
+  std::optional<Blocks> blocks;
   std::vector<int64_t> shape;
   std::vector<int64_t> signature;  ///< The shape, with -1 for each extent that is meant to vary.
   std::optional<size_t> variable;  ///< Its number in Model::variables, if an operator updates it in place.

@@ -1,5 +1,7 @@
 #include "import/tflite/operation.hpp"
 
+#include "ops/core/decompress.hpp"
+#include "ops/core/quantize.hpp"
 #include "ops/core/reshape.hpp"
 
 namespace redpoll::tflite {
@@ -29,7 +31,31 @@ Encoding Operation::weights_encoding(size_t input) const {
   return is_signed ? Encoding{DType::kInt8, declared.quantization} : declared;
 }
 
+Value* Operation::real(size_t input) const {
+  return this->input(input).blocks ? compressed_rows(input) : decode(b_, (*this)[input], encoding(input));
+}
+
+Value* Operation::compressed_rows(size_t input) const {
+  Value* stored = (*this)[input];
+  if (const auto& blocks = this->input(input).blocks) {
+    const auto by_block = [&](const Tensor& numbers) {
+      Value* value = b_.constant(numbers);
+      return numbers.size() == 1 ? reshape(b_, value, {}) : reshape_inferring(b_, value, {stored->dim(0), -1});
+    };
+    return dequantize_blocks(b_, stored, by_block(blocks->scales),
+                             blocks->zero_points ? by_block(*blocks->zero_points) : nullptr, 1, blocks->size);
+  }
+  const Encoding form = weights_encoding(input);
+  if (!form.quantization || form.quantization->axis != 0 || bits_of(form.dtype) > 8 || !stored->constant ||
+      stored->rank() < 2 || stored->constant->size() == 0 || !is_float(output().encoding.dtype))
+    return nullptr;
+  stored = bit_cast(b_, flatten(b_, stored, 1), form.dtype);
+  const Scaling scaling = scaling_of(b_, *form.quantization, form.dtype, stored->shape());
+  return dequantize_blocks(b_, stored, scaling.scale, scaling.zero, 1, stored->dim(1).constant());
+}
+
 Value* Operation::weights(size_t input) const {
+  if (this->input(input).blocks) return compressed_rows(input);
   const Encoding stored = weights_encoding(input);
   return decode(b_, bit_cast(b_, inputs_[input], stored.dtype), stored);
 }

@@ -25,11 +25,15 @@ class Operation {
   Values inputs() const;
 
   /// The numbers that an input stands for. See `decode`.
-  Value* real(size_t input) const { return decode(b_, (*this)[input], encoding(input)); }
+  Value* real(size_t input) const;
 
   /// The same for weights and, in the units of a product of two other inputs, for a bias, which may be absent.
   Value* weights(size_t input) const;
   Value* bias(size_t input, size_t x, size_t weights) const;
+
+  /// Quantized constant weights as a matrix that stays compressed, with a row for each index of their first axis. Null
+  /// unless they are such, and the operator gives floats.
+  Value* compressed_rows(size_t input) const;
 
   /// The one element of an input that a shape depends on, such as an axis.
   int64_t integer(size_t input) const;
@@ -75,6 +79,7 @@ struct OperatorEntry {
   std::string_view name;
   Lowering lower;
   Complex complex = Complex::kRefused;
+  std::optional<int64_t> blockwise_input;  ///< The one that may be quantized in blocks.
 };
 
 using OperatorTable = std::span<const OperatorEntry>;

@@ -119,6 +119,7 @@ class Parser {
       const auto def = std::make_shared<TensorDef>(reader_.describe(tensor));
       // Names may be absent or repeated, but inputs and outputs go by them.
       while (def->name.empty() || !names.insert(def->name).second) def->name += text("#{}", i);
+      reader_.read_blocks(stored, tensor, *def);
       std::optional<Tensor> elements = reader_.elements(tensor, *def);
       if (tensor.is_variable()) {
         def->variable = model_.variables.size();

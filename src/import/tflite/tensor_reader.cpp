@@ -87,7 +87,8 @@ TensorDef FileReader::describe(const schema::Tensor& tensor) {
 }
 
 void FileReader::read_quantization(const schema::Quantization& stored, TensorDef& def) {
-  if (stored.special_kind() != 0) def.missing = "blockwise or custom quantization";
+  if (stored.details_type() == schema::Details::Blockwise) return;
+  if (stored.details_type() != schema::Details::NONE) def.missing = "custom or multi-axis quantization";
   const DType dtype = def.encoding.dtype;
   if (stored.scales() == nullptr || stored.scales()->size() == 0) return;
   charge(stored.scales()->size());
@@ -111,6 +112,30 @@ void FileReader::read_quantization(const schema::Quantization& stored, TensorDef
              "the tensor '{}' has the scale {} and the zero point {}", def.name, result.scales[i], zero);
   }
   def.encoding.quantization = std::make_shared<Quantization>(std::move(result));
+}
+
+void FileReader::read_blocks(const schema::Subgraph& graph, const schema::Tensor& tensor, TensorDef& def) {
+  const schema::Quantization* quantization = tensor.quantization();
+  if (quantization == nullptr || quantization->details_type() != schema::Details::Blockwise) return;
+  const schema::Blockwise* stored = quantization->details_as_Blockwise();
+  if (stored == nullptr) fail<ModelError>("the tensor '{}' does not describe its blocks", def.name);
+  const std::vector<int64_t> extents = integers(stored->shape());
+  const DType dtype = def.encoding.dtype;
+  if (def.shape.size() != 2 || !is_integer(dtype) || bits_of(dtype) > 8 || quantization->axis() != 0 ||
+      (!extents.empty() && (extents.size() != 2 || extents[0] != 1))) {
+    def.missing = "blocks that do not run along the rows of a matrix of narrow integers";
+    return;
+  }
+  const auto parameter = [&](int64_t index) {
+    const schema::Tensor& entry = entry_of(graph.tensors(), index, "tensor");
+    const std::optional<Tensor> numbers = elements(entry, describe(entry));
+    if (!numbers) fail<ModelError>("the scales or zero points of the tensor '{}' are no constant", def.name);
+    return *numbers;
+  };
+  def.blocks = {extents.empty() ? stored->size() : extents[1], parameter(stored->scales())};
+  validate(def.blocks->size >= 1, "the tensor '{}' has blocks of {}", def.name, def.blocks->size);
+  // The first files with blocks had no zero points, and left that field at 0.
+  if (stored->zero_points() >= (extents.empty() ? 1 : 0)) def.blocks->zero_points = parameter(stored->zero_points());
 }
 
 std::optional<Tensor> FileReader::elements(const schema::Tensor& tensor, const TensorDef& def) {

@@ -28,6 +28,9 @@ class FileReader {
 
   TensorDef describe(const schema::Tensor& tensor);
 
+  /// Adds the scales of blocks, which are other tensors of the graph.
+  void read_blocks(const schema::Subgraph& graph, const schema::Tensor& tensor, TensorDef& def);
+
   /// Nothing for a tensor that is no constant.
   std::optional<Tensor> elements(const schema::Tensor& tensor, const TensorDef& def);
 

@@ -2,6 +2,7 @@
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/core/conv.hpp"
+#include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
@@ -45,12 +46,18 @@ Values lower_quantize(Builder& b, const Operation& n) {
   return {cast(b, steps, stored, n.flag("saturate", true))};
 }
 
-Values lower_dequantize(Builder& b, const Operation& n) {
+Value* real_values(Builder& b, const Operation& n) {
+  const int64_t block = n.integer("block_size", 0);
+  const bool has_codes = is_integer(n[0]->dtype());
+  if (block > 0 && has_codes && bits_of(n[0]->dtype()) <= 8 && n[0]->constant && product(n[1]->shape()) != 1)
+    return dequantize_blocks(b, n[0], n[1], n.optional(2), n.integer("axis", 1), block);
   const Scaling scaling = declared_scaling(b, n, n[0]->dtype());
   const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
-  Value* y = is_integer(n[0]->dtype()) ? dequantize(b, n[0], scaling)
-                                       : mul(b, sub(b, wide(n[0]), wide(scaling.zero)), wide(scaling.scale));
-  return {cast(b, y, n.dtype("output_dtype", n[1]->dtype()))};
+  return has_codes ? dequantize(b, n[0], scaling) : mul(b, sub(b, wide(n[0]), wide(scaling.zero)), wide(scaling.scale));
+}
+
+Values lower_dequantize(Builder& b, const Operation& n) {
+  return {cast(b, real_values(b, n), n.dtype("output_dtype", n[1]->dtype()))};
 }
 
 Values lower_dynamic_quantize(Builder& b, const Operation& n) {
@@ -126,37 +133,6 @@ Values lower_qgemm(Builder& b, const Operation& n) {
   return {requantize(b, sums, multiplier_of(b, x_scale, along(b, n[4], sums, -1), result.scale), result.zero)};
 }
 
-// Splits each byte of the last axis into numbers of `bits`, the lowest first, and keeps the first `count`.
-Value* unpack_bits(Builder& b, Value* bytes, int64_t bits, const Dim& count) {
-  validate(bits == 2 || bits == 4 || bits == 8, "weights cannot have {} bits", bits);
-  std::vector<int64_t> shifts;
-  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  Value* shifted =
-      binary(b, BinaryKind::kShiftRight, unsqueeze(b, bytes, {-1}), cast(b, b.integers(shifts), DType::kUInt8));
-  Shape shape = bytes->shape();
-  shape.back() = shape.back() * std::ssize(shifts);
-  return slice_axis(b, reshape(b, binary(b, BinaryKind::kAnd, shifted, (1 << bits) - 1), shape), -1, 0, count);
-}
-
-Values lower_matmul_nbits(Builder& b, const Operation& n) {
-  const int64_t depth = n.integer("K");
-  const int64_t columns = n.integer("N");
-  const int64_t bits = n.integer("bits", 4);
-  const int64_t block = n.integer("block_size");
-  if (n.optional(4) != nullptr) fail<UnsupportedError>("g_idx");
-  const Dim blocks = ceil_div(depth, block);
-  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
-  Value* stored = unpack_bits(b, reshape_inferring(b, n[1], {columns, blocks, -1}), bits, block);
-  Value* zero = b.scalar(DType::kUInt8, 1 << (bits - 1));
-  if (n.optional(3) != nullptr) {
-    zero = reshape_inferring(b, n[3], {columns, -1});
-    zero = unsqueeze(b, is_float(zero->dtype()) ? zero : unpack_bits(b, zero, bits, blocks), {2});
-  }
-  Value* weights = mul(b, sub(b, wide(stored), wide(zero)), wide(reshape(b, n[2], {columns, blocks, 1})));
-  Value* y = matmul(b, wide(n[0]), transpose_matrices(b, slice_axis(b, flatten(b, weights, 1), 1, 0, depth)));
-  return {cast(b, n.optional(5) != nullptr ? add(b, y, wide(n[5])) : y, n[0]->dtype())};
-}
-
 // The rest of the QLinear family is a float operator between two conversions.
 
 Value* stored_at(Builder& b, const Operation& n, size_t scale, Value* y) {
@@ -213,7 +189,7 @@ constexpr OperatorEntry kQuantizedTable[] = {
     {"com.microsoft.DequantizeLinear", lower_dequantize, "axis"},
     {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", lower_matmul_to_float},
-    {"com.microsoft.MatMulNBits", lower_matmul_nbits, "K N accuracy_level bits block_size"},
+
     {"com.microsoft.QGemm", lower_qgemm, "alpha transA transB"},
     {"com.microsoft.QLinearAdd", lower_qlinear_binary<BinaryKind::kAdd>},
     {"com.microsoft.QLinearAveragePool", lower_qlinear_pool,

@@ -8,6 +8,7 @@
 namespace redpoll::onnx {
 
 OperatorTable attention_operators();
+OperatorTable block_quantized_operators();
 OperatorTable control_operators();
 OperatorTable convolution_operators();
 OperatorTable elementwise_operators();
@@ -25,9 +26,10 @@ OperatorTable shape_operators();
 OperatorTable signal_operators();
 
 inline constexpr std::array kFamilies{
-    attention_operators,           control_operators,       convolution_operators, elementwise_operators,
-    generator_operators,           image_operators,         indexing_operators,    microsoft_operators,
-    microsoft_attention_operators, normalization_operators, product_operators,     quantized_operators,
-    recurrent_operators,           reduction_operators,     shape_operators,       signal_operators};
+    attention_operators,   block_quantized_operators,     control_operators,       convolution_operators,
+    elementwise_operators, generator_operators,           image_operators,         indexing_operators,
+    microsoft_operators,   microsoft_attention_operators, normalization_operators, product_operators,
+    quantized_operators,   recurrent_operators,           reduction_operators,     shape_operators,
+    signal_operators};
 
 }  // namespace redpoll::onnx

@@ -2,8 +2,10 @@
 #include <cstring>
 
 #include "import/tflite/operators/tables.hpp"
+#include "ir/usual_size.hpp"
 #include "ops/composite/conv_transpose.hpp"
 #include "ops/core/conv.hpp"
+#include "ops/core/decompress.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/pool.hpp"
@@ -43,14 +45,28 @@ Extents taps_of(const Value* weights) {
   return spatial(demand_extents(weights));
 }
 
+// Floats times quantized weights, for which LiteRT rounds the floats to int8 as it runs. Null for any other operands.
+Value* dynamic_range_product(Builder& b, const Operation& n, Value* x) {
+  Value* weights = is_float(n[0]->dtype()) ? n.compressed_rows(1) : nullptr;
+  return weights != nullptr ? linear(b, round_for(b, x, weights), weights, n.bias(2, 0, 1)) : nullptr;
+}
+
+// Converters spell a product as a convolution of an image of one pixel.
+bool is_product_of_one_pixel(const Operation& n, const Window& window, int64_t groups) {
+  return window.rank() == 2 && window.size.product() == 1 && window.stride == Extents{1, 1} && groups == 1 &&
+         n[0]->rank() == 4 && usual_value(n[0]->dim(1) * n[0]->dim(2)) == 1;
+}
+
 template <class Table>
 Values lower_conv(Builder& b, Operation& n) {
   const auto options = n.options<Table>();
+
   Value* weights = n.weights(1);
   if (std::is_same_v<Table, schema::Conv3D>) weights = move_axis(b, weights, -1, 0);
   const Window window = padded_window(n[0], taps_of(weights), options);
   const int64_t groups = n.fixed_extent(0, -1) / std::max<int64_t>(demand_extents(weights).back(), 1);
-  Value* sums = conv(b, n.real(0), weights, n.bias(2, 0, 1), window, std::max<int64_t>(groups, 1));
+  Value* sums = is_product_of_one_pixel(n, window, groups) ? dynamic_range_product(b, n, n.real(0)) : nullptr;
+  if (sums == nullptr) sums = conv(b, n.real(0), weights, n.bias(2, 0, 1), window, std::max<int64_t>(groups, 1));
   return {activate(b, sums, activation_of(options.activation))};
 }
 
@@ -107,7 +123,10 @@ Values lower_transpose_conv_with_bias(Builder& b, Operation& n) {
 Values lower_fully_connected(Builder& b, Operation& n) {
   const auto options = n.options<schema::FullyConnected>();
   if (options.weights_format != 0) fail<UnsupportedError>("shuffled weights");
-  Value* sums = (options.keeps_axes ? linear : fully_connected)(b, n.real(0), n.weights(1), n.bias(2, 0, 1));
+  validate(n[1]->rank() == 2, "the weights must be a matrix, but have {} axes", n[1]->rank());
+  Value* x = options.keeps_axes ? n.real(0) : reshape_inferring(b, n.real(0), {-1, n[1]->dim(1)});
+  Value* sums = dynamic_range_product(b, n, x);
+  if (sums == nullptr) sums = linear(b, x, n.weights(1), n.bias(2, 0, 1));
   return {activate(b, sums, activation_of(options.activation))};
 }
 
@@ -150,7 +169,7 @@ constexpr OperatorEntry kConvolutionTable[] = {
     {"CONV_3D", lower_conv<schema::Conv3D>},
     {"CONV_3D_TRANSPOSE", lower_transpose_conv<schema::Conv3D>},
     {"DEPTHWISE_CONV_2D", lower_depthwise},
-    {"FULLY_CONNECTED", lower_fully_connected},
+    {.name = "FULLY_CONNECTED", .lower = lower_fully_connected, .blockwise_input = 1},
     {"L2_POOL_2D", lower_pool<l2_pool>},
     {"MAX_POOL_2D", lower_max_pool},
     {"RESIZE_BILINEAR", lower_resize<schema::ResizeBilinear, Interpolation::Filter::kLinear>},

@@ -122,7 +122,7 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"CEIL", lower_unary<kCeil>},
     {"COS", lower_unary<kCos>},
     {"DENSIFY", lower_densify},
-    {"DEQUANTIZE", lower_convert},
+    {.name = "DEQUANTIZE", .lower = lower_convert, .blockwise_input = 0},
     {"DIV", lower_activated<kDiv, schema::Div>},
     {"ELU", lower_elu},
     {"EQUAL", lower_binary<kEqual>},

@@ -28,17 +28,15 @@ Values lower_gather(Builder& b, Operation& n) {
 
 Values lower_gather_tuples(Builder& b, Operation& n) { return {gather_tuples(b, n[0], forbid_negative(b, n[1]))}; }
 
-// A quantized table stays narrow, and only the rows that are read are decoded.
 Values lower_embedding(Builder& b, Operation& n) {
   Value* indices = forbid_negative(b, n[0]);
-  Value* rows = gather(b, n[1], indices, 0);
-  const Encoding table = n.weights_encoding(1);
-  if (!table.quantization || !is_float(n.output().encoding.dtype)) return {rows};
-  Scaling scaling = scaling_of(b, *table.quantization, table.dtype, n[1]->shape());
-  for (Value** parameter : {&scaling.scale, &scaling.zero}) {
-    if ((*parameter)->rank() == n[1]->rank()) *parameter = gather(b, *parameter, indices, 0);
+  if (Value* table = n.compressed_rows(1)) {
+    Shape shape = indices->shape();
+    shape.insert(shape.end(), n[1]->shape().begin() + 1, n[1]->shape().end());
+    return {reshape(b, gather(b, table, indices, 0), shape)};
   }
-  return {dequantize(b, bit_cast(b, rows, table.dtype), scaling)};
+  return {
+      gather(b, is_float(n.output().encoding.dtype) && n.encoding(1).quantization ? n.weights(1) : n[1], indices, 0)};
 }
 
 Values lower_table_lookup(Builder& b, Operation& n) { return look_up_rows(b, n[0], n[1], n[2]); }
@@ -106,7 +104,7 @@ Values lower_update_slice(Builder& b, Operation& n) {
 
 constexpr OperatorEntry kIndexingTable[] = {
     {"DYNAMIC_UPDATE_SLICE", lower_update_slice},
-    {"EMBEDDING_LOOKUP", lower_embedding},
+    {.name = "EMBEDDING_LOOKUP", .lower = lower_embedding, .blockwise_input = 1},
     {"GATHER", lower_gather, kAnyType},
     {"GATHER_ND", lower_gather_tuples},
     {"HASHTABLE_LOOKUP", lower_table_lookup},
