@@ -6,6 +6,7 @@
 #include "ops/core/elementwise.hpp"
 #include "ops/core/quantize.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/pattern.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -17,7 +18,7 @@ bool is_wide_integer(const Value* value) { return value->dtype() == DType::kInt3
 // Rounding to float32 moves no integer past these, nor onto one of them.
 bool are_small_constants(const Value* value) {
   constexpr int64_t kFirstInexact = 1 << 24;
-  return value->constant && std::ranges::all_of(TensorRef(*value->constant).to_vector<int64_t>(),
+  return std::ranges::all_of(TensorRef(*value->constant).to_vector<int64_t>(),
                                                 [](int64_t x) { return x > -kFirstInexact && x < kFirstInexact; });
 }
 
@@ -30,39 +31,45 @@ std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
 }
 
 std::optional<Function> function_of(const Node& node) {
-  const Value* out = node.output();
-  if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr || !has_kernel(out->dtype())) return std::nullopt;
-  const Value* x = node.inputs[0];
-  if (node.as<Cast>() != nullptr) {
-    // An integer that float32 rounds is beyond the range of float16, so nothing is rounded twice.
-    const bool rounds_once = is_float(out->dtype()) && (has_kernel(x->dtype()) || is_wide_integer(x));
-    return rounds_once ? std::optional(UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY}) : std::nullopt;
-  }
-  if (const auto* op = node.as<Binary>(); op != nullptr && op->kind >= BinaryKind::kEqual && is_wide_integer(x))
-    return std::ranges::any_of(node.inputs, are_small_constants) ? std::optional(op->kind) : std::nullopt;
-  if (!std::ranges::all_of(node.inputs, [](const Value* input) { return has_kernel(input->dtype()); }))
-    return std::nullopt;
-  if (const auto* op = node.as<Unary>(); op != nullptr && is_float32(x) && has_kernel(op->function.kind))
-    return op->function;
-  if (const auto* op = node.as<Binary>()) return binary_function(op->kind, x);
-  if (node.as<Select>() != nullptr) return TernaryKind::kSelect;
-  if (node.as<Quantize>() != nullptr) return TernaryKind::kQuantize;
-  if (node.as<Dequantize>() != nullptr && is_float32(out)) return TernaryKind::kScaleDifference;
-  return std::nullopt;
+  using namespace pattern;
+  static const Pattern exact = Pattern().where([](const Value* x) { return has_kernel(x->dtype()); });
+  static const Pattern wide = Pattern().where(is_wide_integer);
+  static const Pattern small = constant().where(is_wide_integer).where(are_small_constants);
+  static const Pattern real = Pattern().where(is_float32);
+  static const auto compares = [](const Binary& op) { return op.kind >= BinaryKind::kEqual; };
+
+  // An integer that float32 rounds is beyond the range of float16, so nothing is rounded twice.
+  static const Pattern conversion = op<Cast>({exact | wide}).where([](const Value* x) { return is_float(x->dtype()); });
+  static const Pattern function = op<Unary>({real}, [](const Unary& op) { return has_kernel(op.function.kind); });
+  static const Pattern comparison = op<Binary>({wide, small}, compares) | op<Binary>({small, rest()}, compares);
+  static const Pattern arithmetic = op<Binary>({rest(exact)});
+  static const Pattern selection = op<Select>({rest(exact)});
+  static const Pattern rounding = op<Quantize>({rest(exact)});
+  static const Pattern scaling = op<Dequantize>({rest(exact)}).where(is_float32);
+  static const Pattern link = (conversion | function | comparison | arithmetic | selection | rounding | scaling).where([](const Value* x) { return has_kernel(x->dtype()); });
+
+  const Match m = link.match(node.output());
+  if (!m) return std::nullopt;
+  if (m[conversion] != nullptr) return UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY};
+  if (m[function] != nullptr) return m.op<Unary>(function).function;
+  if (m[comparison] != nullptr) return m.op<Binary>(comparison).kind;
+  if (m[arithmetic] != nullptr) return binary_function(m.op<Binary>(arithmetic).kind, node.inputs[0]);
+  if (m[selection] != nullptr) return TernaryKind::kSelect;
+  return m[rounding] != nullptr ? TernaryKind::kQuantize : TernaryKind::kScaleDifference;
 }
 
 // The operands whose chains can become part of this node's. One that is broadcast would be computed many times over.
 Values inlinable_operands(const Node& node) {
+  // Storing integers rounds and saturates.
+  static const Pattern earlier = pattern::op<Chain>().where([](const Value* x) { return !x->is_output && !is_integer(x->dtype()); });
   Values chosen;
   size_t inputs = node.inputs.size();
   size_t instructions = 1;
   for (Value* x : node.inputs) {
-    const auto* chain = x->made_by<Chain>();
-    if (chain == nullptr || x->is_output || x->shape() != node.output()->shape()) continue;
-    if (is_integer(x->dtype())) continue;  // Storing these rounds and saturates.
+    if (!earlier.match(x) || x->shape() != node.output()->shape()) continue;
     if (std::ranges::count(x->users, &node) != std::ssize(x->users) || std::ranges::count(chosen, x) > 0) continue;
     inputs += x->producer->inputs.size() - 1;
-    instructions += chain->instructions.size() + (is_half(x->dtype()) ? 1 : 0);
+    instructions += x->made_by<Chain>()->instructions.size() + (is_half(x->dtype()) ? 1 : 0);
     if (inputs <= Chain::kMaxInputs && instructions <= Chain::kMaxInstructions) chosen.push_back(x);
   }
   return chosen;
