@@ -18,6 +18,8 @@ namespace spelt_attention {
 
 using namespace pattern;
 
+constexpr std::string_view kScoresAreShared = "other steps read the scores or the weights of this attention";
+
 // A constant that can move to another place in a product without making or hiding an infinity.
 Pattern movable_factor() {
   return scalar().where([](const Value* value) { return std::isnormal(*known_scalar(value)); });
@@ -26,7 +28,7 @@ Pattern movable_factor() {
 // `inner`, or that times or over a constant.
 struct Scaled {
   explicit Scaled(const Pattern& inner)
-      : changed(inner * factor | inner / divisor), whole(changed.used_once() | inner) {}
+      : changed(inner * factor | inner / divisor), whole(changed.used_once(kScoresAreShared) | inner) {}
 
   double scale(const Match& m) const {
     return (m[factor] != nullptr ? m.number(factor) : 1) / (m[divisor] != nullptr ? m.number(divisor) : 1);
@@ -41,7 +43,7 @@ struct Scaled {
 // `inner` under one mask.
 struct Masked {
   explicit Masked(const Pattern& inner)
-      : whole(((inner + addend) | op<Select>({kept, inner, fill}) | op<Select>({hidden, fill, inner})).used_once()) {}
+      : whole(((inner + addend) | op<Select>({kept, inner, fill}) | op<Select>({hidden, fill, inner})).used_once(kScoresAreShared)) {}
 
   void collect(const Match& m, std::vector<AttentionOperands::Mask>& masks) const {
     if (m[whole] == nullptr) return;
@@ -59,7 +61,8 @@ struct Masked {
 // A constant right operand is better packed once, by a product of its own.
 Pattern variable() {
   static const Pattern compressed = behind(op<Transpose>(), op<Decompress>({rest(constant())}));
-  return Pattern().where([](const Value* value) { return !value->constant && !compressed.match(value); });
+  return Pattern().where([](const Value* value) { return !value->constant && !compressed.match(value); },
+"the keys or the values of this attention are weights, which a product of their own reads faster");
 }
 
 struct AttentionPattern {
@@ -67,7 +70,7 @@ struct AttentionPattern {
   Pattern keys = variable();
   Pattern values = variable();
 
-  Pattern product = op<MatMul>({queries, keys}).used_once();
+  Pattern product = op<MatMul>({queries, keys}).used_once(kScoresAreShared);
   Scaled scaled{product};
   Scaled rescaled{scaled.whole};
   Pattern cap = movable_factor();
@@ -90,7 +93,7 @@ struct AttentionPattern {
     const Value* raw = value->producer->inputs[2];
     return raw->users.size() == 3 && !raw->is_output && raw->shape() == value->shape();
   });
-  Pattern whole = op<MatMul>({(weights | cleared).used_once(), values});
+  Pattern whole = op<MatMul>({(weights | cleared).used_once(kScoresAreShared), values});
 };
 
 // Takes a constant factor out of `x` and into `scale`, even from behind transposes, slices and reshapes.
@@ -144,7 +147,10 @@ Value* without_repeats(Builder& b, Value* x) {
 Value* raised(Builder& b, const Value* out) {
   static const AttentionPattern p;
   const Match m = p.whole.match(out);
-  if (!m) return nullptr;
+  if (!m) {
+    out->producer->note = m.why();
+    return nullptr;
+  }
 
   // a * tanh(b * s) is a cap of a on the scores a * b * s.
   AttentionOptions options;

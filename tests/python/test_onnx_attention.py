@@ -137,3 +137,12 @@ def test_a_mask_by_where_replaces_the_scores():
     feeds = {"q": noise(1, 2, 9, 8), "k": noise(1, 2, 9, 8, seed=1), "keep": np.tri(9, k=-2, dtype=bool)[None, None]}
     assert_matches_onnx_runtime(model, feeds)
     assert [step.op for step in redpoll.load(model.SerializeToString()).profile(feeds)] == ["FusedAttention"]
+
+
+def test_attention_that_stays_spelt_out_says_why():
+    graph = """g (float[2, 5, 4] q, float[2, 4, 5] k, float[2, 5, 4] v) => (float[2, 5, 4] y, float[2, 5, 5] p) {
+        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }"""
+    steps = redpoll.load(parse(graph).SerializeToString()).profile(
+        {"q": noise(2, 5, 4), "k": noise(2, 4, 5), "v": noise(2, 5, 4)}
+    )
+    assert "other steps read the scores or the weights" in steps[-1].note
