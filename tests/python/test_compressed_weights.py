@@ -222,3 +222,13 @@ def test_mnn_weights(flags, method, tmp_path):
     model = redpoll.load(path)
     assert_close(model.run(feeds)["y"], mnn(path)(feeds)["y"], 1e-3)
     assert methods(model, feeds) == [method]
+
+
+def test_small_floats_in_blocks_are_expanded_at_load_whatever_their_number():
+    size = 2080  # More than the builder folds unless it is no larger than its operands.
+    codes, scales = noise(size, size).astype(ml_dtypes.float8_e4m3fn), noise(size // 32, size)
+    body = "w = DequantizeLinear <axis = 0, block_size = 32> (q, s) y = MatMul(x, w)"
+    graph = f"g (float[1, {size}] x) => (float[1, {size}] y) {{ {body} }}"
+    model, x = redpoll.load(parse(graph, q=codes, s=scales).SerializeToString()), noise(1, size)
+    assert_close(model.run(x)["y"], x @ (codes.astype(np.float32) * np.repeat(scales, 32, 0)))
+    assert methods(model, x) == ["product"]

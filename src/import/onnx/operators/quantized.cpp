@@ -46,11 +46,26 @@ Values lower_quantize(Builder& b, const Operation& n) {
   return {cast(b, steps, stored, n.flag("saturate", true))};
 }
 
+// Small floats in whole blocks. With an axis of their own, the scales need not be written out for every element.
+Value* scale_whole_blocks(Builder& b, const Operation& n, int axis, int64_t block) {
+  Shape shape = n[0]->shape();
+  shape[axis] = floor_div(shape[axis], block);
+  const auto by_block = [&](Value* x) { return unsqueeze(b, reshape(b, cast(b, x, DType::kFloat32), shape), {axis + 1}); };
+  Shape split = shape;
+  split.insert(split.begin() + axis + 1, block);
+  Value* y = reshape(b, cast(b, n[0], DType::kFloat32), split);
+  if (n.optional(2) != nullptr) y = sub(b, y, by_block(n[2]));
+  return reshape(b, mul(b, y, by_block(n[1])), n[0]->shape());
+}
+
 Value* real_values(Builder& b, const Operation& n) {
   const int64_t block = n.integer("block_size", 0);
   const bool has_codes = is_integer(n[0]->dtype());
-  if (block > 0 && has_codes && bits_of(n[0]->dtype()) <= 8 && n[0]->constant && product(n[1]->shape()) != 1)
-    return dequantize_blocks(b, n[0], n[1], n.optional(2), n.integer("axis", 1), block);
+  if (block > 0 && n[0]->constant && product(n[1]->shape()) != 1) {
+    const int axis = n[0]->axis(n.integer("axis", 1));
+    if (has_codes && bits_of(n[0]->dtype()) <= 8) return dequantize_blocks(b, n[0], n[1], n.optional(2), axis, block);
+    if (!has_codes && n[0]->dim(axis).constant() % block == 0) return scale_whole_blocks(b, n, axis, block);
+  }
   const Scaling scaling = declared_scaling(b, n, n[0]->dtype());
   const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
   return has_codes ? dequantize(b, n[0], scaling) : mul(b, sub(b, wide(n[0]), wide(scaling.zero)), wide(scaling.scale));
