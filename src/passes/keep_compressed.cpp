@@ -149,9 +149,9 @@ Value* settle(Builder& b, const Node& node) {
   const auto* op = node.as<Decompress>();
   if (op == nullptr) return fold_constant(b, node);
   const Extents shape = constant_extents(out->shape());
-  const bool has_usual_blocks = !op->is_quantized() || (bits_of(op->code) >= 4 && group_size_for(*op, shape[1]) > 0);
+
   const bool is_worthwhile = is_large_matrix(out) || (shape.product() > 0 && has_int8_reader(out));
-  if (has_usual_blocks && is_worthwhile && is_read_as_stored(out, op->is_quantized())) return nullptr;
+  if (is_worthwhile && is_read_as_stored(out, op->is_quantized())) return nullptr;
   return b.constant(op->expand(node.inputs, shape, b.memory()));
 }
 

@@ -42,7 +42,7 @@ void sink_transposes(Graph& graph, const MemoryBudget& memory);
 /// Turns "dequantize, compute, quantize" into exact integer arithmetic with one rounding.
 void fold_quantized(Graph& graph, const MemoryBudget& memory);
 
-/// Expands the compressed weights that a backend cannot read as they are, or that are small.
+/// Expands the compressed weights that are small, or that anything but a product or a look-up of rows reads.
 void settle_weights(Graph& graph, const MemoryBudget& memory);
 
 /// Turns transposes that move no bytes into reshapes, and shares those that repeat.

@@ -94,6 +94,17 @@ TEST_F(WeightFormats, BlocksTimesInt8) {
   }
 }
 
+// The portable microkernels imitate the instruction.
+TEST(Weights, HalvesTakeBFloat16WhenItIsAskedFor) {
+  const Function function = [](Builder& b, const Values& x) {
+    return times_rows(b, x[0], cast(b, b.constant(random_tensor({70, 64}, 1, DType::kFloat16)), DType::kFloat32));
+  };
+  const Tensors inputs{random_tensor({3, 64})};
+  const Compiled rounded(function, inputs, Isa::kPortable, {}, 1, true);
+  EXPECT_EQ(rounded.method(inputs), "bfloat16");
+  EXPECT_TRUE(is_close(rounded(inputs), evaluate(function, inputs), 2e-2));
+}
+
 TEST(Weights, TheLargestCodesDoNotSaturate) {
   for (const DType dtype : {DType::kUInt4, DType::kUInt8, DType::kInt8}) {
     const double extreme = dtype == DType::kInt8 ? -128 : static_cast<double>(highest_integer(dtype));

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
+#include "backends/cpu/gemm/packed_matrix.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/reshape.hpp"
@@ -16,6 +17,14 @@ namespace {
 const Pattern& compressed_matrix() {
   static const Pattern matrix = pattern::op<Decompress>({pattern::rest(pattern::constant())});
   return matrix;
+}
+
+Value* expand_if_formatless(Builder& b, const Node& node) {
+  if (!compressed_matrix().match(node.output())) return nullptr;
+  const Decompress& form = *node.as<Decompress>();
+  const Extents shape = constant_extents(node.output()->shape());
+  if (find_format(microkernels_for(Isa::kPortable), form, shape[1]) != nullptr) return nullptr;
+  return b.constant(form.expand(node.inputs, shape, b.memory()));
 }
 
 Value* add_gemm(Builder& b, std::shared_ptr<GemmOp> op, Values inputs, Value* bias, const Value* result) {
@@ -115,6 +124,7 @@ void fuse_gemms(Graph& graph, const MemoryBudget& memory) {
   MatMulFusion fuse_matmul;
   rewrite(graph, memory, [&](Builder& b, const Node& node) -> Value* {
     if (!is_float32(node.output())) return nullptr;
+    if (node.as<Decompress>() != nullptr) return expand_if_formatless(b, node);
     if (node.as<Conv>() != nullptr) return fuse_conv(b, node);
     return node.as<MatMul>() != nullptr ? fuse_matmul(b, node) : fuse_gather(b, node);
   });

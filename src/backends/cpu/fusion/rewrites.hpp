@@ -15,10 +15,10 @@ void fuse_quantized_gemms(Graph& graph, const MemoryBudget& memory);
 /// Lets attention, the rotary embedding and the cache read through transposes, slices and broadcasts.
 void fold_views(Graph& graph, const MemoryBudget& memory);
 
-/// Finds those of floats, with the transposes and the compressed weights that they read.
+/// Finds the convolutions and matrix products of floats, with the transposes and the compressed weights that they read.
 void fuse_gemms(Graph& graph, const MemoryBudget& memory);
 
-/// Gives both kinds the elementwise steps that follow them, and notes for profiles why a step stayed apart.
+/// Gives each GEMM the elementwise steps that follow them, and notes for profiles why a step stayed apart.
 void fuse_epilogues(Graph& graph, const MemoryBudget& memory);
 
 /// Joins a depthwise convolution or a max pooling of a large image with its neighbours.

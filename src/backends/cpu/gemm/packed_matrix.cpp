@@ -40,19 +40,19 @@ StoredColumns columns_of(const StoredMatrix& matrix, std::span<Value* const> sto
 
 }  // namespace
 
-static const WeightFormat* find_format(const Microkernels& ukernels, DType code) {
+const WeightFormat* find_format(const Microkernels& ukernels, const Decompress& form, int64_t row_length) {
+  if (form.is_quantized() && group_size_for(form, row_length) == 0) return nullptr;
   const std::span<const WeightFormat> formats = ukernels.weight_formats();
-  const auto found = std::ranges::find(formats, code, &WeightFormat::code);
+  const auto found = std::ranges::find(formats, form.code, &WeightFormat::code);
   return found != formats.end() ? &*found : nullptr;
 }
 
 PackedMatrix::PackedMatrix(const StoredMatrix& matrix, std::span<Value* const> inputs, const Context& context,
                            PackedWeights& shared)
     : ukernels_(context.ukernels),
-      format_(find_format(context.ukernels, matrix.form.code)),
+      format_(find_format(context.ukernels, matrix.form, matrix.k())),
       n_(matrix.n()),
       input_count_(matrix.form.input_count()) {
-  if (format_ == nullptr) fail<UnsupportedError>("weights of {}", name_of(matrix.form.code));
   const std::span<Value* const> stored = inputs.subspan(1, input_count_);
   const std::string form = text("{} panels of {} by {}, stored by {}, in blocks of {}", format_->name, matrix.k(), n_,
                                 matrix.has_columns_as_rows ? "columns" : "rows", matrix.form.block);

@@ -4,10 +4,13 @@
 
 namespace redpoll::cpu {
 
+/// Null if no format holds such weights. Every instruction set has the same formats.
+const WeightFormat* find_format(const Microkernels& ukernels, const Decompress& form, int64_t row_length);
+
 /// A constant K by N matrix in the panels of its weight format. All the nodes that read it share one copy.
 class PackedMatrix {
  public:
-  /// `inputs` are the node's, in which the matrix's own follow the first.
+  /// `inputs` are the node's, in which the matrix's own follow the first. It must have a format.
   PackedMatrix(const StoredMatrix& matrix, std::span<Value* const> inputs, const Context& context,
                PackedWeights& shared);
 
