@@ -219,7 +219,6 @@ bool has_quantized(const Graph& graph) {
 void fold_quantized(Graph& graph, const MemoryBudget& memory) {
   if (!has_quantized(graph)) return;
   rewrite(graph, memory, [](Builder& b, const Node& node) { return fold(b, node); });
-  fold_constants(graph, memory);
 }
 
 void settle_quantized(Graph& graph, const MemoryBudget& memory) {

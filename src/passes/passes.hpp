@@ -43,6 +43,7 @@ void sink_transposes(Graph& graph, const MemoryBudget& memory);
 void fold_quantized(Graph& graph, const MemoryBudget& memory);
 
 /// Expands the compressed weights that are small, or that anything but a product or a look-up of rows reads.
+/// It also folds the constants that fold_quantized leaves.
 void settle_weights(Graph& graph, const MemoryBudget& memory);
 
 /// Turns transposes that move no bytes into reshapes, and shares those that repeat.
