@@ -43,7 +43,8 @@ struct Scaled {
 // `inner` under one mask.
 struct Masked {
   explicit Masked(const Pattern& inner)
-      : whole(((inner + addend) | op<Select>({kept, inner, fill}) | op<Select>({hidden, fill, inner})).used_once(kScoresAreShared)) {}
+      : whole(((inner + addend) | op<Select>({kept, inner, fill}) | op<Select>({hidden, fill, inner}))
+                  .used_once(kScoresAreShared)) {}
 
   void collect(const Match& m, std::vector<AttentionOperands::Mask>& masks) const {
     if (m[whole] == nullptr) return;
@@ -61,8 +62,9 @@ struct Masked {
 // A constant right operand is better packed once, by a product of its own.
 Pattern variable() {
   static const Pattern compressed = behind(op<Transpose>(), op<Decompress>({rest(constant())}));
-  return Pattern().where([](const Value* value) { return !value->constant && !compressed.match(value); },
-"the keys or the values of this attention are weights, which a product of their own reads faster");
+  return Pattern().where(
+      [](const Value* value) { return !value->constant && !compressed.match(value); },
+      "the keys or the values of this attention are weights, which a product of their own reads faster");
 }
 
 struct AttentionPattern {

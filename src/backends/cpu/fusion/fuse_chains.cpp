@@ -5,8 +5,8 @@
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/quantize.hpp"
-#include "passes/rewrite.hpp"
 #include "passes/pattern.hpp"
+#include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -19,7 +19,7 @@ bool is_wide_integer(const Value* value) { return value->dtype() == DType::kInt3
 bool are_small_constants(const Value* value) {
   constexpr int64_t kFirstInexact = 1 << 24;
   return std::ranges::all_of(TensorRef(*value->constant).to_vector<int64_t>(),
-                                                [](int64_t x) { return x > -kFirstInexact && x < kFirstInexact; });
+                             [](int64_t x) { return x > -kFirstInexact && x < kFirstInexact; });
 }
 
 std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
@@ -46,7 +46,10 @@ std::optional<Function> function_of(const Node& node) {
   static const Pattern selection = op<Select>({rest(exact)});
   static const Pattern rounding = op<Quantize>({rest(exact)});
   static const Pattern scaling = op<Dequantize>({rest(exact)}).where(is_float32);
-  static const Pattern link = (conversion | function | comparison | arithmetic | selection | rounding | scaling).where([](const Value* x) { return has_kernel(x->dtype()); });
+  static const Pattern link =
+      (conversion | function | comparison | arithmetic | selection | rounding | scaling).where([](const Value* x) {
+        return has_kernel(x->dtype());
+      });
 
   const Match m = link.match(node.output());
   if (!m) return std::nullopt;
@@ -61,7 +64,8 @@ std::optional<Function> function_of(const Node& node) {
 // The operands whose chains can become part of this node's. One that is broadcast would be computed many times over.
 Values inlinable_operands(const Node& node) {
   // Storing integers rounds and saturates.
-  static const Pattern earlier = pattern::op<Chain>().where([](const Value* x) { return !x->is_output && !is_integer(x->dtype()); });
+  static const Pattern earlier =
+      pattern::op<Chain>().where([](const Value* x) { return !x->is_output && !is_integer(x->dtype()); });
   Values chosen;
   size_t inputs = node.inputs.size();
   size_t instructions = 1;

@@ -50,7 +50,9 @@ Values lower_quantize(Builder& b, const Operation& n) {
 Value* scale_whole_blocks(Builder& b, const Operation& n, int axis, int64_t block) {
   Shape shape = n[0]->shape();
   shape[axis] = floor_div(shape[axis], block);
-  const auto by_block = [&](Value* x) { return unsqueeze(b, reshape(b, cast(b, x, DType::kFloat32), shape), {axis + 1}); };
+  const auto by_block = [&](Value* x) {
+    return unsqueeze(b, reshape(b, cast(b, x, DType::kFloat32), shape), {axis + 1});
+  };
   Shape split = shape;
   split.insert(split.begin() + axis + 1, block);
   Value* y = reshape(b, cast(b, n[0], DType::kFloat32), split);
