@@ -14,10 +14,11 @@ class Weights {
   using Pack = std::function<void(const float* source, T* packed)>;
 
   /// `form` tells this packing from others of the same value.
-  Weights(const Value* value, std::string form, int64_t count, Pack pack, const Context& context, PackedWeights& shared)
+  Weights(const Value* value, const std::string& form, int64_t count, Pack pack, const Context& context,
+          PackedWeights& shared)
       : count_(count), pack_(std::move(pack)) {
     if (!value->constant) return;
-    std::shared_ptr<const void>& entry = shared[{{value}, std::move(form)}];
+    std::shared_ptr<const void>& entry = shared[{{value}, form}];
     if (!entry) {
       const std::shared_ptr<T> block = context.allocate<T>(count);
       pack_(static_cast<const float*>(value->constant->data()), block.get());
