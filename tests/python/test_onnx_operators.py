@@ -64,6 +64,13 @@ def test_recurrent_layers_with_ragged_batches(op, gates, direction):
         check(op, inputs, **functions, activation_beta=[0.4] * count, **options)
 
 
+@pytest.mark.parametrize("missing", [1, 2])
+def test_a_recurrent_layer_needs_its_weights(missing):
+    inputs = [None if i == missing else noise(1, 4, 4) for i in range(3)]
+    with pytest.raises(redpoll.ModelError, match=f"input {missing} is missing"):
+        redpoll.load(one_node("RNN", inputs, hidden_size=4)[0].SerializeToString())
+
+
 @pytest.mark.parametrize(
     "equation",
     [

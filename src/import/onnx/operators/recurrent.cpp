@@ -64,12 +64,15 @@ Cell cell_of(const Operation& n, Cell::Kind kind, int direction, bool reverse) {
 
 Values run_direction(Builder& b, const Operation& n, const Cell& cell, int direction) {
   const bool batch_first = n.flag("layout");
+  const auto required = [&](size_t input, int axis = 0) {
+    return pick(b, at_least_float32(b, n[input]), axis, direction);
+  };
   const auto own = [&](size_t input, int axis = 0) {
-    return n.optional(input) != nullptr ? pick(b, at_least_float32(b, n[input]), axis, direction) : nullptr;
+    return n.optional(input) != nullptr ? required(input, axis) : nullptr;
   };
   Value* x = at_least_float32(b, batch_first ? move_axis(b, n[0], 0, 1) : n[0]);
-  RecurrentOperands operands{matmul(b, x, transpose_matrices(b, own(1))),
-                             own(2),
+  RecurrentOperands operands{matmul(b, x, transpose_matrices(b, required(1))),
+                             required(2),
                              own(5, batch_first ? 1 : 0),
                              own(6, batch_first ? 1 : 0),
                              n.optional(4),
