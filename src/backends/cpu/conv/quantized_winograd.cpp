@@ -14,8 +14,8 @@ WinogradCosts costs_against(QuantizedMethod direct, const Microkernels& ukernels
   // Transformed weights count for more than the time to read them, and as much on any processor: those who quantize
   // care for memory too.
   const double per_weight = 16 / static_cast<double>(ukernels.lanes);
-  return direct == QuantizedMethod::kPairs ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
-                                           : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
+  return direct == QuantizedMethod::kS16 ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
+                                         : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
 }
 
 // The weights less their zero points, as floats.
@@ -82,10 +82,10 @@ class QuantizedWinogradKernel final : public Kernel {
       : op_(std::static_pointer_cast<const QuantizedGemm>(node.op)),
         size_(size),
         context_(std::move(context)),
-        input_(context_.ukernels,
-               QuantizedWeights::of(*op_, constant_extents(node.inputs[Input::kWeights]->shape()),
-                                    QuantizedMethod::kPairs),
-               node.inputs[Input::kX]->dtype()),
+        input_(
+            context_.ukernels,
+            QuantizedWeights::of(*op_, constant_extents(node.inputs[Input::kWeights]->shape()), QuantizedMethod::kS16),
+            node.inputs[Input::kX]->dtype()),
         weights_(transform_filters(filters, size, context_)),
         no_bias_(context_.ukernels.nr) {}
 
@@ -139,7 +139,7 @@ std::unique_ptr<Kernel> create_quantized_winograd(const Node& node, const Contex
     return nullptr;
   const QuantizedMethod direct = choose_method(op, node.inputs, dtype, ukernels);
   const WinogradCosts costs = costs_against(direct, ukernels);
-  int size = direct == QuantizedMethod::kQuads ? 0 : best_tile_size(weights, node.output(), costs, 4, ukernels);
+  int size = direct == QuantizedMethod::kU8S8 ? 0 : best_tile_size(weights, node.output(), costs, 4, ukernels);
   if (size == 0) return nullptr;
   const Filters filters(node, ukernels);
   const double greatest = filters.greatest_sum();

@@ -13,8 +13,8 @@ Matrix matrix_of(const Node& node) {
   const Extents shape = constant_extents(node.inputs[1]->shape());
   const auto* matmul = node.as<FusedMatMul>();
   if (matmul != nullptr && matmul->right[0] == 0) return {nullptr, shape[0], shape[1], shape[1], 1};
-  const int64_t depth = shape.product(1, shape.size());
-  return {nullptr, depth, shape[0], 1, depth};
+  const int64_t k = shape.product(1, shape.size());
+  return {nullptr, k, shape[0], 1, k};
 }
 
 Weights<Word> pack_bfloats(const Node& node, const Context& context, PackedWeights& shared) {

@@ -32,7 +32,7 @@ class Gemm {
     int64_t n = 0;  ///< Of one group.
     int64_t c_stride = 0;
 
-    /// Each group has its own packed matrix, reads `a` that much further on, and writes the next `columns`.
+    /// Each group has its own packed matrix, reads `a` that much further on, and writes the next `n` columns.
     int64_t groups = 1;
     int64_t a_group_stride = 0;
 

@@ -9,8 +9,8 @@ namespace {
 using Input = QuantizedGemm::Input;
 
 std::string_view method_name(QuantizedMethod method) {
-  if (method == QuantizedMethod::kPairs) return "int16";
-  return method == QuantizedMethod::kQuads ? "bytes" : "clipped bytes";
+  if (method == QuantizedMethod::kS16) return "int16";
+  return method == QuantizedMethod::kU8S8 ? "bytes" : "clipped bytes";
 }
 
 class QuantizedTask {
@@ -62,7 +62,7 @@ class QuantizedTask {
       LaterSteps later = requantizer.later();
       later.first = offset;
       const Gemm::Operands operands{
-          .a = a + start_in(call_.input(Input::kX)) * image_.shape()[image_.shape().size() - 2] * weights.depth(),
+          .a = a + start_in(call_.input(Input::kX)) * image_.shape()[image_.shape().size() - 2] * weights.k_words(),
           .b = packed,
           .c = later ? call_.output().as<float>() + offset : nullptr,
           .epilogue = {.later = later}};
@@ -85,8 +85,8 @@ class QuantizedTask {
     const Extents& out = call_.output().shape;
     Gemm::Geometry result = op_.conv ? geometry_of(*op_.conv, image_.shape(), out)
                                      : Gemm::Geometry{.row_shape = {out.product(batch_.size(), out.size() - 1)},
-                                                      .row_strides = {input_.weights().depth()},
-                                                      .tap_k = input_.weights().depth(),
+                                                      .row_strides = {input_.weights().k_words()},
+                                                      .tap_k = input_.weights().k_words(),
                                                       .n = out.back(),
                                                       .c_stride = out.back()};
     result.splits_k = Gemm::SplitsK::kNever;

@@ -23,17 +23,17 @@ PaddedImage QuantizedInput::image_of(const Window& window, Extents shape, DimVal
 
 int64_t QuantizedInput::scratch_size(const PaddedImage& image) const {
   if (is_words() && !image.has_border()) return 0;
-  return excess(image) * (weights_.method == QuantizedMethod::kClipped ? 2 : 1);
+  return excess(image) * (weights_.method == QuantizedMethod::kU8S8Clipped ? 2 : 1);
 }
 
 const Word* QuantizedInput::read(const PaddedImage& image, const void* x, int zero, Word* scratch,
                                  const Threads& threads) const {
   if (is_words() && !image.has_border()) return static_cast<const Word*>(x);
   const int64_t plane = excess(image);
-  if (weights_.method == QuantizedMethod::kClipped && image.has_border())
+  if (weights_.method == QuantizedMethod::kU8S8Clipped && image.has_border())
     image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, Word*) {});
   const int64_t pixel_bytes = weights_.groups * weights_.channels * static_cast<int64_t>(size_of(dtype_));
-  image.fill(scratch, threads, weights_.uses_quads() ? quad_zero(zero) : 0,
+  image.fill(scratch, threads, weights_.uses_bytes() ? quad_zero(zero) : 0,
              [&](int64_t pixel, int64_t count, Word* target) {
                convert(static_cast<const std::byte*>(x) + pixel * pixel_bytes, count, zero, target, plane);
              });
@@ -47,16 +47,16 @@ const Word* QuantizedInput::read(const void* x, int64_t pixels, int zero, Word* 
 }
 
 void QuantizedInput::correct(Requantizer& requantizer, int zero, const Word* packed) const {
-  if (weights_.uses_quads())
+  if (weights_.uses_bytes())
     requantizer.subtract(quad_zero(zero),
                          reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(ukernels_)));
 }
 
 void QuantizedInput::multiply(Panel panel, int64_t excess, const Requantization& requantization) const {
   panel.excess = excess;
-  if (!weights_.uses_quads()) return ukernels_.gemm_s16(panel, requantization);
-  (weights_.method == QuantizedMethod::kClipped ? ukernels_.gemm_u8s8_clipped : ukernels_.gemm_u8s8)(panel,
-                                                                                                     requantization);
+  if (!weights_.uses_bytes()) return ukernels_.gemm_s16(panel, requantization);
+  (weights_.method == QuantizedMethod::kU8S8Clipped ? ukernels_.gemm_u8s8_clipped : ukernels_.gemm_u8s8)(
+      panel, requantization);
 }
 
 int QuantizedInput::quad_zero(int zero) const {
@@ -66,9 +66,9 @@ int QuantizedInput::quad_zero(int zero) const {
 void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const {
   const int64_t runs = pixels * weights_.groups;
   const int64_t count = runs * weights_.channels;
-  if (weights_.method == QuantizedMethod::kClipped) {
+  if (weights_.method == QuantizedMethod::kU8S8Clipped) {
     ukernels_.clip_bytes(x, flips() ? 0x80 : 0, words, words + excess, count);
-  } else if (weights_.method == QuantizedMethod::kPairs) {
+  } else if (weights_.method == QuantizedMethod::kS16) {
     ukernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
   } else if (flips()) {
     ukernels_.flip_signs(x, words, count);
@@ -77,7 +77,7 @@ void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* word
   }
   if (weights_.fills_words()) return;
   // The three channels of a picture take one word or two.
-  const int64_t size = weights_.channels * (weights_.uses_quads() ? 1 : 2);
+  const int64_t size = weights_.channels * (weights_.uses_bytes() ? 1 : 2);
   const int64_t padded = weights_.words_per_tap() * kWordBytes;
   if (padded == 4) return spread(words, runs, size, std::integral_constant<int64_t, 4>());
   if (padded == 8) return spread(words, runs, size, std::integral_constant<int64_t, 8>());

@@ -33,7 +33,7 @@ class QuantizedInput {
 
  private:
   bool flips() const { return dtype_ != ukernels_.quad_type; }
-  bool is_words() const { return weights_.method == QuantizedMethod::kQuads && !flips() && weights_.fills_words(); }
+  bool is_words() const { return weights_.method == QuantizedMethod::kU8S8 && !flips() && weights_.fills_words(); }
   int quad_zero(int zero) const;
   void convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const;
 

@@ -31,7 +31,7 @@ void center_column(const Microkernels& ukernels, const QuantizedWeights& w, DTyp
   const int64_t count = w.taps * w.channels / runs;
   for (int64_t run = 0; run < runs && count > 0; ++run, source += count, row += w.words_per_tap()) {
     if (is_padded) row[w.words_per_tap() - 1] = {};
-    if (!w.uses_quads()) {
+    if (!w.uses_bytes()) {
       ukernels.center_to_pairs(dtype, source, zero, reinterpret_cast<std::int16_t*>(row), count);
     } else if (dtype == DType::kUInt8) {
       ukernels.flip_signs(source, row, count);
@@ -42,7 +42,7 @@ void center_column(const Microkernels& ukernels, const QuantizedWeights& w, DTyp
 }
 
 // Whether the weights less their zero points are all within int8.
-bool fits_quads(const Value* weights, const Value* zeros) {
+bool fits_int8(const Value* weights, const Value* zeros) {
   const int64_t middle = weights->dtype() == DType::kInt8 ? 0 : 128;
   return zeros->constant && std::ranges::all_of(TensorRef(*zeros->constant).to_vector<int64_t>(),
                                                 [&](int64_t zero) { return zero == middle; });
@@ -55,14 +55,14 @@ QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> i
   // A zero point this close to the bottom of the range is the mark of a rectifier.
   constexpr double kMaxRectifiedZero = 16;
   const Value* weights = inputs[Input::kWeights];
-  if (size_of(dtype) > 1 || !fits_quads(weights, inputs[Input::kWeightZero])) return QuantizedMethod::kPairs;
-  if (ukernels.gemm_u8s8 != nullptr) return QuantizedMethod::kQuads;
+  if (size_of(dtype) > 1 || !fits_int8(weights, inputs[Input::kWeightZero])) return QuantizedMethod::kS16;
+  if (ukernels.gemm_u8s8 != nullptr) return QuantizedMethod::kU8S8;
   const Dim& channels = weights->dim(op.conv ? -1 : -2);
   const double zero =
       known_scalar(inputs[Input::kXZero]).value_or(INFINITY) - static_cast<double>(lowest_integer(dtype));
   const bool clips = ukernels.gemm_u8s8_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
                      channels.constant() % 4 == 0;
-  return clips ? QuantizedMethod::kClipped : QuantizedMethod::kPairs;
+  return clips ? QuantizedMethod::kU8S8Clipped : QuantizedMethod::kS16;
 }
 
 QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method) {
@@ -73,36 +73,36 @@ QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& sh
 }
 
 int64_t QuantizedWeights::panels_size(const Microkernels& ukernels) const {
-  return scratch_words(checked_mul(groups, packed_words(ukernels, depth(), columns)));
+  return scratch_words(checked_mul(groups, packed_words(ukernels, k_words(), columns)));
 }
 
 void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& stored, int64_t first,
                             const TensorRef& zeros, Word* packed, Word* scratch, const Threads& threads) const {
   auto* sums = reinterpret_cast<std::int32_t*>(packed + panels_size(ukernels));
   const int64_t panels = div_up(columns, ukernels.nr);
-  threads.for_ranges(groups * panels, ukernels.nr * depth(), [&](int64_t begin, int64_t end, int thread) {
+  threads.for_ranges(groups * panels, ukernels.nr * k_words(), [&](int64_t begin, int64_t end, int thread) {
     Word* const rows = scratch + thread * scratch_size(ukernels);
     for (int64_t panel = begin; panel < end; ++panel) {
       const int64_t group = panel / panels;
       const int64_t start = panel % panels * ukernels.nr;
       const int64_t width = std::min(ukernels.nr, columns - start);
-      const std::byte* source = stored.address(first + (group * columns + start) * column_stride);
-      if (depth_stride != 1) {
-        auto* const dense = reinterpret_cast<std::byte*>(rows + ukernels.nr * depth());
-        const StridedCopy copy({width, channels}, {{column_stride, depth_stride}}, {{channels, 1}}, 1);
+      const std::byte* source = stored.address(first + (group * columns + start) * n_stride);
+      if (k_stride != 1) {
+        auto* const dense = reinterpret_cast<std::byte*>(rows + ukernels.nr * k_words());
+        const StridedCopy copy({width, channels}, {{n_stride, k_stride}}, {{channels, 1}}, 1);
         if (copy.parts() > 0) copy.run(source, dense, 0, copy.parts());
         source = dense;
       }
       for (int64_t i = 0; i < width; ++i) {
         const int64_t column = group * columns + start + i;
         const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
-        Word* const row = rows + i * depth();
+        Word* const row = rows + i * k_words();
         center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, row);
-        if (uses_quads()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), depth() * kWordBytes);
+        if (uses_bytes()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), k_words() * kWordBytes);
       }
 
-      ukernels.pack_words({rows, depth(), width, 1, depth()},
-                          packed + group * packed_words(ukernels, depth(), columns) + start * depth());
+      ukernels.pack_words({rows, k_words(), width, 1, k_words()},
+                          packed + group * packed_words(ukernels, k_words(), columns) + start * k_words());
     }
   });
 }

@@ -6,7 +6,7 @@
 namespace redpoll::cpu {
 
 /// Which of Microkernels::gemm_s16, gemm_u8s8 and gemm_u8s8_clipped multiplies.
-enum class QuantizedMethod { kPairs, kQuads, kClipped };
+enum class QuantizedMethod { kS16, kU8S8, kU8S8Clipped };
 
 /// `inputs` are those of an QuantizedGemm, whose left operand has type `dtype`.
 QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,
@@ -17,21 +17,21 @@ struct QuantizedWeights {
   static QuantizedWeights of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method);
 
   /// Otherwise pairs of int16.
-  bool uses_quads() const { return method != QuantizedMethod::kPairs; }
+  bool uses_bytes() const { return method != QuantizedMethod::kS16; }
 
   /// A word never spans two taps, so each tap's channels are padded.
-  int64_t channels_per_word() const { return uses_quads() ? 4 : 2; }
+  int64_t channels_per_word() const { return uses_bytes() ? 4 : 2; }
   int64_t words_per_tap() const { return div_up(channels, channels_per_word()); }
   bool fills_words() const { return channels % channels_per_word() == 0; }
-  int64_t depth() const { return taps * words_per_tap(); }
+  int64_t k_words() const { return taps * words_per_tap(); }
 
-  /// In words: the panels of each group, then for quads the sum of each column.
+  /// In words: the panels of each group, then for bytes the sum of each column.
   int64_t panels_size(const Microkernels& ukernels) const;
   int64_t packed_size(const Microkernels& ukernels) const {
     return panels_size(ukernels) + scratch_words(groups * columns);
   }
   int64_t scratch_size(const Microkernels& ukernels) const {
-    return scratch_words((depth_stride == 1 ? 1 : 2) * ukernels.nr * depth());
+    return scratch_words((k_stride == 1 ? 1 : 2) * ukernels.nr * k_words());
   }
 
   /// Packs the matrix that starts at element `first` of `stored`, less its zero points. Each thread needs scratch.
@@ -45,8 +45,8 @@ struct QuantizedWeights {
   int64_t columns;  ///< Of one group.
   int64_t taps;
   int64_t channels;
-  int64_t column_stride;
-  int64_t depth_stride;
+  int64_t n_stride;
+  int64_t k_stride;
   QuantizedMethod method;
 };
 

@@ -12,7 +12,7 @@ struct Floats {
   using Sum = Vec;
   using Target = TileEpilogue;
   static constexpr int kUnroll = 4;
-  static constexpr bool kSplitsDepth = true;
+  static constexpr bool kSplitsK = true;
 
   static HWY_INLINE Vec zero() { return splat(0); }
   static HWY_INLINE Vec weights(const Word* at) { return load(reinterpret_cast<const float*>(at)); }

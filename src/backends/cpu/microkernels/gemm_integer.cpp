@@ -40,7 +40,7 @@ struct Integers {
   using Sum = IntVec;
   using Target = Results;
   static constexpr int kUnroll = 2;
-  static constexpr bool kSplitsDepth = false;
+  static constexpr bool kSplitsK = false;
 
   static HWY_INLINE IntVec zero() { return hn::Zero(kInts); }
   static HWY_INLINE IntVec weights(const Word* at) { return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(at)); }

@@ -8,7 +8,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 
-/// Walks through the next panel, a little in each round of the depth loop, so that it is in the cache when needed.
+/// Walks through the next panel, a little in each round of the loop over K, so that it is in the cache when needed.
 struct Prefetcher {
   const char* next;
   int64_t step;
@@ -31,13 +31,13 @@ HWY_INLINE void multiply_step(typename Arithmetic::Sum (*sums)[kVectors], const 
 template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Target& target, int64_t first_row,
                                  int64_t tiles, Prefetcher& ahead) {
-  // Two multiply-add units with a latency of four need eight sums in flight. Small tiles split the depth to get them.
-  constexpr int kSets = !Arithmetic::kSplitsDepth || kRows * kVectors > 6 ? 1 : (kRows * kVectors > 2 ? 2 : 4);
+  // Two multiply-add units with a latency of four need eight sums in flight. Small tiles split K to get them.
+  constexpr int kSets = !Arithmetic::kSplitsK || kRows * kVectors > 6 ? 1 : (kRows * kVectors > 2 ? 2 : 4);
   constexpr int kUnroll = Arithmetic::kUnroll;
   constexpr int64_t kWidth = kVectors * kLanes;
   // AVX-512 can broadcast within a multiply-add, which stays one micro-operation only if its address has no index.
-  constexpr bool kMovesRows = kLanes == 16 && kVectors == 1 && Arithmetic::kSplitsDepth;
-  const int64_t depth = p.k;
+  constexpr bool kMovesRows = kLanes == 16 && kVectors == 1 && Arithmetic::kSplitsK;
+  const int64_t kc = p.k;
   const char* prefetch = ahead.next;
   const int64_t prefetch_step = ahead.step;
 
@@ -54,7 +54,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
       REDPOLL_UNROLL
       for (int r = 0; r < kRows; ++r) a[r] = first + offsets[r];
       int64_t k = 0;
-      for (; k + kUnroll <= depth; k += kUnroll, b += kUnroll * kWidth) {
+      for (; k + kUnroll <= kc; k += kUnroll, b += kUnroll * kWidth) {
         REDPOLL_UNROLL
         for (int u = 0; u < kUnroll; ++u, prefetch += prefetch_step) {
           if (kWidth * sizeof(Word) > 64 || u == 0) __builtin_prefetch(prefetch, 0, 2);
@@ -65,7 +65,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
       }
       REDPOLL_UNROLL
       for (int u = 0; u < kUnroll - 1; ++u, b += kWidth) {
-        if (k + u >= depth) break;
+        if (k + u >= kc) break;
         multiply_step<Arithmetic, kRows>(sums, a, kMovesRows ? u : k + u, b);
       }
     }
