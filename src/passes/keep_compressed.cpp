@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ops/core/decompress.hpp"
+#include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
@@ -41,7 +42,8 @@ bool multiplies_by_rows(const Node* node) {
 
 bool is_read_as_stored(const Value* matrix, bool is_quantized) {
   return !matrix->is_output && std::ranges::all_of(matrix->users, [&](const Node* user) {
-    return gathers_rows(user, matrix) || multiplies_by_rows(user) || (!is_quantized && multiplies_by(user, matrix));
+    return gathers_rows(user, matrix) || multiplies_by_rows(user) || user->as<ExpertMatMul>() != nullptr ||
+           (!is_quantized && multiplies_by(user, matrix));
   });
 }
 
@@ -61,7 +63,7 @@ bool is_same_weights(const Value* x, const Value* y, int depth = 0) {
   // The types of the operands and the result say all there is to say of these.
   const bool is_implied = x->made_by<Cast>() != nullptr || x->made_by<Reshape>() != nullptr ||
                           x->made_by<Broadcast>() != nullptr || x->made_by<PackCodes>() != nullptr;
-  return (is_implied || (first != nullptr && first->code == second->code && first->block == second->block)) &&
+  return (is_implied || (first != nullptr && first->has_form_of(*second))) &&
          std::ranges::equal(x->producer->inputs, y->producer->inputs,
                             [&](const Value* p, const Value* q) { return is_same_weights(p, q, depth + 1); });
 }
@@ -118,12 +120,12 @@ Value* raise_by_channel(Builder& b, const Node& node, Matrices& matrices) {
   return with_operand(b, node, *input, by_rows(rows));
 }
 
-// No product reads this table, so only the rows that are looked up are ever decoded.
+// The table stays as the file has it, and only the rows that are looked up are ever decoded.
 Value* gather_before_decoding(Builder& b, const Node& node) {
   Value* table = node.inputs[0];
   const Decompress& op = *table->made_by<Decompress>();
   Value* indices = node.inputs[1];
-  if (!op.is_quantized()) return cast(b, gather(b, table->producer->inputs[0], indices, 0), DType::kFloat32);
+  if (is_float(op.code)) return cast(b, gather(b, table->producer->inputs[0], indices, 0), DType::kFloat32);
   indices = reshape(b, indices, {product(indices->shape())});
   Values operands;
   for (Value* input : table->producer->inputs) operands.push_back(gather(b, input, indices, 0));
@@ -188,7 +190,9 @@ void settle_weights(Graph& graph, const MemoryBudget& memory) {
     if (node.as<Gather>() == nullptr) return nullptr;
     const Value* table = node.inputs[0];
     if (table->made_by<Decompress>() == nullptr || !gathers_rows(&node, table)) return nullptr;
-    return std::ranges::any_of(table->users, multiplies_by_rows) ? nullptr : gather_before_decoding(b, node);
+    const bool is_packed =
+        table->made_by<Decompress>()->block_type == nullptr && std::ranges::any_of(table->users, multiplies_by_rows);
+    return is_packed ? nullptr : gather_before_decoding(b, node);
   });
 }
 

@@ -28,11 +28,26 @@ bool is_all(const Value* value, double number) {
                                                 [&](double element) { return element == number; });
 }
 
+void decode_blocks(const BlockType& type, const TensorRef& bytes, const TensorRef& out) {
+  for (int64_t block = 0, blocks = out.count() / type.weights; block < blocks; ++block) {
+    type.decode(bytes.as<std::uint8_t>() + block * type.bytes, out.as<float>() + block * type.weights);
+    count_work(4 * type.weights);
+  }
+}
+
 }  // namespace
 
 Value* decompress(Builder& b, Value* stored) {
   validate_float(stored);
   return b.add(std::make_shared<Decompress>(stored->dtype()), {stored}, DType::kFloat32, stored->shape());
+}
+
+Value* decompress(Builder& b, Value* bytes, const BlockType& type) {
+  validate(bytes->dtype() == DType::kUInt8 && bytes->rank() == 2 && bytes->dim(1).is_constant() &&
+               bytes->dim(1).constant() % type.bytes == 0,
+           "{} are no rows of {} blocks", to_string(bytes->type), type.name);
+  return b.add(std::make_shared<Decompress>(type), {bytes}, DType::kFloat32,
+               {bytes->dim(0), bytes->dim(1).constant() / type.bytes * type.weights});
 }
 
 Value* decompress(Builder& b, const QuantizedRows& rows) {
@@ -74,6 +89,7 @@ Value* widen_codes(Builder& b, Value* bytes) {
 void Decompress::evaluate(const Call& call) const {
   const TensorRef& codes = call.input(kCodes);
   const TensorRef& out = call.output();
+  if (block_type != nullptr) return decode_blocks(*block_type, codes, out);
   if (!is_quantized()) return Cast(false).evaluate(call);
   const int bits = bits_of(code);
   const int64_t length = out.shape[1];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/builder/builder.hpp"
+#include "ops/core/block_types.hpp"
 
 namespace redpoll {
 
@@ -9,6 +10,7 @@ namespace redpoll {
 ///
 /// Floats are one input of the matrix's own shape. Integer codes stand for (code - zero point) * scale, where each
 /// `block` neighbours in a row share a scale and a zero point. Codes narrower than a byte fill it from its low bits.
+/// Blocks of a BlockType hold their own scales, so their bytes are the only input.
 struct Decompress final : Operator {
   enum Input : size_t {
     kCodes,       ///< Floats, or uint8 of [rows, bytes]. A row may have bytes to spare.
@@ -18,12 +20,16 @@ struct Decompress final : Operator {
 
   explicit Decompress(DType code_type, int64_t block_size = 0, bool with_zero_points = false)
       : code(code_type), block(block_size), has_zero_points(with_zero_points) {}
+  explicit Decompress(const BlockType& type) : Decompress(DType::kUInt8, type.group) { block_type = &type; }
   std::string_view name() const override { return "Decompress"; }
   bool is_foldable() const override { return false; }  // The settle_weights pass decides.
   void evaluate(const Call& call) const override;
 
-  bool is_quantized() const { return is_integer(code); }
-  size_t input_count() const { return !is_quantized() ? 1 : (has_zero_points ? 3 : 2); }
+  bool is_quantized() const { return block > 0; }
+  bool has_form_of(const Decompress& other) const {
+    return code == other.code && block == other.block && block_type == other.block_type;
+  }
+  size_t input_count() const { return !is_quantized() || block_type != nullptr ? 1 : (has_zero_points ? 3 : 2); }
 
   /// The result for inputs that are constants.
   Tensor expand(std::span<Value* const> inputs, const Extents& shape, const MemoryBudget& memory) const;
@@ -31,10 +37,14 @@ struct Decompress final : Operator {
   DType code;  ///< A float type, or an unsigned one of 2, 4 or 8 bits.
   int64_t block;
   bool has_zero_points;
+  const BlockType* block_type = nullptr;
 };
 
 /// From a matrix of floats.
 Value* decompress(Builder& b, Value* stored);
+
+/// From uint8 of [rows, bytes], where a row is whole blocks.
+Value* decompress(Builder& b, Value* bytes, const BlockType& type);
 
 struct QuantizedRows {
   Value* bytes;

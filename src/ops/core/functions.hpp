@@ -80,6 +80,10 @@ enum class BinaryKind {
 /// See FakeQuantize. A group with nothing larger than this becomes zeros: 127 over it could overflow.
 inline constexpr float kSmallestInt8Group = 1e-30F;
 
+/// The numbers that the sixteen codes of IQ4_NL and IQ4_XS stand for.
+alignas(16) inline constexpr signed char kNonLinearLevels[16]{-127, -104, -83, -65, -49, -35, -22, -10,
+                                                              1,    13,   25,  38,  53,  69,  89,  113};
+
 enum class ReduceKind { kSum, kMean, kProd, kMin, kMax };
 
 }  // namespace redpoll

@@ -41,6 +41,7 @@ StoredColumns columns_of(const StoredMatrix& matrix, std::span<Value* const> sto
 }  // namespace
 
 const WeightFormat* find_format(const Microkernels& ukernels, const Decompress& form, int64_t row_length) {
+  if (form.block_type != nullptr) return nullptr;
   if (form.is_quantized() && group_size_for(form, row_length) == 0) return nullptr;
   const std::span<const WeightFormat> formats = ukernels.weight_formats();
   const auto found = std::ranges::find(formats, form.code, &WeightFormat::code);
