@@ -20,6 +20,9 @@ struct Task {
   std::string_view method;
   double float_operations = 0;
   double integer_operations = 0;
+
+  /// Also for profiles: the bytes of weights and caches that it reads, if its inputs' shapes do not tell.
+  std::optional<int64_t> stored_bytes;
 };
 
 /// A backend's way to run one node, with whatever it made from constant inputs. Concurrent runs share it.

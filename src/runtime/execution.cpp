@@ -63,11 +63,14 @@ void Execution::add_stage(const Program::Stage& stage) {
       }
     }
     const std::span all(operands);
-    state.steps.push_back({std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_}});
+    state.steps.push_back(
+        {std::move(operands), {all.first(step.inputs.size()), all.last(step.outputs.size()), dims_, &segments_}});
   }
 }
 
-std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers) {
+std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
+                                 Segments segments) {
+  segments_ = segments;
   std::vector<Data> arrivals(inputs.begin(), inputs.end());
   bool sizes_changed = !std::exchange(is_prepared_, true);
   for (size_t index = 0; index < stages_.size(); ++index) {

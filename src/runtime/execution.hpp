@@ -18,7 +18,7 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
 
   /// See Plan::run.
-  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers);
+  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers, Segments segments);
 
  private:
   struct SlotState {
@@ -63,6 +63,7 @@ class Execution {
   const Program& program_;
   MemoryBudget memory_;
   DimValues dims_;
+  Segments segments_;
   std::vector<Dim> reads_;  // Those of the step that is being prepared.
   Arena arena_;
   std::vector<SlotState> slots_;

@@ -22,9 +22,10 @@ Plan::~Plan() {
   for (const std::atomic<Execution*>& idle : idle_) delete idle.load();
 }
 
-std::vector<Data> Plan::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers) const {
+std::vector<Data> Plan::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
+                            Segments segments) const {
   std::unique_ptr<Execution> execution = take_execution();
-  std::vector<Data> results = execution->run(inputs, buffers);
+  std::vector<Data> results = execution->run(inputs, buffers, segments);
   put_back(std::move(execution));
   return results;
 }

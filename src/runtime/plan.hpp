@@ -25,7 +25,8 @@ class Plan {
   ///
   /// The results own their elements, but may share them with inputs, constants and each other. The exception is a
   /// result that went straight into its entry of `buffers`, which may happen if the sizes agree.
-  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers = {}) const;
+  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers = {},
+                        Segments segments = {}) const;
 
   const Program& program() const { return program_; }
 

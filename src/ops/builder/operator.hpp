@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/memory.hpp"
+#include "base/paged_cache.hpp"
 #include "base/tensor_ref.hpp"
 #include "base/watch.hpp"
 #include "ir/dim_values.hpp"
@@ -25,6 +26,7 @@ struct Call {
   std::span<const TensorRef* const> inputs;
   std::span<const TensorRef* const> outputs;
   DimValues& dims;
+  const Segments* segments = nullptr;  ///< Of a language model. Like the addresses, they change from run to run.
 };
 
 /// An operator whose output shapes are known before it runs, so the caller supplies the outputs.

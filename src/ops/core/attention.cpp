@@ -65,6 +65,9 @@ bool weigh_keys(std::vector<double>& scores, double sink, AttentionOptions::Unde
   return !is_zero;
 }
 
+// A band is the same beyond these bounds, and within them its sums cannot overflow.
+int64_t moderate(int64_t x) { return std::clamp(x, -DimTable::kMaxExtent, DimTable::kMaxExtent); }
+
 void require_broadcast(Builder& b, const Value* operand, const Shape& shape, std::string_view message) {
   Dim fits = operand->rank() <= std::ssize(shape) ? 1 : 0;
   for (int back = 1; fits != 0 && back <= operand->rank(); ++back)
@@ -92,38 +95,48 @@ Value* attention(Builder& b, const AttentionOperands& operands, const AttentionO
             {values, keys});
 
   Shape shape{queries[0], queries[1], queries[2], keys[2]};
-  for (const auto& [mask, rule] : operands.masks) {
-    validate(rule.kind == MaskRule::Kind::kAdd ? is_float(mask->dtype()) : mask->dtype() == DType::kBool,
-             "the mask cannot be {}", name_of(mask->dtype()));
-    require_broadcast(b, mask, shape, "a mask of shape {} does not fit scores of shape {}");
-  }
+  require_masks_and_sinks(b, operands, shape);
   for (const Value* by_row : {operands.offsets, operands.lengths}) {
     if (by_row == nullptr) continue;
     validate_integer(by_row, "a length or position");
     require_broadcast(b, by_row, {queries[0]}, "lengths or positions of shape {} do not fit a batch of {}");
   }
-  if (operands.sinks != nullptr) {
-    validate_float(operands.sinks);
-    require_broadcast(b, operands.sinks, {queries[1]}, "sinks of shape {} do not fit {} heads");
-  }
   if (options.result == AttentionOptions::Result::kSums) shape.back() = values[3];
   return attention_of_shape(b, operands, options, std::move(shape));
 }
 
+void require_masks_and_sinks(Builder& b, const AttentionOperands& operands, const Shape& shape) {
+  for (const auto& [mask, rule] : operands.masks) {
+    validate(rule.kind == MaskRule::Kind::kAdd ? is_float(mask->dtype()) : mask->dtype() == DType::kBool,
+             "the mask cannot be {}", name_of(mask->dtype()));
+    require_broadcast(b, mask, shape, "a mask of shape {} does not fit scores of shape {}");
+  }
+  if (operands.sinks == nullptr) return;
+  validate_float(operands.sinks);
+  require_broadcast(b, operands.sinks, {shape[1]}, "sinks of shape {} do not fit {} heads");
+}
+
 Value* attention_of_shape(Builder& b, const AttentionOperands& operands, const AttentionOptions& options, Shape shape) {
+  auto [op, inputs] = attention_node(b, operands, options);
+  return b.add(std::make_shared<Attention>(std::move(op)), std::move(inputs), operands.queries->dtype(),
+               std::move(shape));
+}
+
+std::pair<Attention, Values> attention_node(Builder& b, const AttentionOperands& operands,
+                                            const AttentionOptions& options) {
   validate(operands.masks.size() <= Attention::kMaxMasks, "attention cannot have {} masks", operands.masks.size());
-  auto op = std::make_shared<Attention>();
-  op->options = options;
+  Attention op;
+  op.options = options;
   Values inputs{operands.queries, operands.keys, operands.values};
   const auto add_input = [&](Value* input) {
     inputs.push_back(input);
     return inputs.size() - 1;
   };
-  for (const auto& [mask, rule] : operands.masks) op->masks.push_back({add_input(mask), rule});
-  if (operands.offsets != nullptr) op->offsets = add_input(operands.offsets);
-  if (operands.lengths != nullptr) op->lengths = add_input(operands.lengths);
-  if (operands.sinks != nullptr) op->sinks = add_input(along_axis(b, operands.sinks, 0, 3));
-  return b.add(std::move(op), std::move(inputs), operands.queries->dtype(), std::move(shape));
+  for (const auto& [mask, rule] : operands.masks) op.masks.push_back({add_input(mask), rule});
+  if (operands.offsets != nullptr) op.offsets = add_input(operands.offsets);
+  if (operands.lengths != nullptr) op.lengths = add_input(operands.lengths);
+  if (operands.sinks != nullptr) op.sinks = add_input(along_axis(b, operands.sinks, 0, 3));
+  return {std::move(op), std::move(inputs)};
 }
 
 KeyBand Attention::band(const Call& call, int64_t row, int64_t keys) const {
@@ -132,10 +145,11 @@ KeyBand Attention::band(const Call& call, int64_t row, int64_t keys) const {
   };
   const int64_t length = lengths ? of_row(*lengths) : keys;
   if (length < 0 || length > keys) fail<InputError>("a length of {} is out of range for {} keys", length, keys);
-  // Nothing changes beyond these bounds, and within them the sums cannot overflow.
-  const auto moderate = [](int64_t x) { return std::clamp(x, -DimTable::kMaxExtent, DimTable::kMaxExtent); };
+  return band_at(moderate(call.dims(options.offset)) + (offsets ? moderate(of_row(*offsets)) : 0), length);
+}
+
+KeyBand Attention::band_at(int64_t position, int64_t length) const {
   constexpr int64_t kFar = 4 * DimTable::kMaxExtent;
-  const int64_t position = moderate(call.dims(options.offset)) + (offsets ? moderate(of_row(*offsets)) : 0);
   return {options.before ? position - moderate(*options.before) : -kFar,
           options.after ? position + moderate(*options.after) + 1 : kFar, length};
 }

@@ -93,6 +93,9 @@ struct Attention final : Operator {
   /// For one row of the batch. Throws InputError if its length is not within `keys`.
   KeyBand band(const Call& call, int64_t row, int64_t keys) const;
 
+  /// For queries from `position` on, among so many valid keys.
+  KeyBand band_at(int64_t position, int64_t length) const;
+
   AttentionOptions options;
 
   /// Which inputs hold the other operands.
@@ -106,5 +109,10 @@ Value* attention(Builder& b, const AttentionOperands& operands, const AttentionO
 
 /// The same for operands of any rank from 2 on, which the caller knows to give a result of `shape`.
 Value* attention_of_shape(Builder& b, const AttentionOperands& operands, const AttentionOptions& options, Shape shape);
+
+/// For operators that build on this one: the conditions on scores of `shape`, and the operator with its inputs.
+void require_masks_and_sinks(Builder& b, const AttentionOperands& operands, const Shape& shape);
+std::pair<Attention, Values> attention_node(Builder& b, const AttentionOperands& operands,
+                                            const AttentionOptions& options);
 
 }  // namespace redpoll
