@@ -18,13 +18,11 @@
 #include "api/session.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
-#include "base/watch.hpp"
+#include "common.hpp"
 #include "import/outline.hpp"
 
 namespace redpoll {
 namespace {
-
-namespace nb = nanobind;
 
 // numpy's descriptor of a type. They are looked up on first use, so most programs never import ml_dtypes.
 PyArray_Descr* descriptor_of(DType dtype) {
@@ -120,10 +118,6 @@ Data data_from(nb::handle object, const TensorInfo& input, std::vector<nb::objec
   return items;
 }
 
-nb::object array_from(const Tensor& tensor) {
-  return array_over(tensor.dtype(), tensor.shape(), nullptr, tensor.data(), tensor.owner());
-}
-
 nb::object object_from(const Data& data) {
   if (data.is_none()) return nb::none();
   if (data.is_tensor()) return array_from(data.tensor());
@@ -154,16 +148,6 @@ void handle_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-// While this lives, other Python threads run, and a signal or the timeout can stop this one.
-struct InEngine {
-  explicit InEngine(std::optional<double> timeout = {})
-      : watch({.timeout = std::optional<std::chrono::duration<double>>(timeout)}, handle_signals) {}
-
-  Watch watch;
-  nb::gil_scoped_release unlocked;
-};
-
-// The fields of each StepProfile in order, the table, and the trace.
 nb::tuple run_profiled(const Session& session, nb::handle given) {
   std::vector<nb::object> held;
   const std::vector<Data> feeds = feeds_from(session, given, held);
@@ -172,20 +156,16 @@ nb::tuple run_profiled(const Session& session, nb::handle given) {
     const InEngine scope;
     steps = profile(session, feeds);
   }
-  nb::list rows;
-  for (const StepProfile& s : steps) {
-    rows.append(nb::make_tuple(s.op, s.kernel, s.nodes, s.shapes, s.note, s.start, s.seconds, s.share_of_ceiling,
-                               s.is_memory_bound));
-  }
-  return nb::make_tuple(rows, profile_table(steps), chrome_trace(steps));
+  return describe_profile(steps);
 }
 
-nb::dict run(const Session& session, nb::handle given, std::optional<double> timeout) {
+nb::dict run(const Session& session, nb::handle given, std::optional<double> timeout,
+             const Cancellation* cancellation) {
   std::vector<nb::object> held;
   const std::vector<Data> feeds = feeds_from(session, given, held);
   std::vector<Data> results;
   {
-    const InEngine scope(timeout);
+    const InEngine scope(timeout, cancellation);
     results = session.run(feeds);
   }
   nb::dict named;
@@ -281,6 +261,10 @@ void define(nb::module_& module) {
   module.def("operators", known_operators);
   module.def("metadata", metadata_of);
   module.def("outline", outline_of);
+  nb::class_<Cancellation>(module, "Cancellation",
+                           "Stops the runs that are given it with LimitError, whether they have begun or not.")
+      .def(nb::init<>())
+      .def("cancel", &Cancellation::cancel, "Any thread may call this. It cannot be undone.");
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
@@ -295,10 +279,28 @@ void define(nb::module_& module) {
       .def("has_state", &Session::has_state)
       .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())
       .def("profile", run_profiled, nb::arg("feeds").none())
-      .def("run", run, nb::arg("feeds").none(), nb::arg("timeout") = nb::none());
+      .def("run", run, nb::arg("feeds").none(), nb::arg("timeout") = nb::none(), nb::arg("cancellation") = nb::none());
+  define_language(module);
 }
 
 }  // namespace
+
+InEngine::InEngine(std::optional<double> timeout, const Cancellation* cancellation)
+    : watch({std::optional<std::chrono::duration<double>>(timeout), cancellation}, handle_signals) {}
+
+nb::object array_from(const Tensor& tensor) {
+  return array_over(tensor.dtype(), tensor.shape(), nullptr, tensor.data(), tensor.owner());
+}
+
+nb::tuple describe_profile(const std::vector<StepProfile>& steps) {
+  nb::list rows;
+  for (const StepProfile& s : steps) {
+    rows.append(nb::make_tuple(s.op, s.kernel, s.nodes, s.shapes, s.note, s.start, s.seconds, s.share_of_ceiling,
+                               s.is_memory_bound));
+  }
+  return nb::make_tuple(rows, profile_table(steps), chrome_trace(steps));
+}
+
 }  // namespace redpoll
 
 NB_MODULE(_native, module) { redpoll::define(module); }

@@ -2,6 +2,7 @@
 
 #include <redpoll/export.h>
 #include <redpoll/error.hpp>
+#include <redpoll/language.hpp>
 #include <redpoll/run_options.hpp>
 #include <redpoll/tensor.hpp>
 

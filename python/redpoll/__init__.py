@@ -2,18 +2,23 @@
 
 from redpoll import compat
 from redpoll._errors import Error, InputError, LimitError, ModelError, UnsupportedError
+from redpoll._language import LanguageModel, Sequence
 from redpoll._model import Model, Quantization, TensorInfo, load
+from redpoll._native import Cancellation
 from redpoll._native import version as __version__
 from redpoll._profile import Profile, StepProfile
 
 __all__ = [
+    "Cancellation",
     "Error",
     "InputError",
+    "LanguageModel",
     "LimitError",
     "Model",
     "ModelError",
     "Profile",
     "Quantization",
+    "Sequence",
     "StepProfile",
     "TensorInfo",
     "UnsupportedError",

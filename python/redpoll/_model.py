@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpoll._errors import InputError, UnsupportedError
-from redpoll._native import Session
+from redpoll._native import Cancellation, Session
 from redpoll._profile import Profile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -52,14 +52,14 @@ class Model:
     def outputs(self) -> list[TensorInfo]:
         return [_info(*row) for row in self._session.outputs()]
 
-    def run(self, feeds: Any, timeout: float | None = None) -> dict[str, Any]:
+    def run(self, feeds: Any, timeout: float | None = None, cancellation: Cancellation | None = None) -> dict[str, Any]:
         """Run on arrays by name, or on one array if there is one input. Returns every output, in the model's order.
 
-        A run that takes more than `timeout` seconds is stopped with LimitError.
+        A run that is cancelled or takes more than `timeout` seconds is stopped with LimitError.
         """
         if type(feeds) is not dict and isinstance(feeds, Mapping):
             feeds = dict(feeds)
-        return self._session.run(feeds, timeout)
+        return self._session.run(feeds, timeout, cancellation)
 
     def profile(self, feeds: Any) -> Profile:
         """Run once, and time each step. The first run at a size is slower than later ones."""

@@ -51,9 +51,13 @@ std::string json_string(std::string_view raw) {
 }  // namespace
 
 std::vector<StepProfile> profile(const Session& session, std::span<const Data> feeds) {
+  return profile(session.backend(), [&] { session.run(feeds); });
+}
+
+std::vector<StepProfile> profile(const Backend* backend, FunctionRef<void()> run) {
   Recorder recorder;
-  session.run(feeds);
-  const auto roofline = session.backend() != nullptr ? std::optional(session.backend()->roofline()) : std::nullopt;
+  run();
+  const auto roofline = backend != nullptr ? std::optional(backend->roofline()) : std::nullopt;
   std::vector<StepProfile> steps;
   for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, roofline));
   return steps;

@@ -2,24 +2,13 @@
 
 #include <cstring>
 
+#include "api/resources.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
 #include "base/error.hpp"
 
 namespace redpoll {
 namespace {
-
-// Small allocations do not go through the budget, and the system can refuse those too.
-template <class Action>
-auto within_memory(const Action& action) {
-  try {
-    return action();
-  } catch (const std::bad_alloc&) {
-    throw LimitError("the system is out of memory");
-  } catch (const std::length_error&) {
-    throw LimitError("a list is too long for any memory");
-  }
-}
 
 // What inference has found, with the file's own names for sizes that vary, and its word for whatever only a run tells.
 TensorInfo info_of(const Type& type, TensorInfo hint) {
@@ -81,11 +70,10 @@ std::span<const Tensor> tensors_of(const Data& data) {
 Session::Session(const Options& options)
     : memory_(options.memory_limit),
       isa_(choose_isa()),
-      threads_(options.threads == 0 ? physical_cores() : std::min(options.threads, logical_cores())),
+      threads_(thread_count(options.threads)),
       uses_bfloats_(options.precision == Precision::kBFloat16 && multiplies_bfloats(isa_)) {
   if (options.precision != Precision::kFloat32 && options.precision != Precision::kBFloat16)
     fail<InputError>("there is no precision {}", static_cast<int>(options.precision));
-  if (options.threads < 0) fail<InputError>("threads cannot be {}", options.threads);
 }
 
 Session::Session(const std::filesystem::path& path, const Options& options, Mode mode) : Session(options) {

@@ -9,6 +9,7 @@
 
 #include "base/memory.hpp"
 #include "base/os/mapped_file.hpp"
+#include "import/decoder.hpp"
 #include "ir/graph.hpp"
 
 namespace redpoll {
@@ -29,9 +30,11 @@ struct ModelSource {
   std::vector<std::string> outputs;  ///< See Options.
   MemoryBudget memory;
   std::string signature;
+  bool maps_weights = false;  ///< Whether weights may stay in the file, where its layout serves.
+  std::optional<DecoderRequest> decoder;
 };
 
-/// It owns all that it needs, so the source can be closed.
+/// It owns or shares all that it needs, so the source can be closed.
 struct ImportedModel {
   std::string format;
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
@@ -43,6 +46,8 @@ struct ImportedModel {
   /// What the model keeps between runs. For each entry the graph has one more input and one more output, after the
   /// named ones: what a run gives there, the next run is given.
   std::vector<Data> initial_state;
+
+  std::optional<DecoderInfo> decoder;  ///< If the source asks for one, and the format has them.
 };
 
 ImportedModel import_model(const ModelSource& source);

@@ -1,0 +1,126 @@
+import operator
+import os
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpoll import _native
+from redpoll._errors import InputError
+from redpoll._model import _absolute, _count
+from redpoll._native import Cancellation
+from redpoll._profile import Profile
+
+Logits = NDArray[np.float32]
+
+
+class Sequence:
+    """Some tokens, with the keys and values that the model has made of them. `LanguageModel.start` makes one.
+
+    Whatever fails leaves it as it was. Use it from one thread at a time.
+    """
+
+    def __init__(self, model: "LanguageModel", state: _native.DecoderSequence) -> None:
+        self._model = model
+        self._state = state
+
+    def append(
+        self, tokens: Iterable[int], timeout: float | None = None, cancellation: Cancellation | None = None
+    ) -> Logits:
+        """The logits after the last of the tokens: one for each token of the vocabulary."""
+        return self._model.step([(self, tokens)], timeout, cancellation)[0]
+
+    def profile(self, tokens: Iterable[int]) -> Profile:
+        """Append the tokens, and time each step."""
+        return Profile(*self._state.profile(_token_list(tokens)))
+
+    def truncate(self, length: int) -> None:
+        """Keep the first `length` tokens."""
+        self._state.truncate(_integer(length, "a length"))
+
+    def copy(self) -> "Sequence":
+        """A sequence that goes its own way from here. The two share the memory of their common start."""
+        return Sequence(self._model, self._state.copy())
+
+    def __copy__(self) -> "Sequence":
+        return self.copy()
+
+    def __len__(self) -> int:
+        return self._state.size()
+
+    def __repr__(self) -> str:
+        return f"<redpoll.Sequence of {len(self)} tokens>"
+
+
+class LanguageModel:
+    """A GGUF file, an ONNX decoder, or the folder of either. Any number of threads may use it at once.
+
+    `context` is the most tokens in a sequence, by default as many as the model was made for.
+    `memory_limit` is in bytes, and covers the caches of all sequences.
+    With `mmap`, a GGUF file's weights are read where they lie, so the file must not change.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        threads: int | None = None,
+        context: int | None = None,
+        memory_limit: int | None = None,
+        mmap: bool = True,
+    ) -> None:
+        self._options = (_absolute(source), threads, context, memory_limit, mmap)
+        self._decoder = _native.Decoder(
+            _absolute(source),
+            _count("threads", threads, 31),
+            _count("context", context, 63),
+            _count("memory_limit", memory_limit, 63),
+            bool(mmap),
+        )
+
+    @property
+    def vocabulary(self) -> int:
+        """How many tokens the model knows."""
+        return self._decoder.vocabulary()
+
+    @property
+    def context(self) -> int:
+        return self._decoder.context()
+
+    def start(self) -> Sequence:
+        """An empty sequence. It takes memory as it fills."""
+        return Sequence(self, _native.DecoderSequence(self._decoder))
+
+    def step(
+        self,
+        steps: Iterable[tuple[Sequence, Iterable[int]]],
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+    ) -> list[Logits]:
+        """Append to several sequences in one pass over the weights, and return the logits of each.
+
+        If it fails, none has changed. A step that is cancelled or takes more than `timeout` seconds raises LimitError.
+        """
+        pairs = [(sequence._state, _token_list(tokens)) for sequence, tokens in steps]
+        return self._decoder.step(pairs, timeout, cancellation)
+
+    def __reduce__(self) -> tuple[type["LanguageModel"], tuple[object, ...]]:
+        return LanguageModel, self._options
+
+    def __repr__(self) -> str:
+        return f"<redpoll.LanguageModel {self._decoder.path()!r}>"
+
+
+def _integer(number: int, role: str) -> int:
+    try:
+        whole = operator.index(number)
+    except TypeError:
+        raise InputError(f"{role} must be an integer, but is {number!r}") from None
+    if whole.bit_length() > 31:
+        raise InputError(f"{role} cannot be {whole}")
+    return whole
+
+
+def _token_list(tokens: Iterable[int]) -> list[int]:
+    if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+        raise InputError(f"tokens must be a list of integers, not {type(tokens).__name__}; `generate` takes text")
+    return [_integer(token, "a token") for token in tokens]
