@@ -24,6 +24,7 @@ nb::object array_from(const Tensor& tensor);
 /// The fields of each StepProfile in order, the table, and the trace.
 nb::tuple describe_profile(const std::vector<StepProfile>& steps);
 
+void define_gguf(nb::module_& module);
 void define_language(nb::module_& module);
 
 }  // namespace redpoll

@@ -280,6 +280,7 @@ void define(nb::module_& module) {
       .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())
       .def("profile", run_profiled, nb::arg("feeds").none())
       .def("run", run, nb::arg("feeds").none(), nb::arg("timeout") = nb::none(), nb::arg("cancellation") = nb::none());
+  define_gguf(module);
   define_language(module);
 }
 

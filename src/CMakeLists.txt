@@ -58,7 +58,7 @@ add_custom_target(redpoll_readers DEPENDS ${readers})
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/microkernels/")
-foreach(front_end ONNX TFLITE MNN)
+foreach(front_end ONNX TFLITE MNN GGUF)
   if(NOT REDPOLL_${front_end})
     string(TOLOWER ${front_end} folder)
     list(FILTER engine_sources EXCLUDE REGEX "/import/${folder}/")

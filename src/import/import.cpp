@@ -7,6 +7,7 @@
 
 #include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "import/gguf/import.hpp"
 #include "import/mnn/import.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
@@ -31,6 +32,8 @@ void refuse_lookalikes(std::string_view bytes) {
   validate(!bytes.starts_with("PK\x03\x04"), "this is a zip archive, such as a PyTorch checkpoint, not a model");
   validate(!bytes.starts_with("\x1F\x8B\x08") && !bytes.starts_with("\xFD\x37zXZ"),
            "the file is compressed; unpack it first");
+  validate(!bytes.starts_with("lmgg") && !bytes.starts_with("fmgg") && !bytes.starts_with("tjgg"),
+           "this is a GGML file, the format that came before GGUF");
 }
 
 /// One that the build leaves out has only its name, and still knows its files.
@@ -45,6 +48,11 @@ struct FrontEnd {
 
 // clang-format off
 constexpr FrontEnd kFrontEnds[] = {
+    {"gguf", gguf::recognises,
+#ifndef REDPOLL_WITHOUT_GGUF
+     gguf::import_model, gguf::read_metadata, gguf::read_outline
+#endif
+    },
     {"tflite", tflite::recognises,
 #ifndef REDPOLL_WITHOUT_TFLITE
      tflite::import_model, tflite::read_metadata, tflite::read_outline, tflite::known_operators

@@ -32,6 +32,7 @@ struct Outline {
   Ports inputs;
   Ports outputs;
   std::vector<std::string> signatures;
+  std::map<std::string, int64_t> parameters;  ///< By type, where the format has types of its own.
 };
 
 /// This reads no weights.

@@ -17,6 +17,9 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
+  /// Keeps the bytes alive beyond this object. Null unless they are mapped.
+  const std::shared_ptr<void>& mapping() const { return mapped_; }
+
   /// Drops the pages under `part` from memory, if it lies in the mapping. They can still be read again.
   void release(std::string_view part) const;
 
