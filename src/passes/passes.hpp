@@ -61,4 +61,7 @@ void split_upsampled_convs(Graph& graph, const MemoryBudget& memory);
 /// Replaces two matrix products with a softmax between them, and the scales, cap, masks and repeated heads around it.
 void raise_attention(Graph& graph, const MemoryBudget& memory);
 
+/// Joins Attention and the UpdateCache nodes before it into CachedAttention, which copies no cache.
+void attend_to_caches(Graph& graph, const MemoryBudget& memory);
+
 }  // namespace redpoll

@@ -1,5 +1,6 @@
 #include "import/onnx/import.hpp"
 
+#include "import/onnx/decoder/import.hpp"
 #include "import/onnx/operation.hpp"
 
 namespace redpoll::onnx {
@@ -67,6 +68,10 @@ ImportedModel import_model(const ModelSource& source) {
            result.unused_inputs.insert(input.info.name).second;
   });
   count_operators(graph, result.operator_counts);
+  if (source.decoder) {
+    import_decoder(graph, source, result);
+    return result;
+  }
 
   Scope scope;
   for (const DeclaredType& input : graph.inputs) {
@@ -76,17 +81,8 @@ ImportedModel import_model(const ModelSource& source) {
   }
   for (const DeclaredType& output : graph.outputs) result.output_hints.push_back(output.info);
 
-  std::set<std::string> missing;
-  find_missing(graph, missing);
-  try {
-    Builder builder(*result.graph, source.memory);
-    for (Value* output : lower_graph(builder, graph, std::move(scope))) result.graph->add_output(output);
-  } catch (const UnsupportedError& error) {
-    missing.insert(error.what());
-  } catch (const Error&) {
-    if (missing.empty()) throw;  // Otherwise this may only be a consequence.
-  }
-  refuse_missing(missing);
+  Builder builder(*result.graph, source.memory);
+  for (Value* output : lower_model(builder, graph, std::move(scope))) result.graph->add_output(output);
   return result;
 }
 

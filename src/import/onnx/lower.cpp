@@ -22,20 +22,23 @@ Value* look_up(const Scope& scope, const std::string& name) {
   return found->second;
 }
 
+// One value for each of the node's outputs.
+Values fitted(Builder& b, const NodeProto& node, Values results) {
+  results.resize(node.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.outputs[i].empty()) results[i] = b.from_dim(0);
+    validate(results[i] != nullptr, "the operator has no output {}", i);
+  }
+  return results;
+}
+
 Recipe recipe_of(std::shared_ptr<const NodeProto> node, Lowering lowering) {
   return [node = std::move(node), lowering](Builder& b, const Values& operands) {
-    const Operation operation(node, operands);
-    Values results = lowering(b, operation);
-    results.resize(node->outputs.size());
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (!operation.wants(i)) results[i] = b.from_dim(0);
-      validate(results[i] != nullptr, "the operator has no output {}", i);
-    }
-    return results;
+    return fitted(b, *node, lowering(b, Operation(node, operands)));
   };
 }
 
-Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scope& scope) {
+Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scope& scope, const Override& special) {
   const auto entry = operator_table().find(node->op);
   if (entry == operator_table().end()) return {};
   Values operands;
@@ -43,36 +46,14 @@ Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scop
     if (!name.empty()) operands.push_back(look_up(scope, name));
   }
   for (const std::string& name : node->captures) operands.push_back(look_up(scope, name));
+  if (special && std::ranges::all_of(operands, [](const Value* x) { return x->type.is_ranked_tensor(); })) {
+    Values results = special(*node, Operation(node, operands));
+    if (!results.empty()) return fitted(b, *node, std::move(results));
+  }
   return lower(b, operands, node->outputs.size(), recipe_of(node, entry->second->lower));
 }
 
-}  // namespace
-
-const std::map<std::string_view, const OperatorEntry*>& operator_table() {
-  static const auto table = [] {
-    std::map<std::string_view, const OperatorEntry*> entries;
-    for (const auto family : kFamilies) {
-      for (const OperatorEntry& entry : family()) entries[entry.name] = &entry;
-    }
-    return entries;
-  }();
-  return table;
-}
-
-Values lower_graph(Builder& b, const GraphProto& graph, Scope scope) {
-  for (const auto& [name, stored] : graph.initializers) scope[name] = b.constant(stored.tensor);
-  GraphLowering lowering(b);
-  for (const auto& node : graph.nodes) {
-    const Values results =
-        lowering.add({node->op, node->name}, node->outputs.size(), [&] { return lower_node(b, node, scope); });
-    for (size_t i = 0; i < results.size(); ++i) scope[node->outputs[i]] = results[i];
-  }
-  lowering.finish();
-  Values outputs;
-  for (const DeclaredType& output : graph.outputs) outputs.push_back(look_up(scope, output.info.name));
-  return outputs;
-}
-
+// Adds all that the graph and its subgraphs need and that can be seen to be absent without building them.
 void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
   const auto note = [&](const std::string& what) { return !what.empty() && missing.insert(what).second; };
   for (const DeclaredType& input : graph.inputs) note(input.missing);
@@ -91,6 +72,48 @@ void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
       if (attribute.graph) find_missing(*attribute.graph, missing);
     }
   }
+}
+
+}  // namespace
+
+const std::map<std::string_view, const OperatorEntry*>& operator_table() {
+  static const auto table = [] {
+    std::map<std::string_view, const OperatorEntry*> entries;
+    for (const auto family : kFamilies) {
+      for (const OperatorEntry& entry : family()) entries[entry.name] = &entry;
+    }
+    return entries;
+  }();
+  return table;
+}
+
+Values lower_graph(Builder& b, const GraphProto& graph, Scope scope, const Override& special) {
+  for (const auto& [name, stored] : graph.initializers) scope[name] = b.constant(stored.tensor);
+  GraphLowering lowering(b);
+  for (const auto& node : graph.nodes) {
+    const Values results =
+        lowering.add({node->op, node->name}, node->outputs.size(), [&] { return lower_node(b, node, scope, special); });
+    for (size_t i = 0; i < results.size(); ++i) scope[node->outputs[i]] = results[i];
+  }
+  lowering.finish();
+  Values outputs;
+  for (const DeclaredType& output : graph.outputs) outputs.push_back(look_up(scope, output.info.name));
+  return outputs;
+}
+
+Values lower_model(Builder& b, const GraphProto& graph, Scope scope, const Override& special) {
+  std::set<std::string> missing;
+  find_missing(graph, missing);
+  Values outputs;
+  try {
+    outputs = lower_graph(b, graph, std::move(scope), special);
+  } catch (const UnsupportedError& error) {
+    missing.insert(error.what());
+  } catch (const Error&) {
+    if (missing.empty()) throw;  // Otherwise this may only be a consequence.
+  }
+  refuse_missing(missing);
+  return outputs;
 }
 
 }  // namespace redpoll::onnx

@@ -73,10 +73,14 @@ const std::map<std::string_view, const OperatorEntry*>& operator_table();
 
 using Scope = std::map<std::string, Value*>;
 
-/// Builds the graph's nodes, given its inputs and captures in `scope`, and returns its outputs.
-Values lower_graph(Builder& b, const GraphProto& graph, Scope scope);
+/// Gives a node's outputs in place of its operator's lowering, or none to leave it to that. It is offered only nodes
+/// whose operands have known ranks, and none of a subgraph.
+using Override = std::function<Values(const NodeProto&, const Operation&)>;
 
-/// Adds all that the graph and its subgraphs need and that can be seen to be absent without building them.
-void find_missing(const GraphProto& graph, std::set<std::string>& missing);
+/// Builds the graph's nodes, given its inputs and captures in `scope`, and returns its outputs.
+Values lower_graph(Builder& b, const GraphProto& graph, Scope scope, const Override& special = {});
+
+/// The same for a file's main graph. One UnsupportedError lists all that Redpoll lacks for it.
+Values lower_model(Builder& b, const GraphProto& graph, Scope scope, const Override& special = {});
 
 }  // namespace redpoll::onnx

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/onnx/operation.hpp"
+#include "ops/core/attention.hpp"
 #include "ops/core/rotary.hpp"
 
 namespace redpoll::onnx {
@@ -22,6 +23,31 @@ inline void refuse_inputs_from(const Operation& n, size_t first) {
     if (n.optional(i) != nullptr) fail<UnsupportedError>("input {}", i);
   }
 }
+
+namespace group_query {
+
+enum Input : size_t {
+  kQueries,  // With the keys and the values after them, if those are absent.
+  kKeys,
+  kValues,
+  kPastKeys,
+  kPastValues,
+  kLastPositions,
+  kTotalLength,
+  kCosines,
+  kSines,
+  kPositions,
+  kBias,
+  kSinks,
+  kKeyScale,
+};
+
+/// The node's attention, with the keys and values of the new tokens alone, for a cache that is kept elsewhere. Its past
+/// and its lengths are not read: the tokens are at `positions`, and no sequence is longer than `longest`.
+std::pair<AttentionOperands, AttentionOptions> of_new_tokens(Builder& b, const Operation& n, Value* positions,
+                                                             const Dim& longest);
+
+}  // namespace group_query
 
 Values lower_group_query(Builder& b, const Operation& n);
 

@@ -9,24 +9,8 @@
 #include "ops/special/token_positions.hpp"
 
 namespace redpoll::onnx {
-namespace {
 namespace group_query {
-
-enum Input : size_t {
-  kQueries,  // With the keys and the values after them, if those are absent.
-  kKeys,
-  kValues,
-  kPastKeys,
-  kPastValues,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositions,
-  kBias,
-  kSinks,
-  kKeyScale,
-};
+namespace {
 
 // [batch, queries]. Of the positions that are given for a first prompt, only the very first counts.
 Value* rotary_positions(Builder& b, const Operation& n, const DecoderStep& step, Value* implied) {
@@ -55,13 +39,43 @@ AttentionOperands new_heads(Builder& b, const Operation& n, Value* positions) {
   return {asking[0], asking[1], swap_heads(b, parts[1])};
 }
 
-}  // namespace group_query
+void refuse_extras(const Operation& n) {
+  refuse_inputs_from(n, kKeyScale);
+  if (n.flag("qk_output")) fail<UnsupportedError>("qk_output");
+}
+
+Value* sinks_of(Builder& b, const Operation& n) {
+  const bool is_smooth = n.optional(kSinks) == nullptr && n.integer("smooth_softmax", 0) == 1;
+  return is_smooth ? b.scalar(DType::kFloat32, 0) : n.optional(kSinks);
+}
+
+AttentionOptions options_of(const Operation& n) {
+  AttentionOptions options{.scale = given_scale(n), .cap = n.real("softcap", 0)};
+  if (n.flag("causal", true)) options.after = 0;
+  if (const int64_t window = n.integer("local_window_size", -1); window >= 0) {
+    validate(options.after.has_value(), "a local window needs causal attention");
+    options.before = window - 1;
+  }
+  return options;
+}
+
 }  // namespace
+
+std::pair<AttentionOperands, AttentionOptions> of_new_tokens(Builder& b, const Operation& n, Value* positions,
+                                                             const Dim& longest) {
+  refuse_extras(n);
+  if (!n.flag("causal", true)) fail<UnsupportedError>("attention that is not causal");
+  AttentionOperands operands = new_heads(b, n, n.optional(kPositions) != nullptr ? n[kPositions] : positions);
+  operands.sinks = sinks_of(b, n);
+  if (n.optional(kBias) != nullptr) operands.masks = {{slice_axis(b, n[kBias], 3, 0, longest)}};
+  return {operands, options_of(n)};
+}
+
+}  // namespace group_query
 
 Values lower_group_query(Builder& b, const Operation& n) {
   using namespace group_query;
-  refuse_inputs_from(n, kKeyScale);
-  if (n.flag("qk_output")) fail<UnsupportedError>("qk_output");
+  refuse_extras(n);
   const Dim queries = n[kQueries]->dim(1);
   const Dim new_keys = n.optional(kKeys) != nullptr ? n[kKeys]->dim(1) : queries;
   const Dim past = n.optional(kPastKeys) != nullptr ? n[kPastKeys]->dim(2) : 0;
@@ -83,21 +97,14 @@ Values lower_group_query(Builder& b, const Operation& n) {
   Value* values = operands.values = present(operands.values, kPastValues);
   operands.offsets = positions.first_query;
   operands.lengths = positions.lengths;
-  operands.sinks = n.optional(kSinks);
-  if (operands.sinks == nullptr && n.integer("smooth_softmax", 0) == 1) operands.sinks = b.scalar(DType::kFloat32, 0);
+  operands.sinks = sinks_of(b, n);
   if (n.optional(kBias) != nullptr) {
     operands.keys = slice_axis(b, keys, 2, 0, total);
     operands.values = slice_axis(b, values, 2, 0, total);
     operands.masks = {{slice_axis(b, n[kBias], 3, 0, total)}};
   }
 
-  AttentionOptions options{.scale = given_scale(n), .cap = n.real("softcap", 0)};
-  if (n.flag("causal", true)) options.after = 0;
-  if (const int64_t window = n.integer("local_window_size", -1); window >= 0) {
-    validate(options.after.has_value(), "a local window needs causal attention");
-    options.before = window - 1;
-  }
-  return {merge_heads(b, attention(b, operands, options)), keys, values};
+  return {merge_heads(b, attention(b, operands, options_of(n))), keys, values};
 }
 
 }  // namespace redpoll::onnx
