@@ -1,6 +1,8 @@
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,9 @@ from redpoll._errors import InputError
 from redpoll._model import _absolute, _count
 from redpoll._native import Cancellation
 from redpoll._profile import Profile
+
+if TYPE_CHECKING:
+    from redpoll._text.codec import Codec, Prompt
 
 Logits = NDArray[np.float32]
 
@@ -102,6 +107,55 @@ class LanguageModel:
         """
         pairs = [(sequence._state, _token_list(tokens)) for sequence, tokens in steps]
         return self._decoder.step(pairs, timeout, cancellation)
+
+    def generate(
+        self,
+        prompt: "Prompt",
+        max_tokens: int | None = 256,
+        temperature: float = 0.7,
+        top_p: float = 0.9,
+        seed: int | None = 0,
+        *,
+        top_k: int | None = None,
+        min_p: float = 0.0,
+        repetition_penalty: float = 1.0,
+        stop: str | Iterable[str] | None = None,
+        cancellation: Cancellation | None = None,
+    ) -> Iterator[str]:
+        """Continue a text, or answer a list of messages such as `{"role": "user", "content": "Hello"}`.
+
+        Yields whole characters as they are made, until an end token, a `stop` string or `max_tokens`. A temperature
+        of 0 takes the likeliest token, and a seed of None is a new one each time. Needs the extra `text`.
+        """
+        codec = self._codec
+        from redpoll._text import generation, sampling, stops
+
+        sampler = sampling.Sampler(temperature, top_p, seed, top_k, min_p, repetition_penalty)
+        most, ends = sampling.check_integer("max_tokens", max_tokens, 0), stops.check_stops(stop)
+        if not isinstance(cancellation, Cancellation | None):
+            raise InputError(f"cancellation must be a redpoll.Cancellation, but is {cancellation!r}")
+        writer = generation.Writer(self, codec, cancellation)
+        return writer.write(codec.encode(prompt), not isinstance(prompt, str), sampler, most, ends)
+
+    def tokenize(self, prompt: "Prompt") -> list[int]:
+        """The tokens that `generate` starts from, for a text or a list of messages."""
+        return self._codec.encode(prompt)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        """The text of these tokens, without the control tokens."""
+        numbers = _token_list(tokens)
+        if strays := [token for token in numbers if not 0 <= token < self.vocabulary]:
+            raise InputError(f"token {strays[0]} is outside the vocabulary of {self.vocabulary}")
+        return "".join(self._codec.decode(numbers, starts_text=True))
+
+    @cached_property
+    def _codec(self) -> "Codec":
+        from redpoll._text import require
+
+        require("tokenizers", "jinja2")
+        from redpoll._text.codec import Codec
+
+        return Codec(self._decoder.path())
 
     def __reduce__(self) -> tuple[type["LanguageModel"], tuple[object, ...]]:
         return LanguageModel, self._options

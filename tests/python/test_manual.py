@@ -9,13 +9,17 @@ import pytest
 from doc_helpers import snippets
 from onnx_helpers import COMMAND, ROOT, noise
 from PIL import Image
+from text_helpers import END, HI, write_parrot
 from tflite_helpers import one_operator
 
 
-@pytest.mark.parametrize("page", ["README.md", "SECURITY.md", "docs/python.md", "docs/switching.md", "docs/command.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/text.md", "README.md", "SECURITY.md", "docs/python.md", "docs/switching.md", "docs/command.md"]
+)
 def test_the_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "model.tflite").write_bytes(bytes(one_operator("RELU", [noise(1, 4)])))
+    write_parrot(tmp_path / "model.gguf", [HI, END])
     (tmp_path / "labels.txt").write_text("\n".join("0123456789"))
     (tmp_path / "photos").mkdir()
     Image.fromarray(np.eye(8, dtype=np.uint8) * 255).save(tmp_path / "photos/one.png")
