@@ -41,7 +41,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
 .PHONY: test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
-build: build-tools
+build: build-tools .venv/text
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_cli _native
 	cmake --install $(BUILD) --component python --prefix $$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])') >/dev/null
@@ -174,6 +174,11 @@ build-tools:
 .venv/build:
 	test -x $(PYTHON) || python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet 'numpy>=2' 'ml_dtypes>=0.5' 'nanobind>=2.2'
+	touch $@
+
+# The package's extra, for `generate` and `redpoll chat`.
+.venv/text: | build-tools
+	$(PYTHON) -m pip install --quiet 'huggingface_hub>=0.30' 'jinja2>=3.1.6' 'tokenizers>=0.21,<1'
 	touch $@
 
 .venv/dev: requirements-dev.txt | build-tools

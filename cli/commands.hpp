@@ -3,6 +3,7 @@
 #include <redpoll/redpoll.hpp>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,9 @@ Status run(const Arguments& arguments);
 Status verify(const Arguments& arguments);
 Status bench(const Arguments& arguments);
 Status profile(const Arguments& arguments);
+
+/// Replaces this process with the program `redpoll-chat` beside it, which reads the arguments itself.
+Status chat(std::span<char* const> arguments);
 
 /// Inside a handler: reports the exception.
 Status report_failure(const Arguments& arguments);

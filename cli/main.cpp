@@ -137,6 +137,7 @@ constexpr Command kCommands[] = {
 };
 
 Status run_program(int argc, char** argv, Arguments& arguments) {
+  if (argc > 1 && argv[1] == std::string_view("chat")) return chat({argv + 2, argv + argc});
   CLI::App app("Runs neural network files as they are.", "redpoll");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
@@ -148,6 +149,10 @@ Status run_program(int argc, char** argv, Arguments& arguments) {
     entry.add_options(command, arguments);
     add_media_options(command, arguments.media);
   }
+  // For the list in --help.
+  app.add_subcommand("chat", "Talk with a language model")->callback([] {
+    throw CLI::ValidationError("chat", "must be the first argument");
+  });
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

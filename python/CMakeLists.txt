@@ -12,3 +12,10 @@ target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
 
 install(TARGETS _native LIBRARY DESTINATION redpoll COMPONENT python EXCLUDE_FROM_ALL)
 install(DIRECTORY redpoll DESTINATION . COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
+
+# `redpoll chat` runs the script of this name beside it. In an installation, pip writes it.
+if(REDPOLL_CLI AND NOT SKBUILD)
+  file(GENERATE OUTPUT $<TARGET_FILE_DIR:redpoll_cli>/redpoll-chat
+       CONTENT "#!${Python_EXECUTABLE}\nfrom redpoll._text.chat import main\nraise SystemExit(main())\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+endif()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import tarfile
 
@@ -10,6 +11,7 @@ import pytest
 from install_helpers import call
 from mnn_helpers import from_onnx
 from onnx_helpers import ROOT, noise, parse
+from text_helpers import END, HI, TO, write_parrot
 from tflite_helpers import one_operator
 
 X = noise(1, 4)
@@ -42,12 +44,23 @@ def assert_installs(source, folder):
         assert json.loads(printed) == np.load(next((folder / suffix).iterdir())).tolist() == X.clip(0).tolist()
 
 
+def assert_chats(wheel, folder):
+    programs, model = folder / "env/bin", write_parrot(folder / "parrot.gguf", [HI, TO, END])
+    bare = subprocess.run([programs / "redpoll", "chat", model], input="", capture_output=True, text=True, check=False)
+    assert bare.returncode == 3 and "redpoll[text]" in bare.stderr
+    call(programs / "pip", "install", f"{wheel}[text]")
+    # As pipx links it.
+    (folder / "linked").symlink_to(programs / "redpoll")
+    assert call(folder / "linked", "chat", model, input="one\ntwo\n", cwd=folder) == "Hi to\nHi to\n"
+
+
 def test_a_wheel(tmp_path):
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, "-w", tmp_path / "plain")
     tools = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
     call(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("plain/*.whl"), "-w", tmp_path, env=tools)
     (wheel,) = tmp_path.glob("*manylinux*.whl")
     assert_installs(wheel, tmp_path)
+    assert_chats(wheel, tmp_path)
 
 
 def test_a_source_archive_holds_all_that_a_git_url_does(tmp_path):
