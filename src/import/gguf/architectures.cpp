@@ -36,8 +36,10 @@ void read_experts(Description& d, Keys& keys) {
   d.experts = keys.size("expert_count");
   d.experts_used = keys.size("expert_used_count");
   validate(d.experts_used <= d.experts, "a token cannot use {} of {} experts", d.experts_used, d.experts);
-  keys.allow("expert_group_count", 1);
-  keys.allow("expert_group_used_count", 1);
+  // One group, and weights that come from a softmax and add up to 1.
+  for (const char* key : {"expert_group_count", "expert_group_used_count", "expert_gating_func", "expert_weights_norm",
+                          "expert_weights_scale"})
+    keys.allow(key, 1);
 }
 
 // The pattern is a flag for each layer, or a period whose last layer sees all tokens.
@@ -81,7 +83,7 @@ void describe_qwen3moe(Description& d, Keys& keys) {
   d.normalizes_heads = true;
   read_experts(d, keys);
   d.hidden = keys.size("expert_feed_forward_length", d.hidden / d.experts_used);
-  keys.allow("expert_shared_feed_forward_length", 0);
+  keys.find("expert_shared_feed_forward_length");  // A shared expert would be refused by its tensors.
 }
 
 void describe_gemma2(Description& d, Keys& keys) {
