@@ -77,12 +77,16 @@ void find_parameters(const Graph& graph, std::map<const void*, const Tensor*>& f
   }
 }
 
-void add_parameters(Report& report, const Graph& graph) {
+std::map<std::string, int64_t> count_parameters(const Graph& graph) {
   std::map<const void*, const Tensor*> found;
   find_parameters(graph, found);
   std::map<std::string, int64_t> counts;
   for (const auto& [data, tensor] : found)
     counts[std::string(name_of(tensor->dtype()))] += static_cast<int64_t>(tensor->size());
+  return counts;
+}
+
+void add_parameters(Report& report, const std::map<std::string, int64_t>& counts) {
   report.json["parameters"] = counts;
   report.lines += "Parameters\n";
   for (const auto& [dtype, count] : counts)
@@ -143,22 +147,25 @@ Status inspect(const Arguments& arguments) {
   const ModelFile file(arguments);
   Report report{{{"unsupported", Json::array()}}};
   std::string refusal;
+  std::map<std::string, int64_t> parameters;
   try {
     const ImportedModel model = import_model(file.source);
     report.json["format"] = model.format;
     report.lines += model.format + "\n";
-    add_parameters(report, *model.graph);
+    parameters = count_parameters(*model.graph);
   } catch (const UnsupportedError& error) {
     refusal = error.what();
   }
-  add_metadata(report, read_metadata(file.source));
   const Outline outline = read_outline(file.source);
+  if (!outline.parameters.empty()) parameters = outline.parameters;
+  if (refusal.empty() || !parameters.empty()) add_parameters(report, parameters);
+  add_metadata(report, read_metadata(file.source));
   report.json["signatures"] = outline.signatures;
   if (!outline.signatures.empty()) report.lines += text("Signatures\n  {}\n", join(outline.signatures));
   if (!arguments.graph.empty()) write_file(arguments.graph, {draw(outline)});
 
   if (refusal.empty()) {
-    const Session session(std::filesystem::path(arguments.model), arguments.options);
+    const Session session = open_session(arguments.model, arguments.options);
     if (!arguments.plan.empty()) write_file(arguments.plan, {draw(session)});
     add_tensors(report, "inputs", "Inputs", session.inputs());
     add_tensors(report, "outputs", "Outputs", session.outputs());

@@ -22,7 +22,7 @@ struct Command {
 
 void add_common_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
-  command.add_option("model", arguments.model, "An ONNX, TFLite or MNN file")->required();
+  command.add_option("model", arguments.model, "An ONNX, TFLite, MNN or GGUF file")->required();
   command.add_option("inputs", arguments.inputs,
                      "NAME=FILE for each input, or FILE for the only one: .npy, .npz, JPEG, PNG or WAV");
   command.add_flag("--json", arguments.json, "Print one JSON object");

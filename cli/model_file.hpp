@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/session.hpp"
 #include "commands.hpp"
 #include "import/outline.hpp"
 
@@ -14,10 +15,17 @@ struct ModelFile {
                arguments.model,
                arguments.options.outputs,
                MemoryBudget(arguments.options.memory_limit),
-               arguments.options.signature} {}
+               arguments.options.signature,
+               true} {}
 
   MappedFile file;
   ModelSource source;
 };
+
+/// A command ends before its file is likely to change, so it leaves weights in the file where the format allows.
+inline Session open_session(const std::filesystem::path& model, const Options& options,
+                            Session::Mode mode = Session::Mode::kFast) {
+  return {model, options, mode, true};
+}
 
 }  // namespace redpoll::cli

@@ -6,6 +6,7 @@
 
 #include "base/tensor_ref.hpp"
 #include "feeds.hpp"
+#include "model_file.hpp"
 #include "npy.hpp"
 #include "report.hpp"
 
@@ -47,7 +48,7 @@ class Runner {
  public:
   explicit Runner(const Arguments& arguments)
       : arguments_(arguments),
-        session_(fs::path(arguments.model), arguments.options),
+        session_(open_session(arguments.model, arguments.options)),
         labels_(arguments.labels.empty() ? std::vector<std::string>() : read_labels(arguments.labels)),
         top_(arguments.top == 0 && !labels_.empty() ? kUsualTop : arguments.top) {}
 

@@ -2,6 +2,7 @@
 
 #include "api/profile.hpp"
 #include "feeds.hpp"
+#include "model_file.hpp"
 #include "report.hpp"
 
 namespace redpoll::cli {
@@ -18,7 +19,7 @@ double milliseconds_since(Clock::time_point start) {
 Status bench(const Arguments& arguments) {
   constexpr size_t kMinRuns = 3;
   Clock::time_point start = Clock::now();
-  const Session session(std::filesystem::path(arguments.model), arguments.options);
+  const Session session = open_session(arguments.model, arguments.options);
   const double load = milliseconds_since(start);
 
   const std::vector<Data> feeds = complete_feeds(session, arguments);
@@ -54,7 +55,7 @@ Status bench(const Arguments& arguments) {
 }
 
 Status profile(const Arguments& arguments) {
-  const Session session(std::filesystem::path(arguments.model), arguments.options);
+  const Session session = open_session(arguments.model, arguments.options);
   const std::vector<Data> feeds = complete_feeds(session, arguments);
   session.run(feeds);
   // Whatever else the machine does only ever adds time, so each step's fastest is the truest.

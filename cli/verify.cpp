@@ -52,7 +52,7 @@ class Verifier {
  public:
   Verifier(const Arguments& arguments, Report& report)
       : arguments_(arguments), outline_(read_outline(ModelFile(arguments).source)) {
-    const Session session(std::filesystem::path(arguments.model), arguments.options);
+    const Session session = open_session(arguments.model, arguments.options);
     const std::vector<Data> feeds = complete_feeds(session, arguments);
     report_feeds(report, session, feeds);
     for (size_t i = 0; i < feeds.size(); ++i) feeds_[session.inputs()[i].name] = feeds[i];
@@ -111,7 +111,7 @@ class Verifier {
   std::vector<Data> run(const std::vector<std::string>& names, Session::Mode mode) const {
     Options options = arguments_.options;
     options.outputs = names;
-    const Session session(std::filesystem::path(arguments_.model), options, mode);
+    const Session session = open_session(arguments_.model, options, mode);
     std::vector<Data> feeds;
     for (const TensorInfo& input : session.inputs()) feeds.push_back(feeds_.at(input.name));
     return session.run(feeds);

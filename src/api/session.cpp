@@ -76,11 +76,12 @@ Session::Session(const Options& options)
     fail<InputError>("there is no precision {}", static_cast<int>(options.precision));
 }
 
-Session::Session(const std::filesystem::path& path, const Options& options, Mode mode) : Session(options) {
+Session::Session(const std::filesystem::path& path, const Options& options, Mode mode, bool maps_weights)
+    : Session(options) {
   const Allowance allowance(memory_, 0);
   const auto read = [&] {
     const MappedFile file(path);
-    return import_model({file.bytes(), &file, path, options.outputs, memory_, options.signature});
+    return import_model({file.bytes(), &file, path, options.outputs, memory_, options.signature, maps_weights});
   };
   within_memory([&] { plan(read(), mode); });
 }

@@ -15,7 +15,9 @@ class Session {
   /// kPlain fuses nothing and uses no kernel. It is the oracle for kFast.
   enum class Mode { kFast, kPlain };
 
-  Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast);
+  /// With `maps_weights`, weights may be read where they lie, so the file must not change while this lives.
+  Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast,
+          bool maps_weights = false);
   Session(std::string_view bytes, const Options& options, Mode mode = Mode::kFast);
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
