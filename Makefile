@@ -37,7 +37,7 @@ SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-arm test-install test-models bench bench-kernels lint format clean build-tools build-tests
+.PHONY: build demo test test-arm test-install test-language test-models bench bench-kernels lint format clean build-tools build-tests
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
 .PHONY: test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
@@ -127,7 +127,7 @@ test-address: build-address
 
 build-thread:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
-	cmake -S . -B build-thread $(SANITIZED) $(WITH_HIGHWAY) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF
+	cmake -S . -B build-thread $(SANITIZED) $(WITH_HIGHWAY) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF -DREDPOLL_GGUF=OFF
 	cmake --build build-thread -j $(JOBS) --target redpoll_tests
 
 test-thread: build-thread
@@ -140,6 +140,9 @@ fuzz: $(RECORDED)/done build-address
 test-install: build .venv/dev
 	tools/apt-needs git pkg-config
 	REDPOLL_BUILD=$(BUILD) CXX=c++ CMAKE_ARGS='$(CMAKE_FLAGS)' $(PYTHON) -m pytest tests/install
+
+test-language: build .venv/language
+	$(PYTHON) -m pytest tests/language
 
 test-models: build .venv/models
 	$(PYTHON) -m pytest tests/models
@@ -182,6 +185,10 @@ build-tools:
 	touch $@
 
 .venv/dev: requirements-dev.txt | build-tools
+	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+.venv/language: tests/language/requirements.txt .venv/dev
 	$(PYTHON) -m pip install --quiet -r $<
 	touch $@
 

@@ -42,7 +42,7 @@ class Stored:
 
 
 @dataclass
-class RandomModel:
+class Contents:
     """`keys` have their whole names. `tensors` are float32 arrays, or Stored."""
 
     architecture: str
@@ -156,7 +156,7 @@ def random_model(
     }
     outside = ("general.", "tokenizer.", "split.", "adapter.", "prism.")
     named = {key if key.startswith(outside) else f"{architecture}.{key}": value for key, value in own.items()}
-    return RandomModel(architecture, {key: value for key, value in named.items() if value is not None}, tensors)
+    return Contents(architecture, {key: value for key, value in named.items() if value is not None}, tensors)
 
 
 def save(model, path, alignment=None, **writer_options):
