@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 FUZZERS = {
-    **dict.fromkeys(["onnx", "tflite", "mnn"], "fuzz_model"),
+    **dict.fromkeys(["onnx", "tflite", "mnn", "gguf"], "fuzz_model"),
     "nnapi": "fuzz_nnapi",
     **dict.fromkeys(["npy", "npz", "image", "wav"], "fuzz_readers"),
 }

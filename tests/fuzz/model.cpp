@@ -1,5 +1,11 @@
 // Loads a model and runs it. The input is the file, then its feeds, then the length of the feeds in two bytes.
+#include <unistd.h>
+
+#include <fstream>
+
+#include "api/decoder.hpp"
 #include "api/session.hpp"
+#include "base/error.hpp"
 #include "base/watch.hpp"
 #include "import/outline.hpp"
 #include "mutator.hpp"
@@ -65,6 +71,20 @@ void load_and_run(std::string_view file, Stream feeds) {
   for (int run = 0; run < 2; ++run) succeeds([&] { session->run(feeds_for(*session, feeds)); });
 }
 
+// A language model needs a path. Its weights are mapped, and its sequences have caches.
+void decode(std::string_view file) {
+  const std::filesystem::path path = std::filesystem::temp_directory_path() / text("redpoll-fuzz-{}.gguf", getpid());
+  std::ofstream(path, std::ios::binary) << file;
+  succeeds([&] {
+    const auto decoder = std::make_shared<Decoder>(path, LanguageOptions{.threads = 1, .memory_limit = kMemoryLimit});
+    DecoderSequence first(decoder), second(decoder);
+    const std::vector<Token> tokens{0, static_cast<Token>(decoder->vocabulary() - 1), 0};
+    decoder->step(std::array{Decoder::Step{&first, tokens}, Decoder::Step{&second, std::span(tokens).first(2)}});
+    decoder->step(std::array{Decoder::Step{&first, std::span(tokens).first(1)}});
+  });
+  std::filesystem::remove(path);
+}
+
 // `input` has at least two bytes.
 std::pair<std::string_view, std::string_view> split(std::string_view input) {
   const size_t rest = input.size() - 2;
@@ -83,6 +103,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const auto [file, feeds] = split({data, size});
   const std::vector<char> alone(file.begin(), file.end());  // So that reading beyond its end shows.
   load_and_run({alone.data(), alone.size()}, Stream(feeds));
+  if (file.starts_with("GGUF")) decode(file);
   return 0;
 }
 

@@ -14,7 +14,8 @@ import numpy as np
 import redpoll
 
 MAX_RUN_BYTES = 1 << 19
-LEFT_OUT = ("test_limits", "test_stopping", "damaged")  # These are slow, or their results are held to nothing.
+# These are slow, or their results are held to nothing, or one rounding that goes the other way moves them far.
+LEFT_OUT = ("test_limits", "test_stopping", "damaged", "rounded_activations", "needs_its_file")
 NOTHING, TENSOR, SEQUENCE = range(3)
 
 
@@ -59,6 +60,8 @@ def file_of(model: redpoll.Model) -> bytes:
 
 
 def format_of(file: bytes) -> str:
+    if file.startswith(b"GGUF"):
+        return "gguf"
     return "tflite" if file[4:8] == b"TFL3" else "onnx" if file[0] == 8 and file[1] > 0 else "mnn"
 
 
