@@ -59,6 +59,8 @@ typedef struct redpoll_run_options redpoll_run_options;
 typedef struct redpoll_model redpoll_model;
 typedef struct redpoll_info redpoll_info;       /* An input or output. It lives as long as its model. */
 typedef struct redpoll_tensors redpoll_tensors; /* A list of named, dense, row-major tensors. */
+typedef struct redpoll_language_model redpoll_language_model;
+typedef struct redpoll_sequence redpoll_sequence;
 
 REDPOLL_API const char* redpoll_version(void);
 
@@ -73,6 +75,10 @@ REDPOLL_API redpoll_status redpoll_options_add_output(redpoll_options* options, 
 REDPOLL_API redpoll_status redpoll_options_set_signature(redpoll_options* options, const char* name);
 REDPOLL_API redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision);
 REDPOLL_API void redpoll_options_free(redpoll_options* options);
+
+/* These two are for language models, which also take the threads and the memory limit. They map by default. */
+REDPOLL_API redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens);
+REDPOLL_API redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps);
 
 /* `options` may be null. Neither the file nor the bytes are needed afterwards. */
 REDPOLL_API redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model);
@@ -124,6 +130,29 @@ REDPOLL_API redpoll_status redpoll_tensors_get(const redpoll_tensors* tensors, s
                                                redpoll_dtype* dtype, const int64_t** shape, size_t* rank,
                                                const void** data);
 REDPOLL_API void redpoll_tensors_free(redpoll_tensors* tensors);
+
+/* Opens a GGUF file, an ONNX decoder, or the folder of either. `options` may be null. */
+REDPOLL_API redpoll_status redpoll_language_model_load(const char* path, const redpoll_options* options,
+                                                       redpoll_language_model** model);
+REDPOLL_API int64_t redpoll_language_model_vocabulary(const redpoll_language_model* model);
+REDPOLL_API int64_t redpoll_language_model_context(const redpoll_language_model* model);
+REDPOLL_API void redpoll_language_model_free(redpoll_language_model* model);
+
+/* Appends counts[i] of tokens[i] to each of `size` sequences, in one pass over the weights. `logits` gets a row for
+ * each sequence, with a float for each token of the vocabulary. It may be null, and so may `options`. */
+REDPOLL_API redpoll_status redpoll_language_model_step(const redpoll_language_model* model,
+                                                       redpoll_sequence* const* sequences, const int32_t* const* tokens,
+                                                       const size_t* counts, size_t size,
+                                                       const redpoll_run_options* options, float* logits);
+
+/* A sequence keeps its model alive, and is for one thread at a time. Whatever fails leaves it as it was. */
+REDPOLL_API redpoll_status redpoll_sequence_create(const redpoll_language_model* model, redpoll_sequence** sequence);
+REDPOLL_API redpoll_status redpoll_sequence_copy(const redpoll_sequence* sequence, redpoll_sequence** copy);
+REDPOLL_API int64_t redpoll_sequence_size(const redpoll_sequence* sequence);
+REDPOLL_API redpoll_status redpoll_sequence_append(redpoll_sequence* sequence, const int32_t* tokens, size_t count,
+                                                   const redpoll_run_options* options, float* logits);
+REDPOLL_API redpoll_status redpoll_sequence_truncate(redpoll_sequence* sequence, int64_t length);
+REDPOLL_API void redpoll_sequence_free(redpoll_sequence* sequence);
 
 #ifdef __cplusplus
 }

@@ -1,19 +1,11 @@
-#include <redpoll/redpoll.h>
-#include <redpoll/redpoll.hpp>
-
 #include <algorithm>
 #include <deque>
 #include <map>
 
+#include "api/c_support.hpp"
 #include "base/dtype.hpp"
-#include "base/error.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
-struct redpoll_options : redpoll::Options {};
-struct redpoll_run_options {
-  std::optional<std::chrono::duration<double>> timeout;
-  redpoll::Cancellation cancellation;
-};
 struct redpoll_model : redpoll::Model {};
 struct redpoll_tensors {
   std::deque<std::pair<std::string, redpoll::Tensor>> entries;  // Adding one moves none of the others.
@@ -23,50 +15,11 @@ struct redpoll_tensors {
 namespace {
 
 using namespace redpoll;
+using namespace redpoll::c;
 
 static_assert(REDPOLL_BOOL == static_cast<int>(DType::kBool) && REDPOLL_FLOAT4_E2M1 == kDTypeCount - 1);
 
 thread_local std::string last_error;
-
-template <class Action>
-redpoll_status guarded(const Action& action) {
-  const auto failed = [](redpoll_status status, const std::exception& error) {
-    last_error = error.what();
-    return status;
-  };
-  try {
-    action();
-    return REDPOLL_OK;
-  } catch (const ModelError& error) {
-    return failed(REDPOLL_MODEL_ERROR, error);
-  } catch (const UnsupportedError& error) {
-    return failed(REDPOLL_UNSUPPORTED_ERROR, error);
-  } catch (const InputError& error) {
-    return failed(REDPOLL_INPUT_ERROR, error);
-  } catch (const LimitError& error) {
-    return failed(REDPOLL_LIMIT_ERROR, error);
-  } catch (const std::bad_alloc& error) {
-    return failed(REDPOLL_LIMIT_ERROR, error);
-  } catch (const std::filesystem::filesystem_error& error) {
-    return failed(REDPOLL_FILE_ERROR, error);
-  } catch (const std::exception& error) {
-    return failed(REDPOLL_INTERNAL_ERROR, error);
-  }
-}
-
-template <class T>
-T* required(T* pointer, std::string_view name) {
-  if (pointer == nullptr) fail<InputError>("the argument '{}' is null", name);
-  return pointer;
-}
-
-template <class T, class Make>
-redpoll_status create(T** result, const Make& make) {
-  return guarded([&] {
-    *required(result, "result") = nullptr;
-    *result = new T{make()};
-  });
-}
 
 template <class T>
 void give(T* result, T value) {
@@ -107,6 +60,31 @@ NamedData gather_sequences(const redpoll_tensors* list, const std::vector<Tensor
 
 }  // namespace
 
+redpoll_status redpoll::c::guarded(FunctionRef<void()> action) {
+  const auto failed = [](redpoll_status status, const std::exception& error) {
+    last_error = error.what();
+    return status;
+  };
+  try {
+    action();
+    return REDPOLL_OK;
+  } catch (const ModelError& error) {
+    return failed(REDPOLL_MODEL_ERROR, error);
+  } catch (const UnsupportedError& error) {
+    return failed(REDPOLL_UNSUPPORTED_ERROR, error);
+  } catch (const InputError& error) {
+    return failed(REDPOLL_INPUT_ERROR, error);
+  } catch (const LimitError& error) {
+    return failed(REDPOLL_LIMIT_ERROR, error);
+  } catch (const std::bad_alloc& error) {
+    return failed(REDPOLL_LIMIT_ERROR, error);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return failed(REDPOLL_FILE_ERROR, error);
+  } catch (const std::exception& error) {
+    return failed(REDPOLL_INTERNAL_ERROR, error);
+  }
+}
+
 const char* redpoll_version(void) { return version().data(); }
 const char* redpoll_last_error(void) { return last_error.c_str(); }
 
@@ -132,6 +110,14 @@ redpoll_status redpoll_options_set_signature(redpoll_options* options, const cha
 
 redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision) {
   return guarded([&] { required(options, "options")->precision = static_cast<Precision>(precision); });
+}
+
+redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens) {
+  return guarded([&] { required(options, "options")->language.context = tokens; });
+}
+
+redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps) {
+  return guarded([&] { required(options, "options")->language.mmap = maps != 0; });
 }
 
 void redpoll_options_free(redpoll_options* options) { delete options; }
@@ -186,10 +172,9 @@ redpoll_status redpoll_model_run_with(const redpoll_model* model, const redpoll_
                                       const redpoll_tensors* buffers, const redpoll_run_options* options,
                                       redpoll_tensors** results) {
   return create(results, [&] {
-    const RunOptions terms = options != nullptr ? RunOptions{options->timeout, &options->cancellation} : RunOptions();
     const NamedData inputs = gather_sequences(feeds, required(model, "model")->inputs());
     decltype(redpoll_tensors::entries) entries;
-    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}), terms)) {
+    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}), terms_of(options))) {
       if (data.is_tensor()) entries.emplace_back(name, data.tensor());
       for (size_t i = 0; data.is_sequence() && i < data.sequence().size(); ++i)
         entries.emplace_back(name, data.sequence()[i]);

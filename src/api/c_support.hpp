@@ -1,0 +1,43 @@
+// What the files of the C API share.
+#pragma once
+
+#include <redpoll/redpoll.h>
+#include <redpoll/redpoll.hpp>
+
+#include "base/error.hpp"
+#include "base/function_ref.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
+struct redpoll_options : redpoll::Options {
+  redpoll::LanguageOptions language;  // For what Options lacks.
+};
+struct redpoll_run_options {
+  std::optional<std::chrono::duration<double>> timeout;
+  redpoll::Cancellation cancellation;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace redpoll::c {
+
+/// Turns what `action` throws into a status and this thread's last error.
+redpoll_status guarded(FunctionRef<void()> action);
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail<InputError>("the argument '{}' is null", name);
+  return pointer;
+}
+
+template <class T, class Make>
+redpoll_status create(T** result, const Make& make) {
+  return guarded([&] {
+    *required(result, "result") = nullptr;
+    *result = new T{make()};
+  });
+}
+
+inline RunOptions terms_of(const redpoll_run_options* options) {
+  return options != nullptr ? RunOptions{options->timeout, &options->cancellation} : RunOptions();
+}
+
+}  // namespace redpoll::c
