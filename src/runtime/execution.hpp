@@ -18,7 +18,7 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
 
   /// See Plan::run.
-  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers, Segments segments);
+  std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers, Segments segments = {});
 
  private:
   struct SlotState {

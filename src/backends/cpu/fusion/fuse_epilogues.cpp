@@ -65,7 +65,8 @@ Value* append_operand(Builder& b, const Value* gemm, const Value* result, Value*
 Value* add_to_sums(Builder& b, const Value* gemm, Value* operand) {
   Value* bias = along_only(b, operand, gemm, -1);
   const std::vector<EpilogueStep>& steps = gemm_behind(gemm).epilogue.steps;
-  if (bias == nullptr || steps.empty()) return bias != nullptr ? append(b, gemm, {Kind::kBias}, bias, gemm) : nullptr;
+  if (bias == nullptr) return nullptr;
+  if (steps.empty()) return append(b, gemm, {Kind::kBias}, bias, gemm);
   Values inputs = gemm->producer->inputs;
   inputs[steps[0].operand] = add(b, inputs[steps[0].operand], bias);
   b.set_origin(gemm->producer->origin);
