@@ -1,18 +1,25 @@
 #include "kernel_cases.hpp"
 
+#include <cstring>
+#include <random>
+
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
+#include "ops/core/cached_attention.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
 #include "ops/core/quantize.hpp"
+#include "ops/core/range.hpp"
 #include "ops/core/recurrent.hpp"
 #include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 #include "ops/core/resize.hpp"
 #include "ops/core/rotary.hpp"
 
@@ -87,6 +94,38 @@ KernelCase compressed(DType dtype, int64_t m, int64_t k, int64_t n, bool takes_i
       takes_int8 ? "quantize_groups" : "packed_matmul", text("{}/{}x{}x{}", name_of(dtype), m, k, n), {1, m, k}, build};
 }
 
+KernelCase stored(const BlockType& type, int64_t m, int64_t k, int64_t n) {
+  const auto build = [=, &type](Builder& b, Value* x) {
+    Value* rows = decompress(b, b.constant(random_blocks(type, n, k)), type);
+    return matmul(b, round_for(b, x, rows), transpose_matrices(b, rows));
+  };
+  return {"packed_matmul", text("{}/{}x{}x{}", type.name, m, k, n), {1, m, k}, build};
+}
+
+// Each expert gets four rows.
+Value* mix_experts(Builder& b, Value* x) {
+  const BlockType& type = *find_block_type("Q4_K");
+  Value* rows = decompress(b, b.constant(random_blocks(type, 8 * 128, 512)), type);
+  Value* choices = div(b, iota(b, x->dim(1)), b.from_dim(4));
+  return expert_matmul(b, round_for(b, flatten(b, x, 2), rows), rows, choices, 8);
+}
+
+KernelCase cached(int64_t tokens, int64_t past) {
+  const CacheLayer layer{DType::kFloat16, 5, 64, 64};
+  const auto build = [=](Builder& b, Value* x) {
+    Value* heads = transpose(b, x, {0, 2, 1, 3});
+    Value* shared = slice_axis(b, heads, 1, 0, layer.heads);
+    return cached_attention(b, {heads, shared, shared}, {.after = 0}, layer, past + x->dim(1));
+  };
+  return {"cached_attention",
+          text("15on5x64/{}after{}", tokens, past),
+          {1, tokens, 15, 64},
+          build,
+          DType::kFloat32,
+          layer,
+          past};
+}
+
 Value* next_embedding(Builder& b, Value* x) {
   Value* table = stored_rows(b, DType::kInt4, 512, 256);
   return gather(b, table, arg_reduce(b, ReduceKind::kMax, matmul(b, x, transpose_matrices(b, table)), -1, false), 0);
@@ -144,6 +183,10 @@ std::vector<KernelCase> all_cases() {
           compressed(DType::kInt8, 1, 1024, 256, true),
           compressed(DType::kInt8, 128, 384, 1536, true),
           {"packed_gather", "int4/16x256", {1, 16, 256}, next_embedding},
+          {"packed_experts", "Q4_K/32x512x128", {1, 32, 512}, mix_experts},
+          cached(1, 300),
+          cached(1, 4096),
+          cached(256, 2048),
           {"matmul", "4x128x64", {4, 128, 64}, own_product},
           product("bf16_gemm", 128, 384, 1536),
           {"gated_conv", "56px/144to24", {1, 56, 56, 144}, gate},
@@ -165,8 +208,40 @@ std::vector<KernelCase> all_cases() {
 
 }  // namespace
 
+CaseSequence::CaseSequence(const KernelCase& subject, int64_t tokens) {
+  if (!subject.cache) return;
+  CacheLayout layout;
+  layout.add(*subject.cache);
+  cache_.reserve(subject.past + tokens, layout, MemoryBudget(0));
+  for (const auto& page : cache_.extend(subject.past).pages) std::memset(page.get(), 0, layout.page_bytes());
+  segments_.push_back(cache_.extend(tokens));
+}
+
+// Random bytes are a block, if its scales happen to be moderate. A few hundred are found, and then drawn from.
+Tensor random_blocks(const BlockType& type, int64_t rows, int64_t k) {
+  constexpr int64_t kDistinct = 251;
+  std::minstd_rand engine(type.bytes);
+  std::vector<std::uint8_t> distinct(kDistinct * type.bytes);
+  std::vector<float> decoded(type.weights);
+  for (int64_t found = 0; found < kDistinct;) {
+    std::uint8_t* block = &distinct[found * type.bytes];
+    std::generate_n(block, type.bytes, [&] { return engine() >> 8; });
+    type.decode(block, decoded.data());
+    const auto within = [](float bound) { return [=](float weight) { return std::abs(weight) < bound; }; };
+    if (std::ranges::all_of(decoded, within(4)) && !std::ranges::all_of(decoded, within(0.25F))) ++found;
+  }
+  Tensor bytes(DType::kUInt8, {rows, k / type.weights * type.bytes});
+  const std::span all = bytes.values<std::uint8_t>();
+  for (size_t at = 0; at < all.size(); at += type.bytes)
+    std::copy_n(&distinct[engine() % kDistinct * type.bytes], type.bytes, &all[at]);
+  return bytes;
+}
+
 std::vector<KernelCase> cases_for(std::string_view kernel) {
   std::vector<KernelCase> cases = all_cases();
+  for (const BlockType& type : block_types()) {
+    for (const int64_t m : {1, 8, 128}) cases.push_back(stored(type, m, 1024, 256));
+  }
   std::erase_if(cases, [&](const KernelCase& subject) { return subject.kernel != kernel; });
   return cases;
 }

@@ -34,18 +34,19 @@ void measure(benchmark::State& state, const KernelCase& subject, Isa isa) {
   const Plan plan(graph, {memory, std::make_shared<cpu::CpuBackend>(isa, Threads(1), memory, uses_bfloats)});
 
   const std::array<Data, 1> inputs{input_for(subject)};
+  const CaseSequence sequence(subject, subject.input[1]);
   const FlushDenormals flush;
   Tensor result;
   double operations = 0;
   {
     Recorder recorder;
-    result = plan.run(inputs)[0].tensor();
+    result = plan.run(inputs, {}, sequence.segments())[0].tensor();
     for (const Recorder::Record& step : recorder.records())
       operations += step.float_operations + step.integer_operations;
     state.SetLabel(std::string(recorder.records().back().method));
   }
   const std::array<const Tensor*, 1> buffers{&result};
-  for ([[maybe_unused]] auto iteration : state) plan.run(inputs, buffers);
+  for ([[maybe_unused]] auto iteration : state) plan.run(inputs, buffers, sequence.segments());
   state.SetItemsProcessed(
       state.iterations() *
       static_cast<int64_t>(operations > 0 ? operations : static_cast<double>(inputs[0].tensor().size())));

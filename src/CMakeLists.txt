@@ -25,7 +25,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # On Arm, g++ would load several steps' operands ahead, and spill a tile's sums to make room.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set_source_files_properties(backends/cpu/microkernels/gemm_float.cpp backends/cpu/microkernels/gemm_integer.cpp
-                                backends/cpu/microkernels/gemm_blocks.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+                                backends/cpu/microkernels/weight_formats.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
   endif()
 endif()
 
@@ -33,6 +33,8 @@ redpoll_kernels(portable HWY_COMPILE_ONLY_SCALAR)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   redpoll_kernels(avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2)
   redpoll_kernels(avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3)
+  # The AVX-512 intrinsics of g++ 12 pass an undefined vector on purpose, and then warn of it.
+  target_compile_options(redpoll_kernels_avx512 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   redpoll_kernels(neon HWY_COMPILE_ONLY_STATIC)
 endif()

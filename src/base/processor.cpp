@@ -33,7 +33,7 @@ void set_float_mode(uint64_t) {}
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable", "neon",   "neon_dot",
+  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable", "neon",   "neon_dot",   "neon_i8mm",
                                                               "avx2",     "avx512", "avx512_vnni"};
   return kNames.at(static_cast<size_t>(isa));
 }
@@ -50,6 +50,7 @@ bool can_run(Isa isa) {
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) return true;
   if (isa == Isa::kNeonDot) return arm_features().dot_product;
+  if (isa == Isa::kNeonI8mm) return arm_features().dot_product && arm_features().matrix_product;
 #endif
   return isa == Isa::kPortable;
 }
@@ -58,7 +59,7 @@ bool multiplies_bfloats([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   return isa == Isa::kAvx512Vnni && __builtin_cpu_supports("avx512bf16");
 #elif defined(__aarch64__)
-  return isa == Isa::kNeonDot && arm_features().bfloat16;
+  return (isa == Isa::kNeonDot || isa == Isa::kNeonI8mm) && arm_features().bfloat16;
 #else
   return false;
 #endif
@@ -72,7 +73,8 @@ Isa choose_isa() {
     if (can_run(isa)) best = isa;
     if (name_of(isa) == cap) return best;
   }
-  fail<InputError>("REDPOLL_ISA is '{}', but must be portable, neon, neon_dot, avx2, avx512 or avx512_vnni", cap);
+  fail<InputError>("REDPOLL_ISA is '{}', but must be portable, neon, neon_dot, neon_i8mm, avx2, avx512 or avx512_vnni",
+                   cap);
 }
 
 void relax_core() {

@@ -7,16 +7,16 @@
 
 namespace redpoll {
 
-enum class Isa { kPortable, kNeon, kNeonDot, kAvx2, kAvx512, kAvx512Vnni };
+enum class Isa { kPortable, kNeon, kNeonDot, kNeonI8mm, kAvx2, kAvx512, kAvx512Vnni };
 
 /// From the least capable to the most.
-inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,
+inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,   Isa::kNeonI8mm,
                                   Isa::kAvx2,     Isa::kAvx512, Isa::kAvx512Vnni};
 
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);
 
-/// Whether the processor has a dot product of bfloat16, which goes with the most capable set of its kind.
+/// Whether the processor has a dot product of bfloat16, which goes with the sets that have one of bytes.
 bool multiplies_bfloats(Isa isa);
 
 /// The best instruction set that the processor has and REDPOLL_ISA allows. Throws InputError for an unknown name.

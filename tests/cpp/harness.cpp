@@ -58,9 +58,9 @@ Compiled::Compiled(const Function& function, const Tensors& examples, std::optio
   plan = std::make_unique<Plan>(graph, target);
 }
 
-Tensor Compiled::operator()(const Tensors& inputs) const {
+Tensor Compiled::operator()(const Tensors& inputs, Segments segments) const {
   const FlushDenormals flush;
-  return plan->run(std::vector<Data>(inputs.begin(), inputs.end()))[0].tensor();
+  return plan->run(std::vector<Data>(inputs.begin(), inputs.end()), {}, segments)[0].tensor();
 }
 
 std::string Compiled::method(const Tensors& inputs) const {

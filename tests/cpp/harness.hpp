@@ -39,7 +39,7 @@ struct Compiled {
   Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
            const std::vector<int>& symbolic_axes = {}, int threads = 1, bool uses_bfloats = false);
 
-  Tensor operator()(const Tensors& inputs) const;
+  Tensor operator()(const Tensors& inputs, Segments segments = {}) const;
   std::vector<std::string> steps() const { return step_names(plan->program()); }
 
   /// That of the first step.

@@ -39,7 +39,8 @@ void check(const bench::KernelCase& subject) {
   sizes[1] = 3;
   const Tensors inputs{random_tensor(sizes, 0, subject.dtype)};
   const Function function = [&](Builder& b, const Values& x) { return subject.build(b, x[0]); };
-  const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
+  const bench::CaseSequence sequence(subject, sizes[1]);
+  const Tensor want = Compiled(function, inputs, std::nullopt)(inputs, sequence.segments());
   const bool uses_bfloats = subject.kernel == "bf16_gemm";
   for (const Isa isa : runnable_isas()) {
     if (!has_kernel(isa, subject.kernel)) continue;
@@ -52,7 +53,7 @@ void check(const bench::KernelCase& subject) {
     graph.add_output(subject.build(b, graph.add_input(Type::tensor(subject.dtype, shape))));
     const Plan plan(graph, {witness->context.memory, witness});
     EXPECT_TRUE(witness->names.contains(subject.kernel)) << name_of(isa);
-    const Tensor got = plan.run(std::array<Data, 1>{inputs[0]})[0].tensor();
+    const Tensor got = plan.run(std::array<Data, 1>{inputs[0]}, {}, sequence.segments())[0].tensor();
     EXPECT_TRUE(is_close(got, want, uses_bfloats ? 2e-2 : 1e-4)) << name_of(isa);
   }
 }

@@ -6,6 +6,7 @@
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
+#include "ops/core/cached_attention.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
@@ -28,6 +29,7 @@ const std::array kCreators{
     KernelEntry{"quantized_bottleneck", typeid(Bottleneck), create_quantized_bottleneck},
     KernelEntry{"bottleneck", typeid(Bottleneck), create_bottleneck},
     KernelEntry{"attention", typeid(Strided<Attention>), create_attention},
+    KernelEntry{"cached_attention", typeid(Strided<CachedAttention>), create_cached_attention},
     KernelEntry{"rotary", typeid(Strided<Rotary>), create_rotary},
     KernelEntry{"append_to_cache", typeid(Strided<AppendToCache>), create_append_to_cache},
     KernelEntry{"quantized_depthwise", typeid(QuantizedGemm), create_quantized_depthwise},
@@ -35,6 +37,7 @@ const std::array kCreators{
     KernelEntry{"quantized_gemm", typeid(QuantizedGemm), create_quantized_gemm},
     KernelEntry{"bf16_gemm", typeid(FusedMatMul), create_bf16_gemm},
     KernelEntry{"packed_matmul", typeid(FusedMatMul), create_packed_matmul},
+    KernelEntry{"packed_experts", typeid(PackedExperts), create_packed_experts},
     KernelEntry{"packed_gather", typeid(PackedGather), create_packed_gather},
     KernelEntry{"quantize_groups", typeid(QuantizeGroups), create_quantize_groups},
     KernelEntry{"matmul", typeid(FusedMatMul), create_matmul},

@@ -68,7 +68,8 @@ Mapping map_part(int descriptor, size_t offset, size_t size, int protection, int
 
 ArmFeatures arm_features() {
 #if defined(__aarch64__)
-  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0,
+          (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
 #else
   return {};
 #endif

@@ -18,6 +18,7 @@ namespace redpoll {
 struct ArmFeatures {
   bool dot_product = false;
   bool bfloat16 = false;
+  bool matrix_product = false;  ///< i8mm
 };
 ArmFeatures arm_features();
 

@@ -105,10 +105,14 @@ Value* cached_attention(Builder& b, const AttentionOperands& operands, const Att
                operands.queries->dtype(), std::move(shape));
 }
 
-Segments CachedAttention::segments(const Call& call, int64_t tokens) {
+Segments CachedAttention::segments(const Call& call, int64_t tokens) const {
   const Segments all = call.segments != nullptr ? *call.segments : Segments();
   int64_t count = 0;
-  for (const Segment& segment : all) count += segment.count;
+  for (const Segment& segment : all) {
+    if (segment.end() > call.dims(longest))
+      fail<InputError>("a sequence of {} tokens is longer than its mask", segment.end());
+    count += segment.count;
+  }
   if (count != tokens)
     fail<InputError>("attention over a cache got {} tokens, but the sequences have {}", tokens, count);
   return all;

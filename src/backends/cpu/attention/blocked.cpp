@@ -181,10 +181,7 @@ class BlockedAttention {
 }  // namespace
 
 Task prepare_blocked_attention(AttentionProblem problem, const Context& context) {
-  const double operations = problem.operations();
-  BlockedAttention task(std::move(problem), context);
-  const int64_t bytes = task.scratch_bytes();
-  return {std::move(task), bytes, "blocked", operations};
+  return attention_task<BlockedAttention>(std::move(problem), context, "blocked");
 }
 
 }  // namespace redpoll::cpu

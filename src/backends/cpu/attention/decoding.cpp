@@ -108,22 +108,11 @@ class Decoding {
   void join(int64_t row, const Partials& partials) const {
     const Extents head = unravel(row / p_.queries(), p_.heads());
     const int64_t size = p_.value_size();
-    const std::span parts(partials.weights + row * partials.parts, partials.parts);
-    float* sums = partials.sums + row * partials.parts * size;
+    float* const sums = partials.sums + row * partials.parts * size;
     float* const result = p_.result().at(head) + row % p_.queries() * p_.result().row_stride();
+    const RowWeights* const parts = partials.weights + row * partials.parts;
     RowWeights whole = parts[0];
-    if (parts.size() > 1) {
-      whole = {std::ranges::max(parts, {}, &RowWeights::highest).highest, 0};
-      std::fill_n(result, size, 0.0F);
-      for (const RowWeights& part : parts) {
-        const float factor = part.highest == -INFINITY ? 0 : std::exp(part.highest - whole.highest);
-        whole.total += factor * part.total;
-        ukernels_.binary(BinaryKind::kMul, {sums, false}, {&factor, true}, sums, size);
-        ukernels_.binary(BinaryKind::kAdd, {sums, false}, {result, false}, result, size);
-        sums += size;
-      }
-      sums = result;
-    }
+    for (int64_t i = 1; i < partials.parts; ++i) ukernels_.join_weighted(parts[i], sums + i * size, size, whole, sums);
     const float share = p_.share(head, whole);
     ukernels_.apply_shares({sums}, &share, 1, size, {result});
   }
@@ -146,10 +135,7 @@ bool suits_decoding(const AttentionProblem& problem) {
 }
 
 Task prepare_decoding(AttentionProblem problem, const Context& context) {
-  const double operations = problem.operations();
-  Decoding task(std::move(problem), context);
-  const int64_t bytes = task.scratch_bytes();
-  return {std::move(task), bytes, "decoding", operations};
+  return attention_task<Decoding>(std::move(problem), context, "decoding");
 }
 
 }  // namespace redpoll::cpu

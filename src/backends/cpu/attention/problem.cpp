@@ -4,14 +4,12 @@
 
 namespace redpoll::cpu {
 
-AttentionProblem::AttentionProblem(const Strided<Attention>& node, const Call& call)
-    : op_(node.op),
-      call_(call),
-      result_(call.output(), node.result),
-      heads_(result_.shape.sub(0, result_.shape.size() - 2)) {
-  operands_.reserve(node.views.size());
-  for (size_t i = 0; i < node.views.size(); ++i)
-    operands_.emplace_back(call.input(i), node.views[i], result_.shape.size(), call.dims);
+AttentionProblem::AttentionProblem(const Attention& op, std::span<const StridedView> views, const Permutation& order,
+                                   const Call& call)
+    : op_(op), call_(call), result_(call.output(), order), heads_(result_.shape.sub(0, result_.shape.size() - 2)) {
+  operands_.reserve(views.size());
+  for (size_t i = 0; i < views.size(); ++i)
+    operands_.emplace_back(call.input(i), views[i], result_.shape.size(), call.dims);
   scale_ = options().scale.value_or(1 / std::sqrt(static_cast<float>(key_size())));
 }
 
@@ -21,11 +19,11 @@ double AttentionProblem::operations() const {
 }
 
 int64_t AttentionProblem::band_floats() const {
-  return scratch_floats((op_.offsets || op_.lengths ? heads_[0] : 1) * int64_t{sizeof(KeyBand)} / kFloatBytes);
+  return scratch_floats(band_count() * int64_t{sizeof(KeyBand)} / kFloatBytes);
 }
 
 std::span<const KeyBand> AttentionProblem::find_bands(std::byte* scratch) const {
-  const std::span bands(reinterpret_cast<KeyBand*>(scratch), op_.offsets || op_.lengths ? heads_[0] : 1);
+  const std::span bands(reinterpret_cast<KeyBand*>(scratch), band_count());
   for (int64_t row = 0; row < std::ssize(bands); ++row) bands[row] = op_.band(call_, row, keys());
   return bands;
 }
@@ -92,7 +90,7 @@ float AttentionProblem::undefined_share(float total) const {
 std::unique_ptr<Kernel> create_attention(const Node& node, const Context& context, PackedWeights& /*packed*/) {
   return simple_kernel(
       node, context, +[](const Strided<Attention>& op, const Context& within, const Call& call) {
-        AttentionProblem problem(op, call);
+        AttentionProblem problem(op.op, op.views, op.result, call);
         const auto prepare = suits_decoding(problem) ? prepare_decoding : prepare_blocked_attention;
         return prepare(std::move(problem), within);
       });

@@ -1,4 +1,4 @@
-// What the two methods of attention share.
+// What the methods of attention share.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ class AttentionProblem {
  public:
   using Masks = std::array<ScoreMask, Attention::kMaxMasks>;
 
-  AttentionProblem(const Strided<Attention>& node, const Call& call);
+  AttentionProblem(const Attention& op, std::span<const StridedView> views, const Permutation& order, const Call& call);
 
   const AttentionOptions& options() const { return op_.options; }
   const StridedOperand& operand(Attention::Input input) const { return operands_[input]; }
@@ -51,6 +51,7 @@ class AttentionProblem {
   }
 
  private:
+  int64_t band_count() const { return op_.offsets || op_.lengths ? heads_[0] : 1; }
   int64_t start(size_t input, const Extents& head) const;
   float weight_of_sink(const Extents& head, float highest) const;
   float undefined_share(float total) const;
@@ -62,6 +63,15 @@ class AttentionProblem {
   Extents heads_;
   float scale_;
 };
+
+/// The task of a Method, which is a function of its scratch memory.
+template <class Method>
+Task attention_task(AttentionProblem problem, const Context& context, std::string_view name) {
+  const double operations = problem.operations();
+  Method method(std::move(problem), context);
+  const int64_t bytes = method.scratch_bytes();
+  return {std::move(method), bytes, name, operations};
+}
 
 /// For prompts, and whatever the other method does not cover.
 Task prepare_blocked_attention(AttentionProblem problem, const Context& context);

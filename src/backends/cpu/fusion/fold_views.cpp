@@ -4,6 +4,7 @@
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
+#include "ops/core/cached_attention.hpp"
 #include "ops/core/reshape.hpp"
 #include "ops/core/rotary.hpp"
 #include "passes/pattern.hpp"
@@ -92,6 +93,10 @@ ViewNeed need_of(const Attention& op, size_t input) {
   return input == Attention::kQueries ? ViewNeed::kDenseRows : ViewNeed::kDenseOrConstantRows;
 }
 
+ViewNeed need_of(const CachedAttention& /*op*/, size_t input) {
+  return input <= Attention::kValues ? ViewNeed::kDenseRows : ViewNeed::kDenseOrConstantRows;
+}
+
 ViewNeed need_of(const Rotary& /*op*/, size_t /*input*/) { return ViewNeed::kDenseRows; }
 
 ViewNeed need_of(const AppendToCache& /*op*/, size_t input) {
@@ -113,13 +118,14 @@ Value* fold_operands(Builder& b, const Node& node, std::string_view step_name) {
 
 bool is_other_float(const Value* x) { return is_float(x->dtype()) && !is_float32(x); }
 
+template <class Base>
 Value* fold_result(Builder& b, const Node& node) {
-  static const Pattern attended = pattern::op<Strided<Attention>>().used_once();
+  static const Pattern attended = pattern::op<Strided<Base>>().used_once();
   static const Pattern transposed = pattern::op<Transpose>(
       {attended}, [](const Transpose& op) { return op.permutation.back() == std::ssize(op.permutation) - 1; });
   const Match m = transposed.match(node.output());
   if (!m) return nullptr;
-  auto op = std::make_shared<Strided<Attention>>(m.op<Strided<Attention>>(attended));
+  auto op = std::make_shared<Strided<Base>>(m.op<Strided<Base>>(attended));
   op->result = permuted(op->result, m.op<Transpose>(transposed).permutation);
   b.set_origin(m.node(attended).origin);
   return b.add_unfolded(std::move(op), m.node(attended).inputs, {node.output()->type}).output();
@@ -132,8 +138,10 @@ void fold_views(Graph& graph, const MemoryBudget& memory) {
     if (node.as<AppendToCache>() != nullptr) return fold_operands<AppendToCache>(b, node, "AppendToCache");
     if (std::ranges::any_of(node.inputs, is_other_float)) return nullptr;
     if (node.as<Attention>() != nullptr) return fold_operands<Attention>(b, node, "FusedAttention");
+    if (node.as<CachedAttention>() != nullptr) return fold_operands<CachedAttention>(b, node, "CachedAttention");
     if (node.as<Rotary>() != nullptr) return fold_operands<Rotary>(b, node, "Rotary");
-    return fold_result(b, node);
+    Value* folded = fold_result<Attention>(b, node);
+    return folded != nullptr ? folded : fold_result<CachedAttention>(b, node);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "backends/cpu/gemm/packed_matrix.hpp"
+#include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/reshape.hpp"
@@ -51,6 +52,7 @@ Value* fuse_gather(Builder& b, const Node& node) {
   const Match m = look_up.match(node.output());
   if (!m) return nullptr;
   const Node& table = m.node(compressed_matrix());
+  if (table.as<Decompress>()->block_type != nullptr) return nullptr;
   Values inputs = table.inputs;
   inputs.insert(inputs.begin(), m[indices]);
   const StoredMatrix matrix{*table.as<Decompress>(), constant_extents(table.output()->shape()), true};
@@ -86,13 +88,14 @@ class MatMulFusion {
     Values inputs{m[x], right};
     const bool is_transposed = op->right[0] != 0;
     const auto* form = m[compressed_matrix()] != nullptr ? right->made_by<Decompress>() : nullptr;
-    if (form != nullptr && (is_transposed || !form->is_quantized())) {
-      op->weights = {*form, constant_extents(right->shape()), is_transposed};
-      inputs = right->producer->inputs;
-      inputs.insert(inputs.begin(), m[x]);
-      if (Value* rows = int8_rows(b, m[x], *op->weights)) {
-        inputs[0] = rows;
-        op->takes_int8 = true;
+    if (form != nullptr && (is_transposed || is_float(form->code))) {
+      const StoredMatrix stored{*form, constant_extents(right->shape()), is_transposed};
+      Value* rows = int8_rows(b, m[x], stored);
+      if (rows != nullptr || takes_floats(*form)) {
+        op->weights = stored;
+        op->takes_int8 = rows != nullptr;
+        inputs = right->producer->inputs;
+        inputs.insert(inputs.begin(), rows != nullptr ? rows : m[x]);
       }
     } else if (right->constant && right->rank() == 2) {
       op->weights = {Decompress(DType::kFloat32), constant_extents(right->shape()), is_transposed};
@@ -100,7 +103,21 @@ class MatMulFusion {
     return add_gemm(b, std::move(op), std::move(inputs), m[bias], node.output());
   }
 
+  Value* fuse_experts(Builder& b, const Node& node) {
+    static const Pattern x, choices, product = pattern::op<ExpertMatMul>({x, compressed_matrix(), choices});
+    const Match m = product.match(node.output());
+    if (!m || m.op<Decompress>(compressed_matrix()).block_type == nullptr) return nullptr;
+    const Node& weights = m.node(compressed_matrix());
+    const StoredMatrix stored{*weights.as<Decompress>(), constant_extents(weights.output()->shape()), true,
+                              node.output()->dim(1).constant()};
+    Value* rows = takes_floats(stored.form) ? m[x] : int8_rows(b, m[x], stored);
+    if (rows == nullptr) return nullptr;
+    return add_fused(b, std::make_shared<PackedExperts>(stored), {rows, weights.inputs[0], m[choices]}, node.output());
+  }
+
  private:
+  static bool takes_floats(const Decompress& form) { return form.block_type == nullptr || !form.is_quantized(); }
+
   // Products with the same left operand share its int8 form.
   Value* int8_rows(Builder& b, const Value* rounded, const StoredMatrix& weights) {
     const auto* op = rounded->made_by<FakeQuantize>();
@@ -126,6 +143,7 @@ void fuse_gemms(Graph& graph, const MemoryBudget& memory) {
     if (!is_float32(node.output())) return nullptr;
     if (node.as<Decompress>() != nullptr) return expand_if_formatless(b, node);
     if (node.as<Conv>() != nullptr) return fuse_conv(b, node);
+    if (node.as<ExpertMatMul>() != nullptr) return fuse_matmul.fuse_experts(b, node);
     return node.as<MatMul>() != nullptr ? fuse_matmul(b, node) : fuse_gather(b, node);
   });
 }

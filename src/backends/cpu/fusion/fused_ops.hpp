@@ -62,6 +62,7 @@ struct StoredMatrix {
   Decompress form;
   Extents shape;
   bool has_columns_as_rows;
+  int64_t part_columns = 0;  ///< If it is several matrices side by side, the columns of each.
 };
 
 inline bool keeps_last_axis(const Permutation& order) { return order.back() == std::ssize(order) - 1; }
@@ -93,6 +94,15 @@ struct PackedGather final : Op {
   std::string_view name() const override { return "Gather"; }
 
   StoredMatrix table;
+};
+
+/// ExpertMatMul over a stored format. Inputs: x, from QuantizeGroups if the weights are quantized; their bytes; the
+/// choices.
+struct PackedExperts final : Op {
+  explicit PackedExperts(StoredMatrix matrix) : weights(std::move(matrix)) {}
+  std::string_view name() const override { return "ExpertMatMul"; }
+
+  StoredMatrix weights;
 };
 
 /// A depthwise convolution or a max pooling with the dense convolution before it, the pointwise one after it, or both,

@@ -101,7 +101,7 @@ class BFloatKernel final : public Kernel {
 std::unique_ptr<Kernel> create_bf16_gemm(const Node& node, const Context& context, PackedWeights& packed) {
   if (!context.uses_bfloats || !node.inputs[1]->constant) return nullptr;
   const auto* matmul = node.as<FusedMatMul>();
-  const bool is_dense = matmul != nullptr ? matmul->weights && !matmul->weights->form.is_quantized() &&
+  const bool is_dense = matmul != nullptr ? matmul->weights && is_float(matmul->weights->form.code) &&
                                                 std::ranges::is_sorted(matmul->left)
                                           : node.as<FusedConv>()->conv.groups == 1;
   if (!is_dense) return nullptr;

@@ -16,22 +16,27 @@ class PackedMatMulKernel final : public Kernel {
       : op_(std::static_pointer_cast<const FusedMatMul>(node.op)),
         context_(std::move(context)),
         matrix_(*op_->weights, node.inputs, context_, shared),
-        method_(matrix_.format().gemv == nullptr
-                    ? "product"
-                    : text("{}{}", matrix_.format().name, op_->takes_int8 ? " int8" : "")) {}
+        method_(matrix_.format().is_plain() ? "product"
+                                            : text("{}{}", matrix_.format().name, op_->takes_int8 ? " int8" : "")) {}
 
   bool reads(size_t input) const override { return !matrix_.holds(input); }
 
   Task prepare(const Call& call) const override {
+    Task task = choose_method(call);
+    task.stored_bytes = matrix_.column_bytes() * matrix_.n();
+    return task;
+  }
+
+ private:
+  Task choose_method(const Call& call) const {
     const WeightFormat& format = matrix_.format();
     Gemm::Geometry geometry = geometry_of(call);
     const double operations = operations_of(call.output(), matrix_.layout().k);
     if (op_->takes_int8) {
-      const auto multiply = context_.ukernels.gemm_u8s8 != nullptr ? format.gemm_s8_dot : format.gemm_s8;
       geometry.mr = kBlockMR;
-      return {whole_panels(call, geometry, multiply), 0, method_, 0, operations};
+      return {whole_panels(call, geometry, matrix_.gemm_s8()), 0, method_, 0, operations};
     }
-    if (format.gemv == nullptr) {
+    if (format.is_plain()) {
       const auto execute = [this, &call, gemm = gemm_of(geometry)](std::byte*) {
         gemm.run(operands_of(call, matrix_.panel(0)));
       };
@@ -47,7 +52,6 @@ class PackedMatMulKernel final : public Kernel {
     return {execute, context_.threads.count() * floats * kFloatBytes, method_, operations};
   }
 
- private:
   Gemm gemm_of(const Gemm::Geometry& geometry) const { return {context_.ukernels, geometry, context_.threads}; }
 
   // With one right operand for all, the batch is just more rows.
@@ -86,8 +90,9 @@ class PackedMatMulKernel final : public Kernel {
       float* const buffer = buffers + place.thread * floats;
       format.expand(matrix_.panel(place.column), matrix_.layout(), place.k, panel.k, panel.n, buffer);
       panel.weights = buffer;
-      panel.upcoming =
-          matrix_.panel(place.next_column) + format.column_bytes(matrix_.layout(), place.next_k) * ukernels.nr;
+      // A stored panel is not in the order of K, so `expand` prefetches for itself.
+      const int64_t done = format.column_bytes(matrix_.layout(), place.next_k) * ukernels.nr;
+      panel.upcoming = format.is_stored() ? panel.weights : matrix_.panel(place.next_column) + done;
       panel.is_upcoming_compressed = true;
       ukernels.gemm_f32(panel, gemm.tile_epilogue(operands, place));
     });

@@ -41,10 +41,11 @@ StoredColumns columns_of(const StoredMatrix& matrix, std::span<Value* const> sto
 }  // namespace
 
 const WeightFormat* find_format(const Microkernels& ukernels, const Decompress& form, int64_t row_length) {
-  if (form.block_type != nullptr) return nullptr;
   if (form.is_quantized() && group_size_for(form, row_length) == 0) return nullptr;
   const std::span<const WeightFormat> formats = ukernels.weight_formats();
-  const auto found = std::ranges::find(formats, form.code, &WeightFormat::code);
+  const auto found = std::ranges::find_if(formats, [&](const WeightFormat& format) {
+    return form.block_type != nullptr ? format.name == form.block_type->name : format.code == form.code;
+  });
   return found != formats.end() ? &*found : nullptr;
 }
 
@@ -55,10 +56,12 @@ PackedMatrix::PackedMatrix(const StoredMatrix& matrix, std::span<Value* const> i
       n_(matrix.n()),
       input_count_(matrix.form.input_count()) {
   const std::span<Value* const> stored = inputs.subspan(1, input_count_);
-  const std::string form = text("{} panels of {} by {}, stored by {}, in blocks of {}", format_->name, matrix.k(), n_,
-                                matrix.has_columns_as_rows ? "columns" : "rows", matrix.form.block);
+  const std::string form =
+      text("{} panels of {} by {}, stored by {}, in blocks of {} and parts of {}", format_->name, matrix.k(), n_,
+           matrix.has_columns_as_rows ? "columns" : "rows", matrix.form.block, matrix.part_columns);
   std::shared_ptr<const void>& entry = shared[{{stored.begin(), stored.end()}, form}];
-  if (!entry) entry = pack(matrix, stored, context);
+  if (!entry)
+    entry = format_->is_stored() ? borrow(matrix, *stored[0]->constant, context) : pack(matrix, stored, context);
   panels_ = std::static_pointer_cast<const Panels>(entry);
 }
 
@@ -69,7 +72,8 @@ std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::pack(const StoredMatri
   auto panels = std::make_shared<Panels>(Panels{layout_of(matrix, stored, ukernels_)});
   panels->column_bytes = format_->column_bytes(panels->layout, matrix.k());
   panels->bytes = context.allocate<std::byte>(
-      checked_mul(panels->column_bytes, round_up(n_, format_->gemv != nullptr ? nr : ukernels_.lanes)));
+      checked_mul(panels->column_bytes, round_up(n_, format_->is_plain() ? ukernels_.lanes : nr)));
+  panels->first = panels->bytes.get();
   if (matrix.k() == 0 || n_ == 0) return panels;
   context.threads.for_ranges(div_up(n_, nr), nr * panels->column_bytes / 4, [&](int64_t first, int64_t last, int) {
     for (int64_t column = first * nr; column < last * nr; column += nr) {
@@ -77,6 +81,22 @@ std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::pack(const StoredMatri
                     panels->bytes.get() + column * panels->column_bytes);
     }
   });
+  return panels;
+}
+
+// A microkernel reads NR columns, however few it needs. So the last ones have a copy, with zeros after it.
+std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::borrow(const StoredMatrix& matrix, const Tensor& stored,
+                                                                 const Context& context) const {
+  const int64_t column_bytes = stored.shape()[1];
+  const int64_t copied = (matrix.part_columns > 0 ? matrix.part_columns : n_) % ukernels_.nr;
+  auto panels = std::make_shared<Panels>(Panels{{matrix.k()}, column_bytes, nullptr, context.memory.keep(stored)});
+  panels->first = static_cast<const std::byte*>(panels->stored.data());
+  if (copied == 0) return panels;
+  panels->first_copied = n_ - copied;
+  panels->bytes = context.allocate<std::byte>((copied + ukernels_.nr) * column_bytes);
+  std::byte* end =
+      std::copy_n(panels->first + panels->first_copied * column_bytes, copied * column_bytes, panels->bytes.get());
+  std::fill_n(end, ukernels_.nr * column_bytes, std::byte{0});
   return panels;
 }
 

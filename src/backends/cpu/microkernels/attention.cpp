@@ -9,6 +9,9 @@ namespace {
 constexpr int kFewRows = 3;
 constexpr int kFewVectors = 4;
 
+// With 32 registers, twice as many rows share the widening of float16.
+constexpr int kWeightedRows = kTileVectors == 4 ? 6 : kFewRows;
+
 // Replaces each score of a row with change(score, i, n), and returns the highest. The rest of the last vector becomes
 // minus infinity. A NaN may get lost from the maximum, but it spoils the total all the same.
 template <class Change>
@@ -118,22 +121,39 @@ HWY_NOINLINE void multiply_dense_columns(Rows<const float> a, const Matrix& b, R
   }
 }
 
+HWY_INLINE Vec load_elements(const float* from, int64_t count) { return load(from, count); }
+
+HWY_INLINE Vec load_elements(const std::uint16_t* from, int64_t count) {
+  if (count >= kLanes) return load_float16(from);
+  std::array<std::uint16_t, kLanes> lanes{};
+  std::copy_n(from, count, lanes.begin());
+  return load_float16(lanes.data());
+}
+
 // For one whose rows are dense: a weighted sum of those. A single vector may be a partial one.
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const Matrix& b, Rows<float> c, int64_t column) {
+template <class T, int kRows, int kVectors>
+HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b, Rows<float> c, int64_t column,
+                                      bool accumulate) {
   const int64_t lanes = kVectors > 1 ? kLanes : b.n - column;
+  const int64_t stride = b.stride;
+  const T* row = static_cast<const T*>(b.data) + column;
+  const T* upcoming = static_cast<const T*>(b.upcoming) + column;
   Vec sums[kRows][kVectors];
   REDPOLL_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
-  for (int64_t k = 0; k < b.k; ++k) {
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const float* before = c.data + i / kVectors * c.stride + column + i % kVectors * kLanes;
+    sums[i / kVectors][i % kVectors] = accumulate ? load(before, lanes) : splat(0);
+  }
+  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, upcoming += stride) {
     Vec x[kRows];
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Vec y = load(b.data + k * b.k_stride + column + v * kLanes, lanes);
+      if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(upcoming + v * kLanes, 0, 2);
+      const Vec y = load_elements(row + v * kLanes, lanes);
       REDPOLL_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(x[r], y, sums[r][v]);
+      for (int r = 0; r < kRows; ++r) sums[r][v] = multiply_add(x[r], y, sums[r][v]);
     }
   }
   REDPOLL_UNROLL
@@ -143,16 +163,23 @@ HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const Matrix& b, Rows
   }
 }
 
-template <int kRows = kFewRows>
-HWY_INLINE void multiply_few(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
+template <class T, int kRows = kWeightedRows>
+HWY_INLINE void weigh_rows(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate) {
   if constexpr (kRows > 1) {
-    if (m < kRows) return multiply_few<kRows - 1>(a, m, b, c);
+    if (m < kRows) return weigh_rows<T, kRows - 1>(a, m, b, c, accumulate);
   }
-  if (b.k_stride == 1) return multiply_dense_columns<kRows>(a, b, c);
   int64_t column = 0;
   for (; column + kFewVectors * kLanes <= b.n; column += kFewVectors * kLanes)
-    multiply_dense_rows<kRows, kFewVectors>(a, b, c, column);
-  for (; column < b.n; column += kLanes) multiply_dense_rows<kRows, 1>(a, b, c, column);
+    multiply_dense_rows<T, kRows, kFewVectors>(a, b, c, column, accumulate);
+  for (; column < b.n; column += kLanes) multiply_dense_rows<T, kRows, 1>(a, b, c, column, accumulate);
+}
+
+// Calls `tile` for runs of at most `most` rows. They are shared evenly, since a single one is bound by its loads.
+template <class Tile>
+HWY_INLINE void for_tiles(Rows<const float> a, int64_t m, int most, Rows<float> c, const Tile& tile) {
+  const int64_t rows = div_up(m, div_up(m, most));
+  for (int64_t row = 0; row < m; row += rows)
+    tile({a.data + row * a.stride, a.stride}, std::min(rows, m - row), {c.data + row * c.stride, c.stride});
 }
 
 }  // namespace
@@ -208,11 +235,32 @@ void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_
 }
 
 void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
-  // The rows are shared evenly, since a single one is bound by its loads.
-  const int64_t rows = div_up(m, div_up(m, kFewRows));
-  for (int64_t row = 0; row < m; row += rows) {
-    multiply_few({a.data + row * a.stride, a.stride}, std::min(rows, m - row), b, {c.data + row * c.stride, c.stride});
-  }
+  if (b.k_stride != 1) return gemm_cached(a, m, {DType::kFloat32, b.data, b.k, b.n, b.k_stride, b.data}, c, false);
+  for_tiles(a, m, kFewRows, c, [&](Rows<const float> left, int64_t rows, Rows<float> result) HWY_ATTR {
+    constexpr std::array kByRows{multiply_dense_columns<1>, multiply_dense_columns<2>,
+                                 multiply_dense_columns<kFewRows>};
+    kByRows[rows - 1](left, b, result);
+  });
+}
+
+void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate) {
+  for_tiles(a, m, kWeightedRows, c, [&](Rows<const float> left, int64_t rows, Rows<float> result) HWY_ATTR {
+    if (b.dtype == DType::kFloat16) return weigh_rows<std::uint16_t>(left, rows, b, result, accumulate);
+    weigh_rows<float>(left, rows, b, result, accumulate);
+  });
+}
+
+void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums) {
+  const bool is_higher = part.highest > whole.highest;
+  const float lower = is_higher ? whole.highest : part.highest;
+  whole.highest = is_higher ? part.highest : whole.highest;
+  const Vec shrinkage = exp_of_nonpositive(splat(lower == -INFINITY ? lower : lower - whole.highest));
+  const Vec before = is_higher ? shrinkage : splat(1);
+  const Vec now = is_higher ? splat(1) : shrinkage;
+  whole.total = whole.total * hn::GetLane(before) + part.total * hn::GetLane(now);
+  for_each_vector(length, [&](int64_t i, auto n) HWY_ATTR {
+    store(hn::MulAdd(load(sums + i, n), now, load(whole_sums + i, n) * before), whole_sums + i, n);
+  });
 }
 
 void rotary(const Angles& angles, const float* x, float* y) {

@@ -1,6 +1,8 @@
 // What the microkernels of attention take. See Microkernels for the functions.
 #pragma once
 
+#include <redpoll/tensor.hpp>
+
 #include <cstdint>
 #include <span>
 
@@ -42,6 +44,16 @@ template <class T>
 struct Rows {
   T* data;
   std::int64_t stride;
+};
+
+/// A right operand, K by N, of float16 or float32, whose rows are dense.
+struct CachedMatrix {
+  DType dtype;
+  const void* data;
+  std::int64_t k;
+  std::int64_t n;
+  std::int64_t stride;   ///< In elements.
+  const void* upcoming;  ///< The next such matrix, to prefetch.
 };
 
 /// The angles for one row of a rotary embedding.

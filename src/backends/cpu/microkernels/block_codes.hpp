@@ -5,7 +5,9 @@
 // hold the next four. The last block ends with the group in which K does.
 #pragma once
 
-#include "backends/cpu/microkernels/compressed_tiles.hpp"
+#include <utility>
+
+#include "backends/cpu/microkernels/groups.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -76,6 +78,57 @@ struct BlockCodes {
     }
   }
 };
+
+/// The Reader of groups.hpp for such panels. Without kHasMinimum, the layout must have no zero points.
+template <int kCodeBits, int kGroupSize, bool kHasMinimum>
+struct PackedGroups : BlockCodes<kCodeBits> {
+  using Codes = BlockCodes<kCodeBits>;
+  using Group = REDPOLL_TARGET::Group<kGroupSize, kHasMinimum>;
+  static constexpr int kBits = kCodeBits;
+  static constexpr int kVectors = kTileVectors;
+  static constexpr int64_t kGroupBytes = kGroupSize * kBits / 8 + sizeof(float);
+
+  /// What `visit` takes from each code, so that eight bits are as the instructions want them.
+  static constexpr int kTaken = kBits == 8 ? 128 - kByteZero : 0;
+  static constexpr int kZero = kHasMinimum ? 0 : (1 << (kBits - 1)) - kTaken;
+
+  template <class Body>
+  static HWY_INLINE void visit(const std::byte* panel, const PanelLayout layout, int /*vector*/, int64_t first,
+                               int64_t last, const Body& body) {
+    const int64_t header = Codes::header_bytes(layout) * kNR;
+    int64_t done = first % layout.block;
+    const std::byte* block = panel + Codes::column_bytes(layout, first - done) * kNR;
+    const std::byte* row = block + header + done / Codes::kPerWord * Codes::kRowBytes;
+    for (int64_t k = first; k < last; k += kGroupSize, done += kGroupSize) {
+      if (done == layout.block) {
+        block = std::exchange(row, row + header);
+        done = 0;
+      }
+      REDPOLL_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) {
+        Group group;
+        group.scale = Codes::scales(block, layout, v);
+        if (kHasMinimum) group.minimum = (Codes::zero_points(block, layout, v) - splat(kTaken)) * group.scale;
+        REDPOLL_UNROLL
+        for (int i = 0; i < Group::kWords; ++i) {
+          const IntVec words = Codes::words(row + i * kBits / 8 * Codes::kRowBytes, v);
+          const IntVec nibbles = hn::And(i % 2 == 0 ? words : hn::ShiftRight<4>(words), hn::Set(kInts, 0x0F0F0F0F));
+          group.codes[i] = kBits == 4 ? nibbles : (kTaken != 0 ? flip_bytes(words) : words);
+        }
+        body(v, group);
+      }
+      row += kGroupSize / Codes::kPerWord * Codes::kRowBytes;
+    }
+  }
+};
+
+/// A WeightFormat::Multiply. Groups of 16 are rare, and do without a way of their own for no zero points.
+template <int kBits, ByteDot kDot>
+void gemm_packed_groups(const Panel& p, const PanelLayout& layout, const TileEpilogue& to) {
+  if (layout.group == 16) return gemm_groups<PackedGroups<kBits, 16, true>, kDot>(p, layout, to);
+  if (layout.zero_point_bytes > 0) return gemm_groups<PackedGroups<kBits, 32, true>, kDot>(p, layout, to);
+  gemm_groups<PackedGroups<kBits, 32, false>, kDot>(p, layout, to);
+}
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();

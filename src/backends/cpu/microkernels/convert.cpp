@@ -152,6 +152,7 @@ void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, i
 void from_floats(DType dtype, const float* x, void* y, int64_t count) {
   // clang-format off
   switch (dtype) {
+    case DType::kFloat32: return void(std::copy_n(x, count, static_cast<float*>(y)));
     case DType::kFloat16: return narrow_halves(x, static_cast<std::uint16_t*>(y), count);
     case DType::kInt8:    return saturate<std::int8_t>(x, y, count);
     case DType::kInt16:   return saturate<std::int16_t>(x, y, count);

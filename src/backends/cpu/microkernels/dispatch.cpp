@@ -18,12 +18,13 @@ const Microkernels& table();
 
 namespace {
 
-// The dot product of bytes is an extension, so each table that uses it serves two instruction sets.
-template <const Microkernels& (*kTable)()>
-const Microkernels& without_quads() {
+// Dot products of bytes are extensions, so one table serves several instruction sets.
+template <const Microkernels& (*kTable)(), ByteDot kDot>
+const Microkernels& with() {
   static const Microkernels table = [] {
     Microkernels ukernels = kTable();
-    ukernels.gemm_u8s8 = nullptr;
+    ukernels.byte_dot = kDot;
+    if (kDot == ByteDot::kNone) ukernels.gemm_u8s8 = nullptr;
     return ukernels;
   }();
   return table;
@@ -34,11 +35,12 @@ const Microkernels& without_quads() {
 const Microkernels& microkernels_for([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) return avx2::table();
-  if (isa == Isa::kAvx512) return without_quads<avx512::table>();
-  if (isa == Isa::kAvx512Vnni) return avx512::table();
+  if (isa == Isa::kAvx512) return with<avx512::table, ByteDot::kNone>();
+  if (isa == Isa::kAvx512Vnni) return with<avx512::table, ByteDot::kDot>();
 #elif defined(__aarch64__)
-  if (isa == Isa::kNeon) return without_quads<neon::table>();
-  if (isa == Isa::kNeonDot) return neon::table();
+  if (isa == Isa::kNeon) return with<neon::table, ByteDot::kNone>();
+  if (isa == Isa::kNeonDot) return with<neon::table, ByteDot::kDot>();
+  if (isa == Isa::kNeonI8mm) return with<neon::table, ByteDot::kMatrix>();
 #endif
   return portable::table();
 }

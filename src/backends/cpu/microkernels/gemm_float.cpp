@@ -18,14 +18,7 @@ struct Floats {
   static HWY_INLINE Vec weights(const Word* at) { return load(reinterpret_cast<const float*>(at)); }
   static HWY_INLINE Vec broadcast(const Word* at) { return splat(*reinterpret_cast<const float*>(at)); }
   static HWY_INLINE Vec accumulate(Vec sum, Vec x, Vec w) {
-#if REDPOLL_X86_VECTORS
-    // Left to choose among the instruction's forms, g++ 12 moves the sums about until some spill.
-    if constexpr (!kIsNarrow) {
-      asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
-      return sum;
-    }
-#endif
-    return hn::MulAdd(x, w, sum);
+    return kIsNarrow ? hn::MulAdd(x, w, sum) : multiply_add(x, w, sum);
   }
 
   template <int kVectors>

@@ -178,6 +178,7 @@ struct Microkernels {
   void (*gemm_f32)(const Panel& panel, const TileEpilogue& finish);
 
   std::span<const WeightFormat> (*weight_formats)();
+  ByteDot byte_dot;
 
   /// One row of `k` floats as the int8 activations of a WeightFormat. See FakeQuantize.
   void (*quantize_groups)(const float* x, int64_t k, int64_t group, std::byte* row);
@@ -241,6 +242,12 @@ struct Microkernels {
 
   /// c = a times b, for a few rows and a `b` that is read where it lies. One of its two strides must be 1.
   void (*gemm_unpacked)(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
+
+  /// The same of any number of rows and a part of a cache. With `accumulate`, it adds to c.
+  void (*gemm_cached)(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate);
+
+  /// Joins the softmax over one more part of a row, and the sums under its weights, to those of the parts before.
+  void (*join_weighted)(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums);
 
   /// Turns the pairs at the start of one row.
   void (*rotary)(const Angles& angles, const float* x, float* y);

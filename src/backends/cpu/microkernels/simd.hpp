@@ -132,6 +132,16 @@ HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::Eq(b, b), at_mo
 
 HWY_INLINE Vec unless_negative(Vec v, Vec otherwise) { return hn::IfThenElse(hn::Lt(v, splat(0)), otherwise, v); }
 
+/// MulAdd for the sums of a tile. Left to choose among x86's forms of it, g++ 12 moves them about until some spill.
+HWY_INLINE Vec multiply_add(Vec x, Vec y, Vec sum) {
+#if REDPOLL_X86_VECTORS
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+  return sum;
+#else
+  return hn::MulAdd(x, y, sum);
+#endif
+}
+
 HWY_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 
 /// Calls `body(i, n)` for each vector of [0, count), where n lanes are in range. Whole vectors get a constant n, so
@@ -153,10 +163,6 @@ void pack(const Matrix& matrix, float* packed);
 void pack_words(const MatrixOf<Word>& matrix, Word* packed);
 std::span<const WeightFormat> weight_formats();
 void quantize_groups(const float* x, int64_t k, int64_t group, std::byte* row);
-template <int kBits>
-void gemm_blocks(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
-template <int kBits>
-void gemm_blocks_dot(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
 void gemm_f32(const Panel& panel, const TileEpilogue& finish);
 void gemm_bf16(const Panel& panel, const TileEpilogue& finish);
 void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
@@ -179,6 +185,8 @@ void finish_scores(const Scores& scores, RowWeights* weights);
 void weigh_scores(const Scores& scores, RowWeights* weights);
 void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_t length, Rows<float> y);
 void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
+void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate);
+void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums);
 void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);

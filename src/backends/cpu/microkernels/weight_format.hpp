@@ -1,12 +1,14 @@
 // The forms in which a GEMM's constant right operand, K by N, is kept. Each is a row of Microkernels::weight_formats,
 // and nothing outside that table knows them apart.
 //
-// The matrix is cut into panels of NR columns. Within a panel, K runs slowest, so a vector holds one weight of each of
-// several columns, and no microkernel adds across lanes.
+// The matrix is cut into panels of NR columns. A vector holds weights of several columns, so no microkernel adds across
+// lanes. In a packed panel, K runs slowest. A stored one is the file's own bytes, with one column after another.
 #pragma once
 
 #include <redpoll/tensor.hpp>
 
+#include <array>
+#include <optional>
 #include <string_view>
 
 #include "base/arithmetic.hpp"
@@ -48,30 +50,41 @@ constexpr int64_t int8_row_bytes(int64_t k, int64_t group) {
   return div_up(k, group) * (group + static_cast<int64_t>(sizeof(GroupFooter)));
 }
 
+/// What a processor has for multiplying bytes into int32, beyond its plain vectors.
+enum class ByteDot {
+  kNone,
+  kDot,     ///< VNNI, or Arm's dot product.
+  kMatrix,  ///< Arm's i8mm.
+};
+
 struct WeightFormat {
   /// For a few rows of floats, or for any number of int8 rows. They take the whole of K.
   using Multiply = void (*)(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
 
   std::string_view name;
-  DType code;  ///< As in Decompress.
+  std::optional<DType> code;  ///< As in Decompress. A stored format has none, and is named as its BlockType is.
 
   /// The bytes that one column takes before row `k`, which is the start of a group or the end of the column.
   int64_t (*column_bytes)(const PanelLayout& layout, int64_t k);
 
-  /// Writes one panel. Columns beyond `stored.n` become zeros.
+  /// Writes one panel. Columns beyond `stored.n` become zeros. Null for a stored format.
   void (*pack)(const StoredColumns& stored, const PanelLayout& layout, std::byte* panel);
 
   /// Rows [first, first + count) of a panel of `n` columns, as Microkernels::gemm_f32 takes them. `first` is a multiple
-  /// of 16, and `rows` has room for NR floats more.
+  /// of 16, and `rows` has room for NR floats more. Null if the activations must be int8.
   void (*expand)(const std::byte* panel, const PanelLayout& layout, int64_t first, int64_t count, int64_t n,
                  float* rows);
 
-  /// Null if gemm_f32 reads the panels as they are. The last is then only as wide as the vectors that it needs.
+  /// Null if the activations must be int8, or if gemm_f32 reads the panels as they are.
   Multiply gemv;
 
-  /// Null unless the activations may be int8. The second is for where Microkernels::gemm_u8s8 is not null.
-  Multiply gemm_s8;
-  Multiply gemm_s8_dot;
+  /// By ByteDot. Null unless the activations may be int8.
+  std::array<Multiply, 3> gemm_s8;
+
+  bool is_stored() const { return pack == nullptr; }
+
+  /// Whether the last panel is only as wide as the vectors that it needs.
+  bool is_plain() const { return code == DType::kFloat32; }
 };
 
 }  // namespace redpoll::cpu

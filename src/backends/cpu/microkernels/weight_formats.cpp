@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "backends/cpu/microkernels/block_codes.hpp"
+#include "backends/cpu/microkernels/stored_blocks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -113,20 +114,56 @@ struct BlockWeights : BlockCodes<kBits> {
   }
 };
 
+constexpr ByteDot kDot = std::min(ByteDot::kDot, kBestByteDot);
+
 template <class Format>
-constexpr WeightFormat compressed(std::string_view name, DType code, WeightFormat::Multiply gemm_s8 = nullptr,
-                                  WeightFormat::Multiply gemm_s8_dot = nullptr) {
-  return {name,    code,       Format::column_bytes, Format::pack, expand_panel<Format>, gemv_panel<Format>,
-          gemm_s8, gemm_s8_dot};
+constexpr WeightFormat packed(std::string_view name, DType code) {
+  return {name, code, Format::column_bytes, Format::pack, expand_panel<Format>, gemv_panel<Format>};
+}
+
+template <int kBits>
+constexpr WeightFormat packed_codes(std::string_view name, DType code) {
+  WeightFormat format = packed<BlockWeights<kBits>>(name, code);
+  format.gemm_s8 = {gemm_packed_groups<kBits, ByteDot::kNone>, gemm_packed_groups<kBits, kDot>,
+                    gemm_packed_groups<kBits, kBestByteDot>};
+  return format;
+}
+
+template <DType kType, class Format = StoredFloats<kType>>
+constexpr WeightFormat stored_floats(std::string_view name) {
+  return {name, std::nullopt, Format::column_bytes, nullptr, expand_panel<Format>, gemv_panel<Format>};
+}
+
+template <class Type, class Reader = blocks::Stored<Type>>
+constexpr WeightFormat stored(std::string_view name) {
+  return {
+      .name = name,
+      .column_bytes = Reader::column_bytes,
+      .gemm_s8 = {gemm_groups<Reader, ByteDot::kNone>, gemm_groups<Reader, kDot>, gemm_groups<Reader, kBestByteDot>}};
 }
 
 // Int8 with a scale for each channel is q8 with one block in a column.
 constexpr std::array kWeightFormats{
     WeightFormat{"f32", DType::kFloat32, Float32Weights::column_bytes, Float32Weights::pack, Float32Weights::expand},
-    compressed<HalfWeights<DType::kFloat16>>("f16", DType::kFloat16),
-    compressed<HalfWeights<DType::kBFloat16>>("bf16", DType::kBFloat16),
-    compressed<BlockWeights<8>>("q8", DType::kUInt8, gemm_blocks<8>, gemm_blocks_dot<8>),
-    compressed<BlockWeights<4>>("q4", DType::kUInt4, gemm_blocks<4>, gemm_blocks_dot<4>),
+    packed<HalfWeights<DType::kFloat16>>("f16", DType::kFloat16),
+    packed<HalfWeights<DType::kBFloat16>>("bf16", DType::kBFloat16),
+    packed_codes<8>("q8", DType::kUInt8),
+    packed_codes<4>("q4", DType::kUInt4),
+    stored_floats<DType::kFloat32>("F32"),
+    stored_floats<DType::kFloat16>("F16"),
+    stored_floats<DType::kBFloat16>("BF16"),
+    stored<blocks::Q8>("Q8_0"),
+    stored<blocks::Small<4, false>>("Q4_0"),
+    stored<blocks::Small<4, true>>("Q4_1"),
+    stored<blocks::Small<5, false>>("Q5_0"),
+    stored<blocks::Small<5, true>>("Q5_1"),
+    stored<blocks::Q2K>("Q2_K"),
+    stored<blocks::Q3K>("Q3_K"),
+    stored<blocks::Medium<4>>("Q4_K"),
+    stored<blocks::Medium<5>>("Q5_K"),
+    stored<blocks::Q6K>("Q6_K"),
+    stored<blocks::IQ4NL>("IQ4_NL"),
+    stored<blocks::IQ4XS>("IQ4_XS"),
 };
 
 }  // namespace
