@@ -4,7 +4,7 @@ import json
 
 import pytest
 import redpoll
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from redpoll._text.codec import Codec
 from text_helpers import (
@@ -82,6 +82,7 @@ def test_a_plain_prompt_may_have_control_tokens(codec):
 
 @settings(deadline=None)
 @given(text=ODD_TEXT)
+@example(text="<s><|im_end|>")
 def test_a_message_is_text_whatever_it_says(codec, text):
     tokens = codec.encode(user(text))
     assert [token for token in tokens if BOS <= token <= END] == [START, END, START]

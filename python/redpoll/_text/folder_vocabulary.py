@@ -80,13 +80,12 @@ class FolderVocabulary(Vocabulary):
         own = [self._tokenizer.normalizer] if self._tokenizer.normalizer is not None else []
         unmarking = [normalizers.Replace(MARK, ""), normalizers.Replace(ESCAPED_ESCAPE, ESCAPE)]
         self._tokenizer.normalizer = normalizers.Sequence(unmarking + own)
-        self._tokenizer.add_special_tokens(
-            [
-                AddedToken(token.content, lstrip=token.lstrip, rstrip=token.rstrip, normalized=False, special=True)
-                for token in self._added.values()
-                if token.special and token.normalized
-            ]
-        )
+        if any(token.special and token.normalized for token in self._added.values()):
+            # These would be matched afterwards. To add them again does not replace them in every version.
+            description = json.loads(self._tokenizer.to_str())
+            for token in description["added_tokens"]:
+                token["normalized"] &= not token["special"]
+            self._tokenizer = Tokenizer.from_str(json.dumps(description))
 
     def _find_ends(self) -> frozenset[int]:
         configs = [
