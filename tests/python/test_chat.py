@@ -241,7 +241,8 @@ def test_a_name_is_downloaded_and_then_works_offline(parrot, tmp_path):
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
         environment |= {"HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
         answers, notes = chat("acme/parrot:f32", "-p", "go", env=environment)
-        assert answers == "Hi to\n" and "100%" in notes
+        assert answers == "Hi to\n" and "downloading p-F32.gguf" in notes
+        assert "downloading" not in chat("acme/parrot:f32", env=environment)[1]
         assert [path.name for path in tmp_path.rglob("*.gguf")] == ["p-F32.gguf"]
         assert "acme/absent is no file here" in chat("acme/absent", status=1, env=environment)[1]
         server.shutdown()

@@ -47,11 +47,14 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(
             re.sub(r"^\w+", lambda name: "--" + name[0].replace("_", "-"), str(error)).replace(" or None,", "")
         )
+    if args.prompt is None and sys.stdin is None:
+        parser.error("standard input is closed, so give --prompt")
     try:
         require("tokenizers", "jinja2")
         from redpoll._text.conversation import Conversation
 
-        conversation = Conversation(LanguageModel(find_model(args.model), args.threads, args.context), args.system)
+        model = LanguageModel(find_model(args.model, note), args.threads, args.context)
+        conversation = Conversation(model, args.system)
         return converse(
             conversation, args.prompt, lambda text: conversation.ask(text, sampler, args.max_tokens, args.stop)
         )

@@ -1,8 +1,8 @@
 """Finds the model that the command is given: a path, or OWNER/NAME[:CHOICE] on the Hugging Face Hub."""
 
-import glob
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from redpoll._errors import InputError
@@ -18,13 +18,13 @@ BESIDE_ONNX = [
 ]
 
 
-def find_model(model: str) -> str:
+def find_model(model: str, note: Callable[[str], None]) -> str:
     name = re.fullmatch(r"((\w[\w.-]*)/[\w.-]+)(?::(.+))?", model, re.ASCII)
     # A mistyped path is not sent to the Hub.
     if not name or os.path.lexists(model) or (not name[3] and (model.endswith(SUFFIXES) or os.path.isdir(name[2]))):
         os.stat(model)
         return model
-    return _download(name[1], name[3])
+    return _download(name[1], name[3], note)
 
 
 def choose(files: list[str], choice: str | None, repository: str) -> str:
@@ -56,7 +56,7 @@ def companions(model: str, files: list[str]) -> list[str]:
 def _is_model(file: str) -> bool:
     part = PART.search(file)
     is_projector = "mmproj" in PurePosixPath(file).name.lower()
-    return file.endswith(SUFFIXES) and not is_projector and (not part or int(part[1]) == 1)
+    return file.endswith(SUFFIXES) and not is_projector and (not part or 1 == int(part[1]) <= int(part[2]))
 
 
 def _matching(models: list[str], choice: str) -> list[str]:
@@ -68,23 +68,27 @@ def _matching(models: list[str], choice: str) -> list[str]:
     return []
 
 
-def _download(repository: str, choice: str | None) -> str:
+def _download(repository: str, choice: str | None, note: Callable[[str], None]) -> str:
     require("huggingface_hub")
     import huggingface_hub
 
     # What fails here raises the errors of whichever HTTP library this version of huggingface_hub uses.
     try:
-        files = huggingface_hub.list_repo_files(repository)
+        files, is_offline = huggingface_hub.list_repo_files(repository), False
     except Exception as error:
-        files = _cached_files(repository)
+        files, is_offline = _cached_files(repository), True
         if not any(map(_is_model, files)):
             raise OSError(f"{repository} is no file here, and the Hugging Face Hub did not give it: {error}") from None
     model = choose(files, choice, repository)
-    try:
-        patterns = [glob.escape(file) for file in companions(model, files)]
-        return os.path.join(huggingface_hub.snapshot_download(repository, allow_patterns=patterns), model)
-    except Exception as error:
-        raise OSError(f"could not download {model} of {repository}: {error}") from None
+    if huggingface_hub.try_to_load_from_cache(repository, model) is None:
+        note(f"[downloading {model} from {repository}]")
+    paths = {}
+    for file in companions(model, files):
+        try:
+            paths[file] = huggingface_hub.hf_hub_download(repository, file, local_files_only=is_offline)
+        except Exception as error:
+            raise OSError(f"could not download {file} from {repository}: {error}") from None
+    return str(paths[model])
 
 
 def _cached_files(repository: str) -> list[str]:
