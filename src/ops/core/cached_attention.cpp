@@ -105,12 +105,11 @@ Value* cached_attention(Builder& b, const AttentionOperands& operands, const Att
                operands.queries->dtype(), std::move(shape));
 }
 
-Segments CachedAttention::segments(const Call& call, int64_t tokens) const {
+Segments CachedAttention::segments(const Call& call, int64_t tokens, int64_t most) {
   const Segments all = call.segments != nullptr ? *call.segments : Segments();
   int64_t count = 0;
   for (const Segment& segment : all) {
-    if (segment.end() > call.dims(longest))
-      fail<InputError>("a sequence of {} tokens is longer than its mask", segment.end());
+    if (segment.end() > most) fail<InputError>("a sequence of {} tokens is longer than its mask", segment.end());
     count += segment.count;
   }
   if (count != tokens)
@@ -125,7 +124,7 @@ int64_t CachedAttention::working_bytes(const Call& call) const {
 
 void CachedAttention::evaluate(const Call& call) const {
   int64_t first = 0;
-  for (const Segment& segment : segments(call, call.output().shape[0] * call.output().shape[2])) {
+  for (const Segment& segment : segments(call, call.output().shape[0] * call.output().shape[2], call.dims(longest))) {
     DenseCache key_cache(layer, segment, true);
     DenseCache value_cache(layer, segment, false);
     const TensorRef keys = key_cache.update(call.input(Attention::kKeys), first);

@@ -19,8 +19,8 @@ struct CachedAttention final : Operator {
   void evaluate(const Call& call) const override;
   int64_t working_bytes(const Call& call) const override;
 
-  /// Those of the call. Throws InputError unless they have so many tokens between them, and none is too long.
-  Segments segments(const Call& call, int64_t tokens) const;
+  /// Those of the call. Throws InputError unless they have so many tokens between them, and none has more than `most`.
+  static Segments segments(const Call& call, int64_t tokens, int64_t most);
 
   Attention attention;  ///< Its inputs are this operator's. It has no offsets and no lengths, and gives sums.
   CacheLayer layer;

@@ -21,8 +21,8 @@ void UpdateCache::evaluate(const Call& call) const {
   const int64_t size = out.shape[3];
   const int64_t step = of_keys ? kPageTokens : 1;
   int64_t row = 0;  // Counts the heads through the batch.
-  for (const Segment& segment : CachedAttention::segments(call, tokens.shape[0] * count)) {
-    if (segment.count != count || segment.end() > longest) fail<InputError>("the sequences do not fit the batch");
+  for (const Segment& segment : CachedAttention::segments(call, tokens.shape[0] * count, longest)) {
+    if (segment.count != count) fail<InputError>("the sequences do not fit the batch");
     for (int64_t head = 0; head < layer.heads; ++head, ++row) {
       const int64_t padding = longest - segment.end();
       for (int64_t i = 0; i < padding * size; ++i) out.set(row * longest * size + i, 0.0);

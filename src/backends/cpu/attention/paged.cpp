@@ -212,7 +212,7 @@ class PagedAttention {
     auto* const blocks = reinterpret_cast<Block*>(as_floats(scratch) + threads_.count() * thread_floats_ + shared);
     size_t count = 0;
     int64_t token = 0;
-    for (const Segment& segment : op_.segments(call_, tokens_)) {
+    for (const Segment& segment : CachedAttention::segments(call_, tokens_, longest_)) {
       for (int64_t position = segment.start; position < segment.end();) {
         const int64_t query = token % p_.queries();
         const int64_t tokens = std::min({block_tokens_, segment.end() - position, p_.queries() - query});
