@@ -157,9 +157,32 @@ Value* settle(Builder& b, const Node& node) {
   return b.constant(op->expand(node.inputs, shape, b.memory()));
 }
 
+// A file may tie its table the other way round: a product reads the matrix, and look-ups its transpose.
+void store_tables_by_rows(Graph& graph, const MemoryBudget& memory) {
+  static const Pattern stored = pattern::constant().where(
+      [](const Value* x) { return is_large_matrix(x) && (x->dtype() == DType::kFloat32 || is_half(x->dtype())); });
+  static const Pattern matrix = pattern::op<Cast>({stored}) | stored;
+  std::map<const Value*, Value*> tables;
+  rewrite(graph, memory, [&](Builder& b, const Node& node) -> Value* {
+    const Value* out = node.output();
+    if (node.as<MatMul>() != nullptr) {
+      const auto table = tables.find(node.inputs[1]);
+      return table != tables.end() ? with_operand(b, node, 1, transpose_matrices(b, table->second)) : nullptr;
+    }
+    const auto is_look_up = [&](const Node* user) { return gathers_rows(user, out); };
+    if (node.as<Transpose>() == nullptr || out->dtype() != DType::kFloat32 || out->is_output || out->users.empty() ||
+        !std::ranges::all_of(out->users, is_look_up))
+      return nullptr;
+    const Match m = matrix.match(node.inputs[0]);
+    if (!m) return nullptr;
+    return tables[node.inputs[0]] = decompress(b, transpose(b, m[stored], node.as<Transpose>()->permutation));
+  });
+}
+
 }  // namespace
 
 void keep_compressed(Graph& graph, const MemoryBudget& memory) {
+  store_tables_by_rows(graph, memory);
   static const Pattern halves = pattern::constant().where(
       [](const Value* x) { return x->dtype() == DType::kFloat16 || x->dtype() == DType::kBFloat16; });
   static const Pattern widened = pattern::behind(pattern::op<Reshape>(), pattern::op<Cast>({halves}));
