@@ -40,6 +40,9 @@ enum Input : size_t {
   kBias,
   kSinks,
   kKeyScale,
+  kValueScale,
+  kQueryNorm,
+  kKeyNorm,
 };
 
 /// The node's attention, with the keys and values of the new tokens alone, for a cache that is kept elsewhere. Its past

@@ -1,5 +1,6 @@
 // ONNX Runtime's GroupQueryAttention: a decoder's rotary embedding, cache and attention in one node.
 #include "import/onnx/operators/attention.hpp"
+#include "import/onnx/operators/shared.hpp"
 #include "ops/composite/heads.hpp"
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
@@ -20,7 +21,7 @@ Value* rotary_positions(Builder& b, const Operation& n, const DecoderStep& step,
   return select(b, b.from_dim(step.is_first, DType::kBool), from_first, given);
 }
 
-// The new queries, keys and values, with their rotary embedding.
+// The new queries, keys and values, with their norms and rotary embedding.
 AttentionOperands new_heads(Builder& b, const Operation& n, Value* positions) {
   const Dim queries = n.integer("num_heads");
   const Dim keys = n.integer("kv_num_heads");
@@ -30,17 +31,28 @@ AttentionOperands new_heads(Builder& b, const Operation& n, Value* positions) {
     Value* y = rotary(b, {x, n[kCosines], n[kSines], own}, pairing_of(n, "rotary_interleaved"), n[kCosines]->dim(1));
     return swap_heads(b, y);
   };
+  const bool has_norms = n.optional(kQueryNorm) != nullptr || n.optional(kKeyNorm) != nullptr;
+  const auto normed = [&](Value* x, size_t weights) {
+    return has_norms ? layer_norm(b, x, n[weights], nullptr, -1, n.real("qk_norm_epsilon", 1e-6F), false) : x;
+  };
   if (n.optional(kKeys) != nullptr) {
-    return {turned(unflatten_heads(b, n[kQueries], queries)), turned(unflatten_heads(b, n[kKeys], keys)),
-            split_heads(b, n[kValues], keys)};
+    return {turned(normed(unflatten_heads(b, n[kQueries], queries), kQueryNorm)),
+            turned(normed(unflatten_heads(b, n[kKeys], keys), kKeyNorm)), split_heads(b, n[kValues], keys)};
   }
-  const Values parts = split(b, unflatten_heads(b, n[kQueries], queries + 2 * keys), 2, {queries + keys, keys});
+  Value* all = unflatten_heads(b, n[kQueries], queries + 2 * keys);
+  if (has_norms) {
+    const Values parts = split(b, all, 2, {queries, keys, keys});
+    return {turned(normed(parts[0], kQueryNorm)), turned(normed(parts[1], kKeyNorm)), swap_heads(b, parts[2])};
+  }
+  const Values parts = split(b, all, 2, {queries + keys, keys});
   const Values asking = split(b, turned(parts[0]), 1, {queries, keys});
   return {asking[0], asking[1], swap_heads(b, parts[1])};
 }
 
 void refuse_extras(const Operation& n) {
-  refuse_inputs_from(n, kKeyScale);
+  refuse_inputs_from(n, kKeyNorm + 1);
+  if (n.optional(kKeyScale) != nullptr || n.optional(kValueScale) != nullptr)
+    fail<UnsupportedError>("a quantized cache");
   if (n.flag("qk_output")) fail<UnsupportedError>("qk_output");
 }
 
