@@ -55,6 +55,10 @@ void define_language(nb::module_& module) {
       .def("path", [](const Decoder& decoder) { return nb::str(nb::cast(decoder.path())); })
       .def("vocabulary", &Decoder::vocabulary)
       .def("context", &Decoder::context)
+      .def("batching",
+           [](const Decoder& decoder) {
+             return std::array{"ragged", "padded", "none"}.at(static_cast<size_t>(decoder.info().batching));
+           })
       .def("steps", [](const Decoder& decoder) { return step_names(decoder.program()); })
       .def("step", step_sequences, nb::arg(), nb::arg().none(), nb::arg().none());
   nb::class_<DecoderSequence>(module, "DecoderSequence")

@@ -107,11 +107,16 @@ std::vector<Tensor> Decoder::step(std::span<const Step> steps) const {
 // How many tokens of each go into the next run.
 std::vector<int64_t> Decoder::divide(std::span<const Pending> pending) const {
   using enum DecoderInfo::Batching;
+  const auto most = [&](const Pending& own) {
+    using enum DecoderInfo::Chunking;
+    const bool takes_several = info_.chunking == kAlways || (info_.chunking == kIfEmpty && own.cache.length() == 0);
+    return std::min(std::ssize(own.tokens), takes_several ? kChunkTokens : 1);
+  };
   int64_t each = kChunkTokens;
   if (info_.batching == kPadded) {
     int64_t rows = 0;
     for (const Pending& own : pending) {
-      if (!own.tokens.empty()) each = std::min({each, std::ssize(own.tokens), div_up(kChunkTokens, ++rows)});
+      if (!own.tokens.empty()) each = std::min({each, most(own), div_up(kChunkTokens, ++rows)});
     }
   }
   std::vector<int64_t> counts;
@@ -119,7 +124,7 @@ std::vector<int64_t> Decoder::divide(std::span<const Pending> pending) const {
   for (const Pending& own : pending) {
     const bool is_full = taken >= (info_.batching == kNone ? 1 : kChunkTokens);
     const int64_t room = info_.batching == kRagged ? kChunkTokens - taken : each;
-    taken += counts.emplace_back(is_full ? 0 : std::min(room, std::ssize(own.tokens)));
+    taken += counts.emplace_back(is_full ? 0 : std::min(room, most(own)));
   }
   return counts;
 }

@@ -24,6 +24,7 @@ class Decoder {
   std::vector<Tensor> step(std::span<const Step> steps) const;
 
   const std::filesystem::path& path() const { return path_; }
+  const DecoderInfo& info() const { return info_; }
   int64_t vocabulary() const { return info_.vocabulary; }
   int64_t context() const { return context_; }
   const Backend* backend() const { return backend_.get(); }

@@ -28,11 +28,15 @@ struct DecoderInfo {
     kNone,
   };
 
+  /// When a sequence may have several new tokens in one run.
+  enum class Chunking { kAlways, kIfEmpty, kNever };
+
   Batching batching = Batching::kRagged;
   CacheLayout cache;
   int64_t vocabulary = 0;
   int64_t context = 0;              ///< What the model was made for, or 0 if the file does not say.
   int64_t max_context = kInt64Max;  ///< Where a table of positions ends.
+  Chunking chunking = Chunking::kAlways;
 };
 
 /// What LanguageModel asks of an importer.

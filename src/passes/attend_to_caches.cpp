@@ -1,5 +1,6 @@
 // Attention over whole copies of a language model's caches becomes attention over the caches where they lie.
 #include "ops/core/cached_attention.hpp"
+#include "ops/core/reshape.hpp"
 #include "ops/core/update_cache.hpp"
 #include "passes/passes.hpp"
 #include "passes/pattern.hpp"
@@ -18,17 +19,19 @@ void attend_to_caches(Graph& graph, const MemoryBudget& memory) {
     if (!m) return nullptr;
     const Attention& base = m.op<Attention>(whole);
     const CacheLayer& layer = m.op<UpdateCache>(keys).layer;
-    const Shape& shape = node.output()->shape();
     const Dim longest = m[keys]->dim(2);
+    const Shape& asked = m[queries]->shape();
+    const Shape& added = m[new_keys]->shape();
+    const bool is_of_new_tokens = asked.size() == 4 && asked[0] == added[0] && asked[2] == added[2];
     const bool has_band = base.options.before || base.options.after;
-    if (layer.offset != m.op<UpdateCache>(values).layer.offset || base.offsets || base.lengths || base.sinks ||
-        base.options.result != AttentionOptions::Result::kSums || shape.size() != 4 || m[queries]->rank() != 4 ||
-        m[queries]->dim(1) != shape[1] || m[queries]->dim(0) != m[keys]->dim(0) || shape[0] != m[keys]->dim(0) ||
-        shape[2] != m[new_keys]->dim(2) || (has_band && base.options.offset != longest - shape[2]))
+    if (!is_of_new_tokens || node.output()->rank() != 4 || node.output()->dim(1) != asked[1] ||
+        layer.offset != m.op<UpdateCache>(values).layer.offset || base.offsets || base.lengths || base.sinks ||
+        base.options.result != AttentionOptions::Result::kSums ||
+        (has_band && base.options.offset != longest - added[2]))
       return nullptr;
     AttentionOperands operands{m[queries], m[new_keys], m[new_values]};
     for (const auto& [input, rule] : base.masks) operands.masks.push_back({node.inputs[input], rule});
-    return cached_attention(b, operands, base.options, layer, longest);
+    return reshape(b, cached_attention(b, operands, base.options, layer, longest), node.output()->shape());
   });
 }
 

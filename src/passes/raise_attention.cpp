@@ -175,11 +175,22 @@ Value* raised(Builder& b, const Value* out) {
   return attention_of_shape(b, operands, options, out->shape());
 }
 
+// A file may also repeat the heads for an attention operator that cannot share them.
+Value* with_shared_heads(Builder& b, const Node& node) {
+  if (node.as<Attention>()->offsets || node.as<Attention>()->lengths) return nullptr;
+  Values operands = node.inputs;
+  for (const size_t input : {Attention::kKeys, Attention::kValues})
+    operands[input] = without_repeats(b, operands[input]);
+  if (operands == node.inputs) return nullptr;
+  return b.add(std::static_pointer_cast<const Operator>(node.op), operands, node.output_types())[0];
+}
+
 }  // namespace spelt_attention
 }  // namespace
 
 void raise_attention(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) {
+    if (node.as<Attention>() != nullptr) return spelt_attention::with_shared_heads(b, node);
     const bool is_candidate = node.as<MatMul>() != nullptr && node.output()->dtype() == DType::kFloat32;
     return is_candidate ? spelt_attention::raised(b, node.output()) : nullptr;
   });

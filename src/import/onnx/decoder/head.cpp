@@ -17,34 +17,40 @@ namespace {
 
 Shape leading_extents(const Value* x) { return {x->shape().begin(), x->shape().end() - std::min(x->rank(), 1)}; }
 
+// On the way to the logits, such a tensor has a row for each token, or for the last token of each sequence.
+bool has_rows(const Value* x) {
+  return x->type.is_ranked_tensor() && (x->rank() == 2 || x->rank() == 3) && x->dim(-1).is_constant() &&
+         !is_constant(x->shape());
+}
+
+// Their extents may be written differently, as after a mask that is cut from a table. Guards hold them to the tokens'.
+bool have_same_rows(const Value* x, const Value* y) {
+  return std::ranges::equal(leading_extents(x), leading_extents(y),
+                            [](const Dim& p, const Dim& q) { return p == q || !(p.is_constant() || q.is_constant()); });
+}
+
+// Whether its rows are of the last tokens alone.
+bool is_by_sequence(const Value* x, const Dim& batch) { return x->rank() == 2 ? x->dim(0) == batch : x->dim(-2) == 1; }
+
 class WantedRows {
  public:
   WantedRows(Builder& b, const DecoderInputs& inputs)
       : b_(b), wanted_(inputs.wanted), batch_(inputs.tokens->dim(0)), tokens_(inputs.tokens->dim(1)) {}
-
-  // Whether it has a row for each token, or for the last token of each sequence.
-  bool has_rows(const Value* x) const {
-    if (x->constant || !x->type.is_ranked_tensor() || x->rank() < 2 || !x->dim(-1).is_constant()) return false;
-    const Shape leading = leading_extents(x);
-    return leading == Shape{batch_, tokens_} || leading == Shape{batch_ * tokens_} || leading == Shape{batch_, 1} ||
-           leading == Shape{batch_};
-  }
 
   // Whether each row of the result comes from the same token's rows, and from what all tokens share.
   bool works_by_row(const Node& node) const {
     if (node.outputs.size() != 1 || node.inputs.empty() || !has_rows(node.output())) return false;
     const int last = node.output()->rank() - 1;
     if (dynamic_cast<const Elementwise*>(node.op.get()) != nullptr) {
-      return std::ranges::all_of(node.inputs,
-                                 [&](const Value* x) {
-                                   return has_rows(x) ? x->rank() == last + 1 : product(leading_extents(x)) == 1;
-                                 }) &&
-             std::ranges::any_of(node.inputs, [&](const Value* x) { return has_rows(x); });
+      return std::ranges::all_of(node.inputs, [&](const Value* x) {
+        return has_rows(x) ? have_same_rows(x, node.output())
+                           : is_constant(x->shape()) && product(leading_extents(x)) == 1;
+      });
     }
     if (!has_rows(node.inputs[0])) return false;
     if (only_renames(node)) return true;
-    if (leading_extents(node.inputs[0]) != leading_extents(node.output())) return false;
-    if (node.as<MatMul>() != nullptr) return node.inputs[1]->rank() == 2 && !has_rows(node.inputs[1]);
+    if (!have_same_rows(node.inputs[0], node.output())) return false;
+    if (node.as<MatMul>() != nullptr) return node.inputs[1]->rank() == 2 && is_constant(node.inputs[1]->shape());
     if (const auto* op = node.as<Norm>()) return op->axis == last && node.inputs.size() == 1;
     if (const auto* op = node.as<Reduce>()) return op->axes == AxisSet().set(last);
     if (const auto* op = node.as<Slice>()) return op->is_foldable();
@@ -64,8 +70,9 @@ class WantedRows {
   Value* of(Value* x) {
     Value*& rows = rows_[x];
     if (rows != nullptr) return rows;
-    const Dim count = product(leading_extents(x));
-    Value* indices = count == batch_ ? div(b_, wanted_, b_.from_dim(tokens_)) : wanted_;
+    const bool is_of_last = is_by_sequence(x, batch_);
+    const Dim count = is_of_last ? batch_ : batch_ * tokens_;
+    Value* indices = is_of_last ? div(b_, wanted_, b_.from_dim(tokens_)) : wanted_;
     return rows = reshape(b_, gather(b_, reshape(b_, x, {count, x->dim(-1)}), indices, 0), shape_for(x));
   }
 
@@ -98,8 +105,7 @@ void add_logits(Builder& b, const DecoderInputs& inputs, Value* logits) {
   if (!logits->type.is_ranked_tensor() || logits->rank() < 2 || !is_float(logits->dtype()) ||
       !logits->dim(-1).is_constant() || logits->dim(-1) == 0)
     fail<UnsupportedError>("the logits must be floats of [batch, tokens, vocabulary], not {}", to_string(logits->type));
-  const bool is_of_last = logits->rank() == 2 ? logits->dim(0) == inputs.tokens->dim(0) : logits->dim(-2) == 1;
-  const Dim rows = inputs.tokens->dim(0) * (is_of_last ? 1 : inputs.tokens->dim(1));
+  const Dim rows = inputs.tokens->dim(0) * (is_by_sequence(logits, inputs.tokens->dim(0)) ? 1 : inputs.tokens->dim(1));
   b.require_equal(product(leading_extents(logits)), rows, "logits of shape {} do not fit tokens of shape {}",
                   {logits->shape(), inputs.tokens->shape()});
   // A node of its own, so that there is something to replace even if no other node can be rebuilt.
@@ -119,12 +125,8 @@ void keep_wanted_tokens(Builder& b, const DecoderInputs& inputs) {
       head.insert(backwards.emplace_back(&node));
   }
   for (const Node* node : std::views::reverse(backwards)) rows.rebuild(*node);
-  if (head.contains(logits->producer)) {
-    graph.replace(logits, rows.of(logits));
-  } else {
-    graph.replace(logits, rows.of(b.add(std::make_shared<Reshape>(), logits->producer->inputs, DType::kFloat32,
-                                        logits->shape())));
-  }
+  Value* all = head.contains(logits->producer) ? logits : logits->producer->inputs[0];
+  graph.replace(logits, reshape(b, rows.of(all), {inputs.wanted->dim(0), logits->dim(1)}));
   graph.sweep();
 }
 

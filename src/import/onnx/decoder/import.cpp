@@ -62,7 +62,8 @@ Value* bind_input(Builder& b, const DecoderInputs& inputs, Caches& caches, Tenso
   if (info.name == "input_ids") value = inputs.tokens;
   if (info.name == "position_ids") value = inputs.positions;
   if (info.name == "attention_mask") value = inputs.mask;
-  if (info.name == "cache_position") value = add(b, iota(b, tokens), b.from_dim(inputs.longest() - tokens));
+  if (info.name == "cache_position")
+    value = range(b, b.from_dim(inputs.longest() - tokens), b.from_dim(inputs.longest()), b.from_dim(1));
   if (info.name == "use_cache_branch") value = raise_rank(b, b.scalar(DType::kBool, 1), std::min(rank, 1));
   if (info.name.ends_with("logits_to_keep")) value = raise_rank(b, b.from_dim(0), std::min(rank, 1));  // All of them.
   if (value == nullptr || !is_tensor) {
@@ -108,8 +109,8 @@ std::optional<DecoderInfo> build_decoder(GraphProto& proto, const ModelSource& s
   const int64_t positions = count_positions(graph, inputs);
   validate(positions > 0, "the model's table of positions is empty");
   const int64_t context = std::min(positions, table_switch.short_context());
-  return DecoderInfo{find_batching(graph, inputs), layout, graph.outputs()[0]->dim(1).constant(),
-                     context < kInt64Max ? context : 0, positions};
+  return DecoderInfo{find_batching(graph, inputs),      layout,    graph.outputs()[0]->dim(1).constant(),
+                     context < kInt64Max ? context : 0, positions, find_chunking(graph, inputs)};
 }
 
 }  // namespace

@@ -1,11 +1,15 @@
 #include "import/onnx/decoder/limits.hpp"
 
+#include <set>
+
+#include "ops/core/cached_attention.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
 #include "ops/core/rotary.hpp"
+#include "ops/special/band_part.hpp"
 
 namespace redpoll::onnx {
 namespace {
@@ -32,6 +36,20 @@ bool has_fixed_size(const Value* x) { return x->type.is_ranked_tensor() && is_co
 
 bool is_mask_read(const Graph& graph) { return !graph.inputs().back()->users.empty(); }
 
+// For a batch of one row. Extents that depend on data count as 0.
+bool passes_guards(const Graph& graph, const DecoderInputs& inputs, int64_t tokens, int64_t longest) {
+  DimValues values(*graph.dims());
+  values.bind(graph.inputs().front()->dim(0), 1);
+  values.bind(inputs.wanted->dim(0), 1);
+  values.bind(inputs.tokens->dim(1), tokens);
+  values.bind(inputs.longest(), longest);
+  try {
+    return std::ranges::all_of(graph.guards(), [&](const Guard& guard) { return values(guard.condition) != 0; });
+  } catch (const InputError&) {
+    return false;  // A size is divided by zero.
+  }
+}
+
 // Every tensor is either the same in each run, or has a fixed amount for each token and is made from others that have.
 bool works_by_token(const Graph& graph, const DecoderInputs& inputs) {
   const auto is_by_token = [&](const Value* x) {
@@ -46,9 +64,8 @@ bool works_by_token(const Graph& graph, const DecoderInputs& inputs) {
     if (std::ranges::any_of(node.inputs, is_by_token)) return std::ranges::all_of(node.outputs, is_by_token);
     return !node.inputs.empty() && std::ranges::all_of(node.outputs, has_fixed_size);
   };
-  const Dependents of_length(*graph.dims(), {inputs.longest()});
-  return !is_mask_read(graph) && std::ranges::all_of(graph.nodes(), fits) &&
-         std::ranges::none_of(graph.guards(), [&](const Guard& guard) { return of_length.among({guard.condition}); });
+  // Together, the sequences may have more new tokens than any has in all.
+  return !is_mask_read(graph) && std::ranges::all_of(graph.nodes(), fits) && passes_guards(graph, inputs, 5, 2);
 }
 
 // Nothing is gathered from the whole batch, such as the range for quantizing, and only the mask and the positions tell
@@ -60,11 +77,33 @@ bool works_by_row(const Graph& graph, const DecoderInputs& inputs) {
   const auto is_length = [&](const Value* x) { return x->elements && of_length.among(*x->elements); };
   const auto fits = [&](const Node& node) {
     if (dynamic_cast<const Operator*>(node.op.get()) == nullptr) return false;
-    if (is_float(node.output()->dtype()) && std::ranges::any_of(node.inputs, is_length)) return false;
+    const bool reads_size = node.inputs.empty() || std::ranges::any_of(node.inputs, is_length);
+    if (reads_size && is_float(node.output()->dtype())) return false;
     return std::ranges::none_of(node.inputs, has_rows) || std::ranges::all_of(node.outputs, has_rows);
   };
   return !inputs.tokens->dim(0).is_constant() && is_mask_read(graph) && !inputs.positions->users.empty() &&
          std::ranges::all_of(graph.nodes(), fits);
+}
+
+// A causal mask is an option of attention, or a matrix that is made without the tokens and the padding, and varies.
+bool has_causal_mask(const Graph& graph, const DecoderInputs& inputs) {
+  std::set<const Value*> from_data{inputs.tokens, inputs.mask};
+  for (const Node& node : graph.nodes()) {
+    const auto* op = node.as<Attention>();
+    if (node.as<CachedAttention>() != nullptr || (op != nullptr && op->options.after == 0)) return true;
+    if (std::ranges::any_of(node.inputs, [&](const Value* x) { return from_data.contains(x); })) {
+      from_data.insert(node.outputs.begin(), node.outputs.end());
+      continue;
+    }
+    const Value* x = node.output();
+    const auto is_matrix = [](const Value* y) {
+      return y->type.is_ranked_tensor() && y->rank() >= 2 && !y->dim(-1).is_constant() && !y->dim(-2).is_constant();
+    };
+    const bool compares = node.as<Binary>() != nullptr && x->dtype() == DType::kBool;
+    const bool cuts_table = node.as<Slice>() != nullptr && !is_matrix(node.inputs[0]);
+    if (is_matrix(x) && (compares || cuts_table || node.as<BandPart>() != nullptr)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -72,6 +111,13 @@ bool works_by_row(const Graph& graph, const DecoderInputs& inputs) {
 DecoderInfo::Batching find_batching(const Graph& graph, const DecoderInputs& inputs) {
   using enum DecoderInfo::Batching;
   return works_by_token(graph, inputs) ? kRagged : (works_by_row(graph, inputs) ? kPadded : kNone);
+}
+
+DecoderInfo::Chunking find_chunking(const Graph& graph, const DecoderInputs& inputs) {
+  using enum DecoderInfo::Chunking;
+  if (!has_causal_mask(graph, inputs)) return kNever;
+  if (passes_guards(graph, inputs, 2, 5) || !passes_guards(graph, inputs, 1, 5)) return kAlways;
+  return passes_guards(graph, inputs, 2, 2) ? kIfEmpty : kNever;
 }
 
 int64_t count_positions(const Graph& graph, const DecoderInputs& inputs) {
