@@ -144,7 +144,7 @@ test-install: build .venv/dev
 test-language: build .venv/language
 	$(PYTHON) -m pytest tests/language
 
-test-models: build .venv/models
+test-models: build .venv/models .venv/optimum/ready
 	$(PYTHON) -m pytest tests/models
 
 bench: build .venv/bench
@@ -194,6 +194,11 @@ build-tools:
 
 .venv/models: tests/models/requirements.txt .venv/dev
 	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+# Optimum needs an older transformers, so it has a folder of its own, which only its exports see.
+.venv/optimum/ready: tests/models/requirements-optimum.txt .venv/models
+	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(@D) -r $<
 	touch $@
 
 # Of MediaPipe, only the model files are used.
