@@ -17,6 +17,17 @@ inline constexpr int kByteZero = HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM && kLan
 HWY_INLINE IntVec flip_bytes(IntVec bytes) { return hn::Xor(bytes, hn::Set(kInts, -0x7F7F7F80)); }
 HWY_INLINE IntVec codes_of_signed(IntVec bytes) { return kByteZero == 0 ? bytes : flip_bytes(bytes); }
 
+/// Straight from memory, where it costs only a load. g++ would share a scalar load, and then shuffle for each use.
+HWY_INLINE IntVec broadcast_activations(const std::byte* at) {
+#if REDPOLL_X86_VECTORS
+  IntVec words;
+  asm("vpbroadcastd %1, %0" : "=v"(words.raw) : "m"(*reinterpret_cast<const Word*>(at)));
+  return words;
+#else
+  return broadcast_word(at);
+#endif
+}
+
 /// A Dot from a Step, which adds the products of Step::kWords words to a sum. Step::total makes that sum an int32.
 template <class Step>
 struct DotBySteps {
@@ -34,7 +45,7 @@ struct DotBySteps {
       for (int r = 0; r < kRows; ++r) {
         IntVec words[Step::kWords];
         REDPOLL_UNROLL
-        for (int j = 0; j < Step::kWords; ++j) words[j] = broadcast_word(x[r] + (i + j) * kWordBytes);
+        for (int j = 0; j < Step::kWords; ++j) words[j] = broadcast_activations(x[r] + (i + j) * kWordBytes);
         REDPOLL_UNROLL
         for (int v = 0; v < kVectors; ++v)
           sums[r][v] = i == 0 ? steps[v].start(words) : steps[v].add(sums[r][v], words);
@@ -68,8 +79,7 @@ HWY_INLINE IntVec multiply_pairs(IntVec codes, IntVec x) {
 }
 
 HWY_INLINE IntVec add_multiplied_pairs(IntVec sum, IntVec codes, IntVec x) {
-  IntVec products;
-  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sum.raw), "=&v"(products.raw) : "v"(codes.raw), "v"(x.raw));
+  asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_pairs(codes, x).raw));
   return sum;
 }
 

@@ -26,12 +26,12 @@ struct Group {
 
   /// `total` plus the group's part, given the sums of its codes times those of the activations at `x`.
   HWY_INLINE Vec add_to(Vec total, IntVec sums, const std::byte* x, float zero) const {
-    const auto* footer = reinterpret_cast<const GroupFooter*>(x + kSize);
-    const Vec sum = splat(footer->sum);
+    const Vec sum = hn::BitCast(kFloats, broadcast_activations(x + kSize + offsetof(GroupFooter, sum)));
+    const Vec step = hn::BitCast(kFloats, broadcast_activations(x + kSize + offsetof(GroupFooter, scale)));
     const Vec products = hn::ConvertTo(kFloats, sums);
     if constexpr (kHasMinimum)
-      return hn::MulAdd(products * splat(footer->scale), scale, hn::NegMulAdd(sum, minimum, total));
-    return hn::MulAdd(hn::MulAdd(products, splat(footer->scale), sum * splat(-zero)), scale, total);
+      return hn::MulAdd(products * step, scale, hn::NegMulAdd(sum, minimum, total));
+    return hn::MulAdd(hn::MulAdd(products, step, sum * splat(-zero)), scale, total);
   }
 
   IntVec codes[kWords];  ///< Each word has four neighbours along K.
