@@ -12,16 +12,19 @@ std::string shapes_of(const std::vector<TensorRef>& tensors) {
   return join(shapes);
 }
 
-// Each operand is moved once at least, except that a selection touches no more of its source than it gives.
+// Beside its stored bytes. Each operand is moved once at least, except that a selection touches no more of its source
+// than it gives.
 int64_t least_bytes(const Recorder::Record& record) {
   int64_t read = 0;
   int64_t written = 0;
   for (const TensorRef& input : record.inputs) read += input.bytes();
   for (const TensorRef& output : record.outputs) written += output.bytes();
+  if (record.stored_bytes) return written + record.inputs[0].bytes();
   return written + (record.op == "Gather" || record.op == "Slice" ? written : read);
 }
 
-StepProfile profile_of(const Recorder::Record& record, const std::optional<Roofline>& roofline) {
+// Weights stay in the cache from run to run only if those of all the steps do, which take `all_stored` bytes.
+StepProfile profile_of(const Recorder::Record& record, const std::optional<Roofline>& roofline, int64_t all_stored) {
   StepProfile step{std::string(record.op),
                    std::string(record.method.empty() ? "vector" : record.method),
                    {},
@@ -31,9 +34,11 @@ StepProfile profile_of(const Recorder::Record& record, const std::optional<Roofl
                    record.seconds};
   for (const OriginPtr& origin : record.origins) step.nodes.push_back(origin->node);
   if (!roofline || record.seconds <= 0) return step;
+  const auto seconds_for = [&](int64_t bytes, int64_t among) {
+    return static_cast<double>(bytes) / (among <= roofline->cache_size ? roofline->cached_bytes : roofline->bytes);
+  };
   const int64_t bytes = least_bytes(record);
-  const double moving =
-      static_cast<double>(bytes) / (bytes <= roofline->cache_size ? roofline->cached_bytes : roofline->bytes);
+  const double moving = seconds_for(bytes, bytes) + seconds_for(record.stored_bytes.value_or(0), all_stored);
   const double computing =
       record.float_operations / roofline->float_operations + record.integer_operations / roofline->integer_operations;
   step.share_of_ceiling = std::max(moving, computing) / record.seconds;
@@ -58,17 +63,22 @@ std::vector<StepProfile> profile(const Backend* backend, FunctionRef<void()> run
   Recorder recorder;
   run();
   const auto roofline = backend != nullptr ? std::optional(backend->roofline()) : std::nullopt;
+  int64_t all_stored = 0;
+  for (const Recorder::Record& record : recorder.records()) all_stored += record.stored_bytes.value_or(0);
   std::vector<StepProfile> steps;
-  for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, roofline));
+  for (const Recorder::Record& record : recorder.records()) steps.push_back(profile_of(record, roofline, all_stored));
   return steps;
 }
 
 std::string profile_table(const std::vector<StepProfile>& steps) {
   double total = 0;
+  double moving = 0;  // The least time of the steps that are bound by memory, and then of the others.
+  double computing = 0;
   std::map<std::string, std::pair<double, int>> kinds;
   const auto kind_of = [](const StepProfile& step) { return step.op + " " + step.kernel; };
   for (const StepProfile& step : steps) {
     total += step.seconds;
+    (step.is_memory_bound ? moving : computing) += step.share_of_ceiling * step.seconds;
     kinds[kind_of(step)].first += step.seconds;
     ++kinds[kind_of(step)].second;
   }
@@ -84,6 +94,10 @@ std::string profile_table(const std::vector<StepProfile>& steps) {
   }
   std::vector<std::pair<std::string, std::pair<double, int>>> ranked(kinds.begin(), kinds.end());
   std::ranges::sort(ranked, [](const auto& x, const auto& y) { return x.second > y.second; });
+  if (total > 0) {
+    table += text("\nAt the ceiling, memory would take {:.0f}% of this time and arithmetic {:.0f}%.\n",
+                  100 * moving / total, 100 * computing / total);
+  }
   table += '\n';
   for (const auto& [kind, sum] : ranked) table += text("{}  {:>4} {}\n", time(sum.first), sum.second, kind);
   return table + text("{}  {:>4} steps\n", time(total), steps.size());

@@ -13,8 +13,10 @@ Recorder* Recorder::current() { return active; }
 
 void Recorder::begin(const Program::Step& step, const Task& task, const Call& call) {
   open_.emplace_back(records_.size(), now());
-  Record record{
-      .method = task.method, .float_operations = task.float_operations, .integer_operations = task.integer_operations};
+  Record record{.method = task.method,
+                .float_operations = task.float_operations,
+                .integer_operations = task.integer_operations,
+                .stored_bytes = task.stored_bytes};
   for (const TensorRef* input : call.inputs) record.inputs.push_back(*input);
   for (const TensorRef* output : call.outputs) record.outputs.push_back(*output);
   open(step, std::move(record));

@@ -20,6 +20,7 @@ class Recorder {
     std::vector<TensorRef> outputs;
     double float_operations = 0;
     double integer_operations = 0;
+    std::optional<int64_t> stored_bytes;
     double start = 0;
     double seconds = 0;  ///< Without the steps inside it.
   };
