@@ -25,7 +25,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # On Arm, g++ would load several steps' operands ahead, and spill a tile's sums to make room.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set_source_files_properties(backends/cpu/microkernels/gemm_float.cpp backends/cpu/microkernels/gemm_integer.cpp
-                                backends/cpu/microkernels/weight_formats.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+                                backends/cpu/microkernels/weight_formats.cpp backends/cpu/microkernels/gemm_unpacked.cpp
+                                PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
   endif()
 endif()
 

@@ -89,7 +89,9 @@ std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::borrow(const StoredMat
                                                                  const Context& context) const {
   const int64_t column_bytes = stored.shape()[1];
   const int64_t copied = (matrix.part_columns > 0 ? matrix.part_columns : n_) % ukernels_.nr;
-  auto panels = std::make_shared<Panels>(Panels{{matrix.k()}, column_bytes, nullptr, context.memory.keep(stored)});
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(stored.data()) % alignof(float) == 0;
+  auto panels = std::make_shared<Panels>(Panels{
+      {matrix.k()}, column_bytes, nullptr, is_aligned ? context.memory.keep(stored) : context.memory.copy(stored)});
   panels->first = static_cast<const std::byte*>(panels->stored.data());
   if (copied == 0) return panels;
   panels->first_copied = n_ - copied;

@@ -1,16 +1,9 @@
-// The softmax between attention's two products, those products for a few queries, and the rotary embedding.
+// The softmax between attention's two products, and the rotary embedding.
 #include "backends/cpu/microkernels/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 namespace {
-
-// Three rows of four vectors of sums leave AVX2 the registers for their operands.
-constexpr int kFewRows = 3;
-constexpr int kFewVectors = 4;
-
-// With 32 registers, twice as many rows share the widening of float16.
-constexpr int kWeightedRows = kTileVectors == 4 ? 6 : kFewRows;
 
 // Replaces each score of a row with change(score, i, n), and returns the highest. The rest of the last vector becomes
 // minus infinity. A NaN may get lost from the maximum, but it spoils the total all the same.
@@ -63,125 +56,6 @@ struct Seen {
   int64_t last;
 };
 
-#if HWY_TARGET != HWY_SCALAR
-template <class V>
-HWY_INLINE auto add_blocks(V v) {
-  const hn::DFromV<V> d;
-  if constexpr (hn::MaxLanes(d) == 4) {
-    return v;
-  } else {
-    return add_blocks(hn::LowerHalf(v) + hn::UpperHalf(hn::Half<decltype(d)>(), v));
-  }
-}
-#endif
-
-// Writes the sum of the lanes of each of the vectors.
-HWY_INLINE void store_sums(const Vec (&v)[kFewVectors], float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < kFewVectors; ++i) to[i] = hn::GetLane(v[i]);
-#else
-  const auto zip = [](Vec a, Vec b)
-                       HWY_ATTR { return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b); };
-  hn::StoreU(add_blocks(zip(zip(v[0], v[2]), zip(v[1], v[3]))), hn::Full128<float>(), to);
-#endif
-}
-
-// For a right operand whose columns are dense: each result is an inner product.
-template <int kRows>
-HWY_NOINLINE void multiply_dense_columns(Rows<const float> a, const Matrix& b, Rows<float> c) {
-  for (int64_t column = 0; column < b.n; column += kFewVectors) {
-    const float* columns[kFewVectors];
-    Vec sums[kRows][kFewVectors];
-    REDPOLL_UNROLL
-    for (int v = 0; v < kFewVectors; ++v) {
-      columns[v] = b.data + std::min(column + v, b.n - 1) * b.n_stride;
-      REDPOLL_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r][v] = splat(0);
-    }
-    for_each_vector(
-        b.k, [&](int64_t k, auto n) HWY_ATTR __attribute__((always_inline)) {
-          Vec x[kRows];
-          REDPOLL_UNROLL
-          for (int r = 0; r < kRows; ++r) x[r] = load(a.data + r * a.stride + k, n);
-          REDPOLL_UNROLL
-          for (int v = 0; v < kFewVectors; ++v) {
-            const Vec y = load(columns[v] + k, n);
-            REDPOLL_UNROLL
-            for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(x[r], y, sums[r][v]);
-          }
-        });
-    const int64_t count = b.n - column;
-    REDPOLL_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      float* const to = c.data + r * c.stride + column;
-      std::array<float, kFewVectors> last;
-      store_sums(sums[r], count >= kFewVectors ? to : last.data());
-      if (count < kFewVectors) std::copy_n(last.data(), count, to);
-    }
-  }
-}
-
-HWY_INLINE Vec load_elements(const float* from, int64_t count) { return load(from, count); }
-
-HWY_INLINE Vec load_elements(const std::uint16_t* from, int64_t count) {
-  if (count >= kLanes) return load_float16(from);
-  std::array<std::uint16_t, kLanes> lanes{};
-  std::copy_n(from, count, lanes.begin());
-  return load_float16(lanes.data());
-}
-
-// For one whose rows are dense: a weighted sum of those. A single vector may be a partial one.
-template <class T, int kRows, int kVectors>
-HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b, Rows<float> c, int64_t column,
-                                      bool accumulate) {
-  const int64_t lanes = kVectors > 1 ? kLanes : b.n - column;
-  const int64_t stride = b.stride;
-  const T* row = static_cast<const T*>(b.data) + column;
-  const T* upcoming = static_cast<const T*>(b.upcoming) + column;
-  Vec sums[kRows][kVectors];
-  REDPOLL_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const float* before = c.data + i / kVectors * c.stride + column + i % kVectors * kLanes;
-    sums[i / kVectors][i % kVectors] = accumulate ? load(before, lanes) : splat(0);
-  }
-  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, upcoming += stride) {
-    Vec x[kRows];
-    REDPOLL_UNROLL
-    for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
-    REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(upcoming + v * kLanes, 0, 2);
-      const Vec y = load_elements(row + v * kLanes, lanes);
-      REDPOLL_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r][v] = multiply_add(x[r], y, sums[r][v]);
-    }
-  }
-  REDPOLL_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(sums[r][v], c.data + r * c.stride + column + v * kLanes, lanes);
-  }
-}
-
-template <class T, int kRows = kWeightedRows>
-HWY_INLINE void weigh_rows(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate) {
-  if constexpr (kRows > 1) {
-    if (m < kRows) return weigh_rows<T, kRows - 1>(a, m, b, c, accumulate);
-  }
-  int64_t column = 0;
-  for (; column + kFewVectors * kLanes <= b.n; column += kFewVectors * kLanes)
-    multiply_dense_rows<T, kRows, kFewVectors>(a, b, c, column, accumulate);
-  for (; column < b.n; column += kLanes) multiply_dense_rows<T, kRows, 1>(a, b, c, column, accumulate);
-}
-
-// Calls `tile` for runs of at most `most` rows. They are shared evenly, since a single one is bound by its loads.
-template <class Tile>
-HWY_INLINE void for_tiles(Rows<const float> a, int64_t m, int most, Rows<float> c, const Tile& tile) {
-  const int64_t rows = div_up(m, div_up(m, most));
-  for (int64_t row = 0; row < m; row += rows)
-    tile({a.data + row * a.stride, a.stride}, std::min(rows, m - row), {c.data + row * c.stride, c.stride});
-}
-
 }  // namespace
 
 void finish_scores(const Scores& scores, RowWeights* weights) {
@@ -232,22 +106,6 @@ void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_
       store(hn::IfThenZeroElse(is_zero, load(x.data + i, n) * share), y.data + i, n);
     });
   }
-}
-
-void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
-  if (b.k_stride != 1) return gemm_cached(a, m, {DType::kFloat32, b.data, b.k, b.n, b.k_stride, b.data}, c, false);
-  for_tiles(a, m, kFewRows, c, [&](Rows<const float> left, int64_t rows, Rows<float> result) HWY_ATTR {
-    constexpr std::array kByRows{multiply_dense_columns<1>, multiply_dense_columns<2>,
-                                 multiply_dense_columns<kFewRows>};
-    kByRows[rows - 1](left, b, result);
-  });
-}
-
-void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate) {
-  for_tiles(a, m, kWeightedRows, c, [&](Rows<const float> left, int64_t rows, Rows<float> result) HWY_ATTR {
-    if (b.dtype == DType::kFloat16) return weigh_rows<std::uint16_t>(left, rows, b, result, accumulate);
-    weigh_rows<float>(left, rows, b, result, accumulate);
-  });
 }
 
 void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums) {

@@ -29,8 +29,7 @@ struct Group {
     const Vec sum = hn::BitCast(kFloats, broadcast_activations(x + kSize + offsetof(GroupFooter, sum)));
     const Vec step = hn::BitCast(kFloats, broadcast_activations(x + kSize + offsetof(GroupFooter, scale)));
     const Vec products = hn::ConvertTo(kFloats, sums);
-    if constexpr (kHasMinimum)
-      return hn::MulAdd(products * step, scale, hn::NegMulAdd(sum, minimum, total));
+    if constexpr (kHasMinimum) return hn::MulAdd(products * step, scale, hn::NegMulAdd(sum, minimum, total));
     return hn::MulAdd(hn::MulAdd(products, step, sum * splat(-zero)), scale, total);
   }
 
@@ -169,7 +168,10 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const Panel& p, const PanelLayout
 template <class Reader, ByteDot kDot>
 void gemm_groups(const Panel& p, const PanelLayout& layout, const TileEpilogue& to) {
   using G = typename Reader::Group;
-  if (p.m == 1) return multiply_one_row<Reader, GroupDot<std::min(kDot, ByteDot::kDot), Reader::kBits>>(p, layout, to);
+  if constexpr (kLanes > 1) {  // Without vectors, the buffer costs too little to be worth the code.
+    if (p.m == 1)
+      return multiply_one_row<Reader, GroupDot<std::min(kDot, ByteDot::kDot), Reader::kBits>>(p, layout, to);
+  }
   multiply_unpacked<GroupDot<kDot, Reader::kBits>, G>(
       {unpack_groups<Reader>, Reader::kZero, Reader::column_bytes(layout, layout.k)}, p, layout, to);
 }

@@ -101,6 +101,10 @@ HWY_INLINE Vec load_float16(const std::uint16_t* from) {
 #endif
 }
 
+HWY_INLINE Vec load_bfloat16(const std::uint16_t* from) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint16_t>(), from))));
+}
+
 /// `v` in the first `count` lanes, and `filler` in the rest.
 HWY_INLINE Vec keep_first(Vec v, int64_t count, Vec filler) {
   return count >= kLanes ? v : hn::IfThenElse(hn::FirstN(kFloats, count), v, filler);
@@ -163,6 +167,11 @@ void pack(const Matrix& matrix, float* packed);
 void pack_words(const MatrixOf<Word>& matrix, Word* packed);
 std::span<const WeightFormat> weight_formats();
 void quantize_groups(const float* x, int64_t k, int64_t group, std::byte* row);
+template <DType kType>
+void gemv_stored(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
+template <DType kType>
+void expand_stored(const std::byte* panel, const PanelLayout& layout, int64_t first, int64_t count, int64_t n,
+                   float* rows);
 void gemm_f32(const Panel& panel, const TileEpilogue& finish);
 void gemm_bf16(const Panel& panel, const TileEpilogue& finish);
 void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);

@@ -22,6 +22,12 @@ HWY_INLINE IntVec word_field(IntVec words, int from, int bits) {
   return hn::And(hn::ShiftRightSame(words, from), hn::Set(kInts, (1 << bits) - 1));
 }
 
+/// Each bit of `mask` changes places with the one `distance` above it.
+HWY_INLINE IntVec exchange_bits(IntVec words, std::int32_t mask, int distance) {
+  const IntVec differences = hn::And(hn::Xor(words, hn::ShiftRightSame(words, distance)), hn::Set(kInts, mask));
+  return hn::Xor(words, hn::Xor(differences, hn::ShiftLeftSame(differences, distance)));
+}
+
 HWY_INLINE Vec real(IntVec whole) { return hn::ConvertTo(kFloats, whole); }
 
 /// The 32 codes that sixteen bytes hold: the low halves first.
@@ -97,12 +103,10 @@ struct Small
     if (kCodeBits == 5) {
       FourWords fifth_bits;
       block.read(kHeader, fifth_bits);
-      // The multiplication copies four neighbouring bits to bit 4 of the four bytes.
+      // Bit 4 * i + j belongs to byte j of word i. Two exchanges bring it into byte j, at bit i / 2 + i % 2 * 4.
+      const IntVec bits = exchange_bits(exchange_bits(fifth_bits[0], 0x00AA00AA, 7), 0x0000CCCC, 14);
       REDPOLL_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        const IntVec spread = word_field(fifth_bits[0], 4 * i, 4) * hn::Set(kInts, 0x02040810);
-        group.codes[i] = hn::Or(group.codes[i], byte_fields(spread, 4, 1, 4));
-      }
+      for (int i = 0; i < 8; ++i) group.codes[i] = hn::Or(group.codes[i], byte_fields(bits, i / 2 + i % 2 * 4, 1, 4));
     }
     body(group);
   }

@@ -3,7 +3,7 @@
 // Loads transpose, so a vector still holds one word of each of several columns, as it does from a packed panel.
 #pragma once
 
-#include "backends/cpu/microkernels/compressed_tiles.hpp"
+#include "backends/cpu/microkernels/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -32,16 +32,12 @@ struct ColumnsAt {
 #endif
   }
 
-  /// One number of each column.
-  template <class T>
-  HWY_INLINE auto gather(int64_t offset) const {
-    std::array<T, kLanes> lanes;
+  HWY_INLINE Vec float16(int64_t offset) const {
+    std::array<std::uint16_t, kLanes> halves;
     REDPOLL_UNROLL
-    for (int i = 0; i < kLanes; ++i) lanes[i] = element<T>(i, offset);
-    return lanes;
+    for (int i = 0; i < kLanes; ++i) halves[i] = element<std::uint16_t>(i, offset);
+    return load_float16(halves.data());
   }
-
-  HWY_INLINE Vec float16(int64_t offset) const { return load_float16(gather<std::uint16_t>(offset).data()); }
 
   template <class T>
   HWY_INLINE T element(int column, int64_t offset) const {
@@ -66,54 +62,6 @@ struct ColumnsAt {
 
   const std::byte* at;
   int64_t stride;
-};
-
-/// A Format of compressed_tiles.hpp, for columns of floats.
-template <DType kType>
-struct StoredFloats {
-  static constexpr int kPerWord = kType == DType::kFloat32 ? 1 : 2;
-  static constexpr int64_t kBytes = kWordBytes / kPerWord;
-
-  static int64_t column_bytes(const PanelLayout& /*layout*/, int64_t k) { return k * kBytes; }
-
-  static HWY_INLINE Vec decode(IntVec word, int half) {
-    if (kType == DType::kFloat32) return hn::BitCast(kFloats, word);
-    const IntVec low = half == 0 ? word : hn::ShiftRight<16>(word);
-    if (kType == DType::kBFloat16) return hn::BitCast(kFloats, hn::ShiftLeft<16>(low));
-    std::array<std::uint16_t, kLanes> halves;
-    hn::StoreU(hn::TruncateTo(Narrow<std::uint16_t>(), hn::BitCast(Narrow<std::uint32_t>(), low)),
-               Narrow<std::uint16_t>(), halves.data());
-    return load_float16(halves.data());
-  }
-
-  template <class Body>
-  static HWY_INLINE void visit(const std::byte* panel, const PanelLayout& layout, int64_t first, int64_t last,
-                               const Body& body) {
-    const int64_t stride = layout.k * kBytes;
-    const auto columns = [&](int v) { return ColumnsAt{panel + v * kLanes * stride, stride}; };
-    int64_t k = first;
-    for (; k + 4 * kPerWord <= last; k += 4 * kPerWord) {
-      prefetch_stream<16 * kNR>(panel + (stride + k * kBytes) * kNR);
-      FourWords words[kTileVectors];
-      REDPOLL_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) columns(v).read(k * kBytes, words[v]);
-      REDPOLL_UNROLL
-      for (int i = 0; i < 4 * kPerWord; ++i) {
-        PanelRow weights;
-        REDPOLL_UNROLL
-        for (int v = 0; v < kTileVectors; ++v) weights[v] = decode(words[v][i / kPerWord], i % kPerWord);
-        body(k + i, i, weights);
-      }
-    }
-    for (; k < last; ++k) {
-      std::array<std::int32_t, kNR> words{};
-      for (int i = 0; i < kNR; ++i) std::memcpy(&words[i], opaque(panel + i * stride + k * kBytes), kBytes);
-      PanelRow weights;
-      REDPOLL_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) weights[v] = decode(hn::LoadU(kInts, words.data() + v * kLanes), 0);
-      body(k, 0, weights);
-    }
-  }
 };
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

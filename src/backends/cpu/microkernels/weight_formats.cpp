@@ -25,10 +25,6 @@ struct Float32Weights {
   }
 };
 
-HWY_INLINE Vec load_bfloat16(const std::uint16_t* from) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint16_t>(), from))));
-}
-
 // Panels of [K][NR] floats of 16 bits.
 template <DType kType>
 struct HalfWeights {
@@ -129,9 +125,11 @@ constexpr WeightFormat packed_codes(std::string_view name, DType code) {
   return format;
 }
 
-template <DType kType, class Format = StoredFloats<kType>>
+template <DType kType>
 constexpr WeightFormat stored_floats(std::string_view name) {
-  return {name, std::nullopt, Format::column_bytes, nullptr, expand_panel<Format>, gemv_panel<Format>};
+  const auto column_bytes =
+      kType == DType::kFloat32 ? Float32Weights::column_bytes : HalfWeights<DType::kFloat16>::column_bytes;
+  return {name, std::nullopt, column_bytes, nullptr, expand_stored<kType>, gemv_stored<kType>};
 }
 
 template <class Type, class Reader = blocks::Stored<Type>>
