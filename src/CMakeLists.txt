@@ -68,16 +68,31 @@ foreach(front_end ONNX TFLITE MNN GGUF)
     set_property(SOURCE import/import.cpp APPEND PROPERTY COMPILE_DEFINITIONS REDPOLL_WITHOUT_${front_end})
   endif()
 endforeach()
-add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/microkernels/dispatch.cpp ${kernel_objects})
-target_link_libraries(redpoll_engine PUBLIC $<BUILD_INTERFACE:redpoll_internal>
-                      PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)
+
+# Lowerings are long lists of builder calls, each made once. Optimised for size, they take a third less room.
+set(lowering_paths "/import/([a-z]+/operators/|onnx/decoder/|gguf/|graph_lowering)")
+set(lowering_sources ${engine_sources})
+list(FILTER lowering_sources INCLUDE REGEX ${lowering_paths})
+list(FILTER engine_sources EXCLUDE REGEX ${lowering_paths})
+add_library(redpoll_lowerings OBJECT ${lowering_sources})
+target_compile_options(redpoll_lowerings PRIVATE $<$<CONFIG:Release>:-Os>)
+
+add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/microkernels/dispatch.cpp ${kernel_objects}
+                                  $<TARGET_OBJECTS:redpoll_lowerings>)
 set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)
-target_include_directories(redpoll_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
-# FlexBuffers' parsing of numbers from text would otherwise need the compiled FlatBuffers library.
-target_compile_definitions(redpoll_engine PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
-target_compile_definitions(redpoll_engine PRIVATE REDPOLL_VERSION="${PROJECT_VERSION}")
-add_dependencies(redpoll_engine redpoll_readers)
-redpoll_group_by_folder(redpoll_engine)
+foreach(target redpoll_engine redpoll_lowerings)
+  target_link_libraries(${target} PUBLIC $<BUILD_INTERFACE:redpoll_internal>
+                        PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)
+  target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  # FlexBuffers' parsing of numbers from text would otherwise need the compiled FlatBuffers library.
+  target_compile_definitions(${target} PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0 REDPOLL_VERSION="${PROJECT_VERSION}")
+  add_dependencies(${target} redpoll_readers)
+  redpoll_group_by_folder(${target})
+  # Parsing these headers is half of the time that a file takes to compile.
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map>
+    <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+endforeach()
 
 # libredpoll.so exports the public API alone.
 add_library(redpoll SHARED)
@@ -98,8 +113,3 @@ add_library(Redpoll::redpoll_static ALIAS redpoll_static)
 target_include_directories(redpoll_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(redpoll_static INTERFACE cxx_std_20)
 target_link_libraries(redpoll_static INTERFACE $<LINK_ONLY:redpoll_engine> $<INSTALL_INTERFACE:Threads::Threads>)
-
-# Parsing these headers is half of the time that a file takes to compile.
-target_precompile_headers(redpoll_engine PRIVATE
-  <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map>
-  <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
