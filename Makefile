@@ -149,6 +149,7 @@ test-models: build .venv/models .venv/optimum/ready
 
 bench: build .venv/bench
 	$(PYTHON) bench/models.py --chart $(BUILD)/speed.svg
+	$(PYTHON) bench/language.py
 
 bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench
@@ -202,7 +203,7 @@ build-tools:
 	touch $@
 
 # Of MediaPipe, only the model files are used.
-.venv/bench: .venv/models
-	$(PYTHON) -m pip install --quiet openvino
+.venv/bench: .venv/models .venv/language
+	$(PYTHON) -m pip install --quiet openvino onnx-ir onnxruntime-genai
 	$(PYTHON) -m pip install --quiet --no-deps mediapipe==0.10.21
 	touch $@

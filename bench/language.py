@@ -1,86 +1,172 @@
-"""Time an ONNX decoder beside ONNX Runtime, in a plain loop that feeds each `present` back as `past`.
+"""Time language models beside each file's own engine, and print a Markdown table.
 
-The folder is one that ONNX Runtime GenAI's builder writes. The engines take turns, each in a new process.
+That engine is llama.cpp for GGUF, and ONNX Runtime GenAI for the folder of an ONNX decoder. The two take turns, each
+time in a new process, and every figure is the median of the rounds.
 """
 
 import argparse
 import json
-import resource
+import re
+import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import engines
 import numpy as np
+from report import table_line
 
-ENGINES = {"Redpoll": engines.redpoll, "ONNX Runtime": engines.onnx_runtime}
+sys.path.append(str(Path(__file__).parent.parent / "tools"))
+
+MODELS = [("360M", "Q4_0"), ("360M", "Q8_0"), ("1.7B", "Q4_K_M"), ("360M", "int4")]
+FIRST_PROMPT, STEPS, SEQUENCES = 16, 32, 8
+TITLES = ["First token, ms", "Prompt", "Decoding", "Memory, MiB", f"{SEQUENCES} sequences", "Bandwidth, %"]
+
+Append = Callable[[list[int]], Any]  # Gives the logits after the last token.
+Start = Callable[[], Append]  # Empties the sequence.
+
+
+def open_redpoll(path: Path, threads: int, context: int) -> Start:
+    import redpoll
+
+    model = redpoll.LanguageModel(path, threads, context)
+    return lambda: model.start().append
+
+
+def open_llama_cpp(path: Path, threads: int, context: int) -> Start:
+    import llama_cpp
+
+    options: dict[str, Any] = {"n_threads": threads, "n_threads_batch": threads, "flash_attn": True, "verbose": False}
+    model = llama_cpp.Llama(str(path), n_ctx=context, **options)
+
+    def append(tokens: list[int]) -> Any:
+        model.eval(tokens)
+        return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(model.ctx, -1), (model.n_vocab(),)).copy()
+
+    def start() -> Append:
+        model.reset()
+        return append
+
+    return start
+
+
+def open_genai(path: Path, threads: int, context: int) -> Start:
+    import onnxruntime_genai as genai
+
+    config = genai.Config(str(path))
+    config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": threads}}}}))
+    model = genai.Model(config)
+    options = genai.GeneratorParams(model)
+    options.set_search_options(max_length=context)
+
+    def start() -> Append:
+        generator = genai.Generator(model, options)
+
+        def append(tokens: list[int]) -> Any:
+            generator.append_tokens(tokens)
+            return generator.get_logits()[0, -1]
+
+        return append
+
+    return start
+
+
+# The module to import, and how to open a model.
+ENGINES = {
+    "Redpoll": ("redpoll", open_redpoll),
+    "llama.cpp": ("llama_cpp", open_llama_cpp),
+    "ONNX Runtime GenAI": ("onnxruntime_genai", open_genai),
+}
 
 
 @dataclass
 class Trial:
-    load_seconds: float
+    first_token_ms: float
     prompt_rate: float
     decoding_rate: float
-    peak_mib: float
-    logits: Any
+    mib: float
+    together_rate: float = np.nan  # Only Redpoll has this and the next.
+    bandwidth_percent: float = np.nan
 
 
-def empty_caches(folder: Path) -> dict[str, Any]:
-    """In the order of the outputs that follow the logits."""
-    import onnx
-
-    decoder = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
-    empty = np.zeros((1, decoder["num_key_value_heads"], 0, decoder["head_size"]), np.float32)
-    outputs = onnx.load(folder / "model.onnx", load_external_data=False).graph.output
-    return {value.name.replace("present", "past_key_values"): empty for value in outputs[1:]}
+def seconds(action: Callable[..., Any], *arguments: Any) -> float:
+    begin = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - begin
 
 
-def run_trial(engine: str, path: Path, threads: int, caches: dict[str, Any], tokens: Any, prompt: int) -> Trial:
-    import_module("redpoll" if engine == "Redpoll" else "onnxruntime")
-    start = time.perf_counter()
-    run = ENGINES[engine](path, threads)
-    times, logits = [time.perf_counter() - start], []
-    for first, end in [(0, prompt), *((i, i + 1) for i in range(prompt, len(tokens)))]:
-        start = time.perf_counter()
-        results = run(caches | {"input_ids": tokens[None, first:end], "attention_mask": np.ones((1, end), np.int64)})
-        caches = dict(zip(caches, results[1:], strict=True))
-        times.append(time.perf_counter() - start)
-        logits.append(results[0][0, -1].copy())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return Trial(times[0], prompt / times[1], 1 / float(np.median(times[2:])), peak, np.array(logits))
+def resident_mib(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def measure_together(trial: Trial, path: Path, threads: int, prompt: list[int]) -> None:
+    """Each sequence has a cache of its own. Single tokens and steps alternate, as the machine's speed drifts."""
+    import redpoll
+
+    model = redpoll.LanguageModel(path, threads)
+    sequences = [model.start() for _ in range(SEQUENCES)]
+    model.step([(sequence, prompt) for sequence in sequences])
+    steps = [(sequence, [token]) for sequence, token in zip(sequences, prompt, strict=False)]
+    alone, together = np.median([(seconds(model.step, steps[:1]), seconds(model.step, steps)) for _ in range(STEPS)], 0)
+    reading = sum(s.share_of_ceiling * s.seconds for s in sequences[0].profile(prompt[:1]) if s.is_memory_bound)
+    trial.together_rate, trial.bandwidth_percent = SEQUENCES / together, 100 * reading / alone
+
+
+def run_trial(engine: str, path: Path, threads: int, prompt: list[int]) -> Trial:
+    module, open_model = ENGINES[engine]
+    import_module(module)
+    before, begin = resident_mib("VmRSS"), time.perf_counter()
+    start = open_model(path, threads, len(prompt) + 2 * STEPS)
+    start()(prompt[:FIRST_PROMPT])
+    first = time.perf_counter() - begin
+    append = start()
+    prompt_rate = len(prompt) / seconds(append, prompt)
+    decoding_rate = 1 / float(np.median([seconds(append, [token]) for token in prompt[:STEPS]]))
+    trial = Trial(1e3 * first, prompt_rate, decoding_rate, resident_mib("VmHWM") - before)
+    if engine == "Redpoll":
+        measure_together(trial, path, threads, prompt)
+    return trial
+
+
+def compare(path: Path, threads: int, prompt: list[int], rounds: int) -> None:
+    trials: dict[str, list[Trial]] = {"Redpoll": [], "ONNX Runtime GenAI" if path.is_dir() else "llama.cpp": []}
+    for file in path.iterdir() if path.is_dir() else [path]:
+        file.read_bytes()  # So that neither engine waits for the disk.
+    for _ in range(rounds):
+        for engine, own in trials.items():
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                own.append(process.submit(run_trial, engine, path, threads, prompt).result())
+    for engine, own in trials.items():
+        medians = np.median([astuple(trial) for trial in own], 0)
+        cells = ["" if np.isnan(x) else f"{x:.0f}" if x >= 100 else f"{x:.3g}" for x in medians]
+        print(table_line(path.name.removesuffix(".gguf"), engine, *cells), flush=True)
+
+
+def smollm_files() -> list[Path]:
+    import language_zoo
+    import zoo
+
+    return [language_zoo.cached(size, kind, zoo.CACHE) for size, kind in MODELS]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", type=Path, nargs="*", help="by default, four forms of SmolLM2")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--prompt", type=int, default=256, help="tokens before decoding starts")
-    parser.add_argument("--steps", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    # A phrase of random tokens, repeated, which a trained model soon predicts.
-    tokens = np.resize(np.random.default_rng(0).integers(100, 10000, 40), options.prompt + options.steps)
-    arguments = (options.folder / "model.onnx", options.threads, empty_caches(options.folder), tokens, options.prompt)
-
-    trials: dict[str, list[Trial]] = {engine: [] for engine in ENGINES}
-    for _ in range(options.rounds):
-        for engine, own in trials.items():
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                own.append(process.submit(run_trial, engine, *arguments).result())
-    for engine, own in trials.items():
-        load, prompt, decoding, peak = np.median(
-            [(t.load_seconds, t.prompt_rate, t.decoding_rate, t.peak_mib) for t in own], 0
-        )
-        rates = f"prompt {prompt:.0f} tokens/s  decoding {decoding:.1f} tokens/s"
-        print(f"{engine:12}  load {load:.2f} s  {rates}  peak {peak:.0f} MiB")
-    ours, theirs = (own[0].logits for own in trials.values())
-    same = np.mean(ours.argmax(1) == theirs.argmax(1))
-    difference = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-    print(f"{same:.0%} of the predictions agree, and the logits differ by {difference:.1%}")
+    if options.prompt < STEPS:
+        parser.error(f"the prompt needs at least {STEPS} tokens")
+    paths = options.models or smollm_files()
+    prompt = np.random.default_rng(0).integers(100, 10000, options.prompt).tolist()
+    print(table_line("Model", "Engine", *TITLES) + "\n" + table_line(*["---"] * (len(TITLES) + 2)))
+    for path in paths:
+        compare(path, options.threads, prompt, options.rounds)
 
 
 if __name__ == "__main__":
