@@ -35,3 +35,8 @@ add_executable(redpoll_c_test c/api_test.c)
 target_link_libraries(redpoll_c_test PRIVATE redpoll)
 set_target_properties(redpoll_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 add_test(NAME c_api COMMAND redpoll_c_test ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
+
+# It takes a language model, which tests/python/test_language.py writes for it.
+add_executable(redpoll_c_language_test c/language_test.c)
+target_link_libraries(redpoll_c_language_test PRIVATE redpoll)
+set_target_properties(redpoll_c_language_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -73,6 +73,8 @@ class LanguageModel:
         memory_limit: int | None = None,
         mmap: bool = True,
     ) -> None:
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"a language model is opened by its path, not from {type(source).__name__}")
         self._options = (_absolute(source), threads, context, memory_limit, mmap)
         self._decoder = _native.Decoder(
             _absolute(source),
@@ -105,7 +107,7 @@ class LanguageModel:
 
         If it fails, none has changed. A step that is cancelled or takes more than `timeout` seconds raises LimitError.
         """
-        pairs = [(sequence._state, _token_list(tokens)) for sequence, tokens in steps]
+        pairs = [(_state_of(sequence), _token_list(tokens)) for sequence, tokens in steps]
         return self._decoder.step(pairs, timeout, cancellation)
 
     def generate(
@@ -162,6 +164,12 @@ class LanguageModel:
 
     def __repr__(self) -> str:
         return f"<redpoll.LanguageModel {self._decoder.path()!r}>"
+
+
+def _state_of(sequence: Sequence) -> _native.DecoderSequence:
+    if not isinstance(sequence, Sequence):
+        raise InputError(f"a step needs a Sequence, which `start` makes, but got {type(sequence).__name__}")
+    return sequence._state
 
 
 def _integer(number: int, role: str) -> int:

@@ -1,16 +1,8 @@
 /* The C API, from C, through the shared library. The argument is the digits model. */
 #include <redpoll/redpoll.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define CHECK(condition) check(condition, #condition, __LINE__)
-
-static void check(int holds, const char* condition, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s is false; the last error was: %s\n", line, condition, redpoll_last_error());
-  exit(1);
-}
+#include "check.h"
 
 static void test_errors(const char* path) {
   redpoll_model* model = NULL;
