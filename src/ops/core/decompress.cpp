@@ -193,9 +193,13 @@ int64_t group_size_for(const Decompress& weights, int64_t length) {
   return weights.block % 16 == 0 ? 16 : 0;
 }
 
+int64_t rounding_span_for(const Decompress& weights, int64_t length) {
+  return weights.block_type != nullptr ? weights.block_type->weights : group_size_for(weights, length);
+}
+
 Value* round_for(Builder& b, Value* x, const Value* weights) {
   const auto* op = weights->made_by<Decompress>();
-  const int64_t group = op != nullptr && op->is_quantized() ? group_size_for(*op, weights->dim(1).constant()) : 0;
+  const int64_t group = op != nullptr && op->is_quantized() ? rounding_span_for(*op, weights->dim(1).constant()) : 0;
   if (group == 0 || x->dtype() != DType::kFloat32 || x->rank() < 2) return x;
   return b.add(std::make_shared<FakeQuantize>(group), {x}, DType::kFloat32, x->shape());
 }

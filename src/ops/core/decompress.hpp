@@ -88,6 +88,10 @@ struct FakeQuantize final : Operator {
 /// Groups of 32 where they lie within the blocks of these weights, else of 16, else 0. Backends serve those two sizes.
 int64_t group_size_for(const Decompress& weights, int64_t length);
 
+/// How many activations are rounded together for these weights: a whole block of a BlockType, as GGUF's own runtime has
+/// it, and otherwise a group.
+int64_t rounding_span_for(const Decompress& weights, int64_t length);
+
 /// The left operand for a product with the transpose of `weights`, rounded if those are quantized rows that allow it.
 Value* round_for(Builder& b, Value* x, const Value* weights);
 

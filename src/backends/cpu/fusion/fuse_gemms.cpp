@@ -121,18 +121,20 @@ class MatMulFusion {
   // Products with the same left operand share its int8 form.
   Value* int8_rows(Builder& b, const Value* rounded, const StoredMatrix& weights) {
     const auto* op = rounded->made_by<FakeQuantize>();
-    if (op == nullptr || !weights.form.is_quantized() || op->group != group_size_for(weights.form, weights.k()))
+    if (op == nullptr || !weights.form.is_quantized() || op->group != rounding_span_for(weights.form, weights.k()))
       return nullptr;
     Value* x = rounded->producer->inputs[0];
-    Value*& rows = quantized_[{x, op->group}];
+    const int64_t group = group_size_for(weights.form, weights.k());
+    Value*& rows = quantized_[{x, group, op->group}];
     if (rows != nullptr) return rows;
     Shape shape = x->shape();
-    shape.back() = int8_row_bytes(weights.k(), op->group);
-    return rows = b.add_unfolded(std::make_shared<QuantizeGroups>(op->group), {x}, {Type::tensor(DType::kUInt8, shape)})
+    shape.back() = int8_row_bytes(weights.k(), group);
+    return rows = b.add_unfolded(std::make_shared<QuantizeGroups>(group, op->group), {x},
+                                 {Type::tensor(DType::kUInt8, shape)})
                       .output();
   }
 
-  std::map<std::pair<const Value*, int64_t>, Value*> quantized_;
+  std::map<std::tuple<const Value*, int64_t, int64_t>, Value*> quantized_;
 };
 
 }  // namespace

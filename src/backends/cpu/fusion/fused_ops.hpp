@@ -82,10 +82,11 @@ struct FusedMatMul final : GemmOp {
 
 /// Rows of floats as the bytes that WeightFormat::gemm_s8 takes. They stand for the result of FakeQuantize.
 struct QuantizeGroups final : Op {
-  explicit QuantizeGroups(int64_t group_size) : group(group_size) {}
+  QuantizeGroups(int64_t group_size, int64_t scale_span) : group(group_size), span(scale_span) {}
   std::string_view name() const override { return "QuantizeGroups"; }
 
   int64_t group;
+  int64_t span;  ///< So many share a scale.
 };
 
 /// Rows of a table that a product reads too, taken from that product's panels. The first input is the indices.

@@ -133,7 +133,7 @@ Task prepare_quantize_groups(const QuantizeGroups& op, const Context& context, c
     const int64_t bytes = call.output().shape.back();
     context.threads.for_ranges(call.input(0).count() / k, k, [&](int64_t first, int64_t last, int) {
       for (int64_t row = first; row < last; ++row)
-        context.ukernels.quantize_groups(call.input(0).as<float>() + row * k, k, op.group,
+        context.ukernels.quantize_groups(call.input(0).as<float>() + row * k, k, op.group, op.span,
                                          call.output().address(row * bytes));
     });
   }};

@@ -180,8 +180,9 @@ struct Microkernels {
   std::span<const WeightFormat> (*weight_formats)();
   ByteDot byte_dot;
 
-  /// One row of `k` floats as the int8 activations of a WeightFormat. See FakeQuantize.
-  void (*quantize_groups)(const float* x, int64_t k, int64_t group, std::byte* row);
+  /// One row of `k` floats as the int8 activations of a WeightFormat. Each `span` of them share a scale, as in
+  /// FakeQuantize. That is one group, or whole groups that divide `k`.
+  void (*quantize_groups)(const float* x, int64_t k, int64_t group, int64_t span, std::byte* row);
 
   /// As gemm_f32, where each word is two bfloat16. Few processors have it: see `multiplies_bfloats`.
   void (*gemm_bf16)(const Panel& panel, const TileEpilogue& finish);

@@ -166,7 +166,7 @@ void requantize_totals(const std::int32_t* block, int64_t stride, int64_t first_
 void pack(const Matrix& matrix, float* packed);
 void pack_words(const MatrixOf<Word>& matrix, Word* packed);
 std::span<const WeightFormat> weight_formats();
-void quantize_groups(const float* x, int64_t k, int64_t group, std::byte* row);
+void quantize_groups(const float* x, int64_t k, int64_t group, int64_t span, std::byte* row);
 template <DType kType>
 void gemv_stored(const Panel& panel, const PanelLayout& layout, const TileEpilogue& epilogue);
 template <DType kType>

@@ -32,7 +32,7 @@ struct StoredColumns {
 struct PanelLayout {
   int64_t k;
   int64_t block;             ///< Weights of a column that share a scale: whole groups.
-  int64_t group;             ///< Int8 activations that share a scale: 16 or 32.
+  int64_t group;             ///< Int8 activations that are multiplied at a time: 16 or 32.
   int64_t scale_bytes;       ///< 2 for float16, or 4.
   int64_t zero_point_bytes;  ///< The same, or 0 if every zero point is the middle of the codes' range.
 };
