@@ -174,6 +174,10 @@ Mapping map_shared(int descriptor, size_t offset, size_t size, int protection) {
   return map_part(descriptor, offset, size, protection, MAP_SHARED);
 }
 
+void prefer_huge_pages(const void* start, size_t size) noexcept {
+  madvise(const_cast<void*>(start), size, MADV_HUGEPAGE);
+}
+
 void drop_pages(const void* start, size_t size) noexcept {
   const size_t page = page_bytes();
   const size_t lead = reinterpret_cast<std::uintptr_t>(start) % page;

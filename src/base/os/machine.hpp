@@ -85,6 +85,9 @@ Mapping map_for_reading(int descriptor, size_t size);
 /// Writes reach the file. `protection` is in the system's own flags, as NNAPI's callers give it.
 Mapping map_shared(int descriptor, size_t offset, size_t size, int protection);
 
+/// For all of a `map_for_reading` that stays in use: it is then read from the disk in large pieces, into huge pages.
+void prefer_huge_pages(const void* start, size_t size) noexcept;
+
 /// Drops from memory the pages of `map_for_reading` that end within this part. They can still be read again.
 void drop_pages(const void* start, size_t size) noexcept;
 

@@ -1,5 +1,6 @@
 #include "import/gguf/weights.hpp"
 
+#include "base/os/machine.hpp"
 #include "ops/core/decompress.hpp"
 
 namespace redpoll::gguf {
@@ -8,7 +9,9 @@ namespace {
 // Keeps the mapping alive, and counts a tensor's part of it as memory in use.
 struct MappedBytes {
   MappedBytes(const StoredTensor& stored, const MemoryBudget& memory)
-      : mapping(stored.file->mapping()), reservation(memory, std::ssize(stored.bytes)) {}
+      : mapping(stored.file->mapping()), reservation(memory, std::ssize(stored.bytes)) {
+    prefer_huge_pages(mapping.get(), stored.file->bytes().size());
+  }
 
   std::shared_ptr<void> mapping;
   Reservation reservation;
