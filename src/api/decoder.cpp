@@ -1,6 +1,5 @@
 #include "api/decoder.hpp"
 
-#include <cstring>
 #include <deque>
 
 #include "api/resources.hpp"
@@ -158,11 +157,9 @@ void Decoder::run(std::span<Pending> pending, std::span<const int64_t> counts) c
                                    Tensor::view(wanted, {std::ssize(wanted)}), Tensor::view(mask, {rows, longest})};
   const Tensor all = plan_->run(inputs, {}, segments)[0].tensor();
 
-  for (size_t i = 0; i < results.size(); ++i) {
-    *results[i] =
-        memory_.copy(Tensor::view(all.values<float>().subspan(i * vocabulary(), vocabulary()), {vocabulary()}));
-    MemoryBudget::hand_over(*results[i]);
-  }
+  MemoryBudget::hand_over(all);
+  for (size_t i = 0; i < results.size(); ++i)
+    *results[i] = Tensor(DType::kFloat32, {vocabulary()}, &all.values<float>()[i * vocabulary()], all.owner());
 }
 
 }  // namespace redpoll
