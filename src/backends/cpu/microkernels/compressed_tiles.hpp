@@ -23,8 +23,18 @@ HWY_INLINE void prefetch_stream(const std::byte* at) {
   for (int64_t i = 0; i < kBytes; i += 64) __builtin_prefetch(at + kStreamAhead + i);
 }
 
+/// Asks for the lines that `store_sums` will touch.
+HWY_INLINE void prefetch_results(int64_t first_row, int64_t rows, const TileEpilogue& to) {
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    for (int64_t i = 0; i < kNR; i += 16) {
+      __builtin_prefetch(to.c + row * to.stride + i, 1);
+      if (to.residual != nullptr) __builtin_prefetch(to.residual + row * to.stride + i);
+    }
+  }
+}
+
 /// Stores rows of sums, which are kNR apart, from `first_row` on.
-HWY_INLINE void store_sums(const float* sums, int64_t first_row, int64_t rows, int64_t n, const TileEpilogue& to) {
+HWY_INLINE void store_sums(const float* sums, int64_t first_row, int64_t rows, int64_t n, const TileEpilogue to) {
   for_each_vector(n, [&](int64_t i, auto lanes) HWY_ATTR {
     const Vec bias = to.bias != nullptr ? load(to.bias + i, lanes) : splat(0);
     for (int64_t row = 0; row < rows; ++row) {

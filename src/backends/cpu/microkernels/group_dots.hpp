@@ -124,7 +124,8 @@ struct SixBitStep {
 struct ByteStep : NativeStep {
   HWY_INLINE void take(const IntVec* words) {
     codes = words[0];
-    magnitudes = IntVec{_mm256_abs_epi8(codes.raw)};
+    // The instruction for this would take a turn from the multipliers, as that for the signs does.
+    magnitudes = IntVec{_mm256_min_epu8(codes.raw, _mm256_sub_epi8(_mm256_setzero_si256(), codes.raw))};
   }
   HWY_INLINE IntVec start(const IntVec* x) const {
     return widen_pairs(multiply_pairs(magnitudes, IntVec{_mm256_sign_epi8(x[0].raw, codes.raw)}));

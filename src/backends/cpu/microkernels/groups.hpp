@@ -69,12 +69,11 @@ HWY_FLATTEN void unpack_groups(const std::byte* panel, const PanelLayout& layout
 /// Asks for the next panel, a few lines with each group, since nothing else reads memory while tiles are multiplied.
 struct PanelPrefetcher {
   HWY_INLINE void advance() {
-    for (const std::byte* stop = std::min(next + step, end); next < stop; next += 64) __builtin_prefetch(next, 0, 2);
+    for (const std::byte* stop = next + step; next < stop; next += 64) __builtin_prefetch(next);
   }
 
   const std::byte* next;
-  const std::byte* end;
-  int64_t step;
+  int64_t step;  ///< Whole lines, so that the loop's end is foreseen. With many rows, most tiles have none.
 };
 
 template <class Dot, class G, int kRows>
@@ -113,14 +112,15 @@ HWY_NOINLINE void multiply_unpacked(const Unpacker<G>& format, const Panel& p, c
   alignas(64) float totals[kMaxRows * kNR];
   const auto* panel = static_cast<const std::byte*>(p.weights);
   const int64_t bytes = format.column_bytes * kNR;
-  PanelPrefetcher ahead{panel + bytes, panel + 2 * bytes,
-                        div_up(bytes, div_up(p.m, kBlockMR) * std::max<int64_t>(div_up(layout.k, G::kSize), 1))};
+  const int64_t steps = div_up(p.m, kBlockMR) * std::max<int64_t>(div_up(layout.k, G::kSize), 1);
+  PanelPrefetcher ahead{panel + bytes, div_up(bytes, 64 * steps) * 64};
   for (int64_t first_row = 0; first_row < p.m; first_row += kMaxRows) {
     const int64_t rows = std::min(kMaxRows, p.m - first_row);
     std::fill_n(totals, rows * kNR, 0.0F);
     for (int64_t k = 0; k < layout.k; k += kUnpackedRows) {
       const int64_t last = std::min(k + kUnpackedRows, layout.k);
       const int64_t count = div_up(last - k, G::kSize);
+      if (last == layout.k) prefetch_results(first_row, std::min<int64_t>(rows, 4 * kBlockMR), to);
       format.unpack(panel, layout, k, last, groups);
       for (int64_t i = 0; i < count; ++i) Dot::arrange(groups[i]);
       const Word* a = static_cast<const Word*>(p.a) + k / G::kSize * G::kActivationBytes / kWordBytes;
@@ -129,6 +129,7 @@ HWY_NOINLINE void multiply_unpacked(const Unpacker<G>& format, const Panel& p, c
         const auto tile = height == kBlockMR ? multiply_tile<Dot, G, kBlockMR>
                                              : (height == 2 ? multiply_tile<Dot, G, 2> : multiply_tile<Dot, G, 1>);
         tile(groups, count, format.zero, a, p.row_offsets + first_row + row, totals + row * kNR, ahead);
+        if (ahead.next >= panel + 2 * bytes) ahead.step = 0;
         row += height;
       }
     }
