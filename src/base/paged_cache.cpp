@@ -4,8 +4,26 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/os/machine.hpp"
 
 namespace redpoll {
+namespace {
+
+struct HugeBlock {
+  HugeBlock(const MemoryBudget& memory, int64_t bytes) : reservation(memory, bytes), start(map_huge_pages(bytes)) {}
+
+  Reservation reservation;
+  std::shared_ptr<void> start;
+};
+
+// Attention reads a few kilobytes of each page in turn. In the system's small pages, finding them takes as long.
+std::shared_ptr<void> new_page(int64_t bytes, const MemoryBudget& memory) {
+  if (std::cmp_less(bytes, kHugePageBytes)) return memory.allocate(bytes);
+  const auto block = std::make_shared<HugeBlock>(memory, bytes);
+  return {block, block->start.get()};
+}
+
+}  // namespace
 
 CacheLayer CacheLayout::add(CacheLayer layer) {
   validate(layer.heads > 0 && layer.key_size > 0 && layer.value_size > 0,
@@ -20,11 +38,11 @@ CacheLayer CacheLayout::add(CacheLayer layer) {
 void PagedCache::reserve(int64_t count, const CacheLayout& layout, const MemoryBudget& memory) {
   if (length_ % kPageTokens != 0 && pages_[length_ / kPageTokens].use_count() > 1) {
     std::shared_ptr<void>& shared = pages_[length_ / kPageTokens];
-    std::shared_ptr<void> own = memory.allocate(layout.page_bytes());
+    std::shared_ptr<void> own = new_page(layout.page_bytes(), memory);
     std::memcpy(own.get(), shared.get(), layout.page_bytes());
     shared = std::move(own);
   }
-  while (std::ssize(pages_) * kPageTokens < length_ + count) pages_.push_back(memory.allocate(layout.page_bytes()));
+  while (std::ssize(pages_) * kPageTokens < length_ + count) pages_.push_back(new_page(layout.page_bytes(), memory));
 }
 
 Segment PagedCache::extend(int64_t count) { return {pages_, std::exchange(length_, length_ + count), count}; }

@@ -106,16 +106,26 @@ int64_t peak_resident_bytes() {
 }
 
 void prepare_pages(void* block, size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   // From this size on, one call costs less than the faults even if it is needless nine times in ten.
   constexpr size_t kMinPopulated = size_t{64} << 10;
   constexpr int kPopulateWrite = 23;  // A Linux before 5.14 refuses it, which does no harm.
   static const size_t page = page_bytes();
-  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr) {
-    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(kHugePageBytes, kHugePageBytes, block, bytes) != nullptr) {
+    madvise(block, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   } else if (bytes >= kMinPopulated && std::align(page, page, block, bytes) != nullptr) {
     madvise(block, bytes / page * page, kPopulateWrite);
   }
+}
+
+std::shared_ptr<void> map_huge_pages(size_t bytes) {
+  const size_t size = bytes + kHugePageBytes;
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  void* aligned = start;
+  size_t space = size;
+  std::align(kHugePageBytes, bytes, aligned, space);
+  prepare_pages(aligned, bytes);
+  return {aligned, [=](void*) { munmap(start, size); }};
 }
 
 int64_t clock_nanoseconds() { return read_nanoseconds(CLOCK_MONOTONIC); }

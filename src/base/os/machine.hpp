@@ -42,6 +42,11 @@ int64_t peak_resident_bytes();
 /// Spares a new block most of its page faults: a large one gets huge pages, and a middling one is mapped in one call.
 void prepare_pages(void* block, size_t bytes);
 
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+/// New memory that starts on a huge page, and goes back to the system with its last owner. Throws std::bad_alloc.
+std::shared_ptr<void> map_huge_pages(size_t bytes);
+
 // Time and threads.
 
 /// A steady clock. The coarse one is several times quicker to read, and lags behind by a few milliseconds at most.
