@@ -99,14 +99,14 @@ HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b
   const int64_t lanes = kVectors > 1 ? kLanes : b.n - column;
   const int64_t stride = b.stride;
   const T* row = static_cast<const T*>(b.data) + column;
-  const T* upcoming = static_cast<const T*>(b.upcoming) + column;
+  const T* upcoming = static_cast<const T*>(b.upcoming) + column * b.k;  // In the order of memory, which is faster.
   Vec sums[kRows][kVectors];
   REDPOLL_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
     const float* before = c.data + i / kVectors * c.stride + column + i % kVectors * kLanes;
     sums[i / kVectors][i % kVectors] = accumulate ? load(before, lanes) : splat(0);
   }
-  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, upcoming += stride) {
+  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, upcoming += kVectors * kLanes) {
     Vec x[kRows];
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
