@@ -112,7 +112,7 @@ HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b
     for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(upcoming + v * kLanes, 0, 2);
+      if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(upcoming + v * kLanes);
       const Vec y = load_elements<kType>(row + v * kLanes, lanes);
       REDPOLL_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = multiply_add(x[r], y, sums[r][v]);

@@ -61,10 +61,9 @@ struct Stored : Type {
   static HWY_INLINE void visit(const std::byte* panel, const PanelLayout& layout, int vector, int64_t first,
                                int64_t last, const Body& body) {
     const int64_t stride = column_bytes(layout, layout.k);
-    const std::byte* const start = panel + vector * kLanes * stride;
-    for (const std::byte *at = start + column_bytes(layout, first), *end = start + column_bytes(layout, last); at < end;
-         at += Type::kBytes)
-      Type::decode({opaque(at), stride}, [&](const typename Type::Group& group) HWY_ATTR { body(0, group); });
+    ColumnsAt block(panel + vector * kLanes * stride + column_bytes(layout, first), stride);
+    for (int64_t count = (last - first) / Type::kWeights; count > 0; --count, block.advance(Type::kBytes))
+      Type::decode(block, [&](const typename Type::Group& group) HWY_ATTR { body(0, group); });
   }
 };
 

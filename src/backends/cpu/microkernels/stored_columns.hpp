@@ -11,8 +11,19 @@ namespace redpoll::cpu::REDPOLL_TARGET {
 /// Sixteen bytes of each column.
 using FourWords = IntVec[4];
 
-/// kLanes columns, `stride` bytes apart. Offsets count bytes from `at`, and nothing need be aligned.
+/// kLanes columns, `stride` bytes apart. Offsets count bytes from the present place, and nothing need be aligned.
 struct ColumnsAt {
+  /// A column's address is one of a few pointers plus one of a few steps. Left to itself, g++ works out each of them.
+  HWY_INLINE ColumnsAt(const std::byte* at, int64_t stride) : steps{0, stride, opaque(2 * stride), opaque(3 * stride)} {
+    REDPOLL_UNROLL
+    for (int i = 0; i < kQuads; ++i) quads[i] = at + 4 * i * stride;
+  }
+
+  HWY_INLINE void advance(int64_t bytes) {
+    REDPOLL_UNROLL
+    for (const std::byte*& quad : quads) quad = opaque(quad + bytes);
+  }
+
   HWY_INLINE void read(int64_t offset, IntVec* words) const {
 #if HWY_TARGET == HWY_SCALAR
     for (int i = 0; i < 4; ++i) words[i] = hn::Set(kInts, element<std::int32_t>(0, offset + i * kWordBytes));
@@ -20,7 +31,7 @@ struct ColumnsAt {
     const hn::RepartitionToWide<decltype(kInts)> pairs;
     FourWords rows;
     REDPOLL_UNROLL
-    for (int i = 0; i < 4; ++i) rows[i] = every_fourth(kInts, at + offset + i * stride);
+    for (int i = 0; i < 4; ++i) rows[i] = every_fourth(kInts, i, offset);
     const auto low = [&](int i)
                          HWY_ATTR { return hn::BitCast(pairs, hn::InterleaveLower(kInts, rows[i], rows[i + 1])); };
     const auto high = [&](int i)
@@ -39,29 +50,36 @@ struct ColumnsAt {
     return load_float16(halves.data());
   }
 
+  HWY_INLINE const std::byte* address(int column, int64_t offset) const {
+    return quads[column / 4] + steps[column % 4] + offset;
+  }
+
   template <class T>
   HWY_INLINE T element(int column, int64_t offset) const {
     T value;
-    std::memcpy(&value, at + column * stride + offset, sizeof value);
+    std::memcpy(&value, address(column, offset), sizeof value);
     return value;
   }
 
 #if HWY_TARGET != HWY_SCALAR
-  /// Sixteen bytes from `first`, and from each fourth column after it.
+  /// Sixteen bytes from a column, and from each fourth after it.
   template <class D>
-  HWY_INLINE hn::Vec<D> every_fourth(D d, const std::byte* first) const {
+  HWY_INLINE hn::Vec<D> every_fourth(D d, int column, int64_t offset) const {
     constexpr int64_t kCount = hn::MaxLanes(D());
     if constexpr (kCount == 4) {
-      return hn::BitCast(d, hn::LoadU(hn::Full128<std::uint8_t>(), reinterpret_cast<const std::uint8_t*>(first)));
+      return hn::BitCast(
+          d, hn::LoadU(hn::Full128<std::uint8_t>(), reinterpret_cast<const std::uint8_t*>(address(column, offset))));
     } else {
-      return hn::Combine(d, every_fourth(hn::Half<D>(), first + kCount / 2 * stride),
-                         every_fourth(hn::Half<D>(), first));
+      return hn::Combine(d, every_fourth(hn::Half<D>(), column + kCount / 2, offset),
+                         every_fourth(hn::Half<D>(), column, offset));
     }
   }
 #endif
 
-  const std::byte* at;
-  int64_t stride;
+  static constexpr int kQuads = (kLanes + 3) / 4;
+
+  const std::byte* quads[kQuads];
+  int64_t steps[4];
 };
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET
