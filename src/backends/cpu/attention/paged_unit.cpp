@@ -73,7 +73,8 @@ const std::byte* PagedUnit::keys_after(int64_t end, int64_t distance) const {
   return next_.block.segment->key(layer_, next_.head, position < next_.block.segment->end() ? position : 0);
 }
 
-// While a page's keys are multiplied its values are fetched, and while those are, keys for the next part.
+// While a page's keys are multiplied its values are fetched, and while those are, keys for the next part. A short last
+// page fetches little, so the keys that come next are asked for again.
 Partial PagedUnit::attend(int64_t part, const Partial& result) const {
   const Segment& segment = *block_.segment;
   const int64_t first = std::max(part * kPartKeys, first_key_);
@@ -82,15 +83,24 @@ Partial PagedUnit::attend(int64_t part, const Partial& result) const {
     if (appends_ && block_.position / kPageTokens == key / kPageTokens) append();
     // The page has whole tiles, and the scores of positions that are not written yet are never looked at.
     const int64_t count = round_up(std::min(kPageTokens, last - key), 4 * p_.ukernels.lanes);
-    const CachedMatrix keys{layer_.dtype, segment.key(layer_, head_, key),  layer_.key_size, count,
-                            kPageTokens,  segment.value(layer_, head_, key)};
+    const CachedMatrix keys{layer_.dtype,
+                            segment.key(layer_, head_, key),
+                            layer_.key_size,
+                            count,
+                            kPageTokens,
+                            {segment.value(layer_, head_, key),
+                             segment.key(layer_, head_, key + kPageTokens < last ? key + kPageTokens : key)}};
     p_.ukernels.gemm_cached({queries_, layer_.key_size}, rows_, keys, {scores_ + key - first, p_.score_stride}, false);
   }
   weigh(first, last, result.weights);
   const int64_t size = layer_.value_size;
   for (int64_t key = first; key < last; key += kPageTokens) {
-    const CachedMatrix values{layer_.dtype, segment.value(layer_, head_, key), std::min(kPageTokens, last - key), size,
-                              size,         keys_after(last, key - first)};
+    const CachedMatrix values{layer_.dtype,
+                              segment.value(layer_, head_, key),
+                              std::min(kPageTokens, last - key),
+                              size,
+                              size,
+                              {keys_after(last, key - first), keys_after(last, 0)}};
     p_.ukernels.gemm_cached({scores_ + key - first, p_.score_stride}, rows_, values, {result.sums, size}, key > first);
   }
   return result;

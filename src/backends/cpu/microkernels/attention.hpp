@@ -3,6 +3,7 @@
 
 #include <redpoll/tensor.hpp>
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -52,8 +53,8 @@ struct CachedMatrix {
   const void* data;
   std::int64_t k;
   std::int64_t n;
-  std::int64_t stride;   ///< In elements.
-  const void* upcoming;  ///< The next such matrix, to prefetch.
+  std::int64_t stride;                  ///< In elements.
+  std::array<const void*, 2> upcoming;  ///< Such matrices that will be needed soon, to prefetch.
 };
 
 /// The angles for one row of a rotary embedding.

@@ -99,20 +99,23 @@ HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b
   const int64_t lanes = kVectors > 1 ? kLanes : b.n - column;
   const int64_t stride = b.stride;
   const T* row = static_cast<const T*>(b.data) + column;
-  const T* upcoming = static_cast<const T*>(b.upcoming) + column * b.k;  // In the order of memory, which is faster.
+  int64_t fetched = column * b.k;  // In the order of memory, which is faster than that of use.
+  const auto upcoming = b.upcoming;
   Vec sums[kRows][kVectors];
   REDPOLL_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
     const float* before = c.data + i / kVectors * c.stride + column + i % kVectors * kLanes;
     sums[i / kVectors][i % kVectors] = accumulate ? load(before, lanes) : splat(0);
   }
-  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, upcoming += kVectors * kLanes) {
+  for (int64_t k = 0, depth = b.k; k < depth; ++k, row += stride, fetched += kVectors * kLanes) {
     Vec x[kRows];
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r) x[r] = splat(a.data[r * a.stride + k]);
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(upcoming + v * kLanes);
+      for (const void* matrix : upcoming) {
+        if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(static_cast<const T*>(matrix) + fetched + v * kLanes);
+      }
       const Vec y = load_elements<kType>(row + v * kLanes, lanes);
       REDPOLL_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = multiply_add(x[r], y, sums[r][v]);
@@ -147,7 +150,8 @@ HWY_INLINE void for_tiles(Rows<const float> a, int64_t m, int most, Rows<float> 
 }  // namespace
 
 void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
-  if (b.k_stride != 1) return gemm_cached(a, m, {DType::kFloat32, b.data, b.k, b.n, b.k_stride, b.data}, c, false);
+  if (b.k_stride != 1)
+    return gemm_cached(a, m, {DType::kFloat32, b.data, b.k, b.n, b.k_stride, {b.data, b.data}}, c, false);
   for_tiles(a, m, kFewRows, c, [&](Rows<const float> left, int64_t rows, Rows<float> result) HWY_ATTR {
     constexpr std::array kByRows{multiply_dense_columns<DType::kFloat32, 1, false>,
                                  multiply_dense_columns<DType::kFloat32, 2, false>,
