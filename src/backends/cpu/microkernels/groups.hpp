@@ -66,14 +66,21 @@ HWY_FLATTEN void unpack_groups(const std::byte* panel, const PanelLayout& layout
   }
 }
 
-/// Asks for the next panel, a few lines with each group, since nothing else reads memory while tiles are multiplied.
+/// Asks for the next panel while tiles are multiplied, since nothing else reads memory then. One tile is enough to
+/// reach each line. More tiles take smaller steps, which gives memory the time, or else are done sooner.
 struct PanelPrefetcher {
-  HWY_INLINE void advance() {
-    for (const std::byte* stop = next + step; next < stop; next += 64) __builtin_prefetch(next);
+  static constexpr int kPerGroup = std::max<int>(kNR / 2, kBlockMR);
+  static constexpr int64_t kLeastStep = 32;
+
+  HWY_INLINE void advance(int count) {
+    if (next >= end) return;
+    REDPOLL_UNROLL
+    for (int i = 0; i < count; ++i, next += step) __builtin_prefetch(next);
   }
 
   const std::byte* next;
-  int64_t step;  ///< Whole lines, so that the loop's end is foreseen. With many rows, most tiles have none.
+  const std::byte* end;
+  int64_t step;
 };
 
 template <class Dot, class G, int kRows>
@@ -82,10 +89,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const G (*groups)[kTileVectors], int
   const std::byte* x[kRows];
   REDPOLL_UNROLL
   for (int r = 0; r < kRows; ++r) x[r] = reinterpret_cast<const std::byte*>(a + row_offsets[r]);
-  const int64_t next_tile = kRows * (x[kRows > 1 ? 1 : 0] - x[0]);
   PanelPrefetcher own = ahead;
   for (const auto* end = groups + count; groups < end; ++groups) {
-    own.advance();
     IntVec sums[kRows][kTileVectors];
     Dot::multiply(*groups, x, sums);
     float* const kept = opaque(totals);  // In memory, which leaves the registers to the integer sums.
@@ -97,7 +102,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const G (*groups)[kTileVectors], int
         row[v] = (*groups)[v].add_to(load(kept + r * kNR + v * kLanes), sums[r][v], x[r], zero);
       REDPOLL_UNROLL
       for (int v = 0; v < kTileVectors; ++v) store(row[v], kept + r * kNR + v * kLanes);
-      __builtin_prefetch(x[r] + next_tile);
+      own.advance(PanelPrefetcher::kPerGroup / kRows);
       x[r] += G::kActivationBytes;
     }
   }
@@ -113,7 +118,8 @@ HWY_NOINLINE void multiply_unpacked(const Unpacker<G>& format, const Panel& p, c
   const auto* panel = static_cast<const std::byte*>(p.weights);
   const int64_t bytes = format.column_bytes * kNR;
   const int64_t steps = div_up(p.m, kBlockMR) * std::max<int64_t>(div_up(layout.k, G::kSize), 1);
-  PanelPrefetcher ahead{panel + bytes, div_up(bytes, 64 * steps) * 64};
+  PanelPrefetcher ahead{panel + bytes, panel + 2 * bytes,
+                        std::max(div_up(bytes, PanelPrefetcher::kPerGroup * steps), PanelPrefetcher::kLeastStep)};
   for (int64_t first_row = 0; first_row < p.m; first_row += kMaxRows) {
     const int64_t rows = std::min(kMaxRows, p.m - first_row);
     std::fill_n(totals, rows * kNR, 0.0F);
@@ -129,7 +135,6 @@ HWY_NOINLINE void multiply_unpacked(const Unpacker<G>& format, const Panel& p, c
         const auto tile = height == kBlockMR ? multiply_tile<Dot, G, kBlockMR>
                                              : (height == 2 ? multiply_tile<Dot, G, 2> : multiply_tile<Dot, G, 1>);
         tile(groups, count, format.zero, a, p.row_offsets + first_row + row, totals + row * kNR, ahead);
-        if (ahead.next >= panel + 2 * bytes) ahead.step = 0;
         row += height;
       }
     }
