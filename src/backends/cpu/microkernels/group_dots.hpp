@@ -38,7 +38,7 @@ struct DotBySteps {
   static HWY_INLINE void multiply(const G* groups, const std::byte* const* x, IntVec (&sums)[kRows][kVectors]) {
     REDPOLL_UNROLL
     for (int i = 0; i < G::kWords; i += Step::kWords) {
-      Step steps[kVectors];
+      Step steps[kVectors] = {};
       REDPOLL_UNROLL
       for (int v = 0; v < kVectors; ++v) steps[v].take(groups[v].codes + i);
       REDPOLL_UNROLL
@@ -223,7 +223,7 @@ struct MatrixDot {
     REDPOLL_UNROLL
     for (int i = 0; i < G::kWords; i += 2) {
       int8x16_t rows[kPairs];
-      const auto eight = [&](int r) {
+      const auto eight = [&](int r) HWY_ATTR {
         return vld1_s8(reinterpret_cast<const std::int8_t*>(x[r % kRows]) + i * kWordBytes);
       };
       REDPOLL_UNROLL

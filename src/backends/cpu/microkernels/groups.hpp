@@ -24,6 +24,9 @@ struct Group {
   static constexpr bool kHasMinimum = kWithMinimum;
   static constexpr int64_t kActivationBytes = int8_row_bytes(kSize, kSize);
 
+  // NOLINTNEXTLINE(modernize-use-equals-default): g++ compiles an implicit one for the baseline instruction set.
+  HWY_INLINE Group() {}
+
   /// `total` plus the group's part, given the sums of its codes times those of the activations at `x`.
   HWY_INLINE Vec add_to(Vec total, IntVec sums, const std::byte* x, float zero) const {
     const Vec sum = hn::BitCast(kFloats, broadcast_activations(x + kSize + offsetof(GroupFooter, sum)));

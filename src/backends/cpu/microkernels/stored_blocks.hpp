@@ -143,13 +143,8 @@ struct IQ4XS : Traits<256, 136, 8, kByteZero, Group<32, false>> {
   }
 };
 
-/// A block's small integers, one for each group, which are the bytes of these words.
-template <int kWords>
-struct GroupBytes {
-  HWY_INLINE IntVec operator[](int group) const { return word_field(words[group / 4], group % 4 * 8, 8); }
-
-  IntVec words[kWords];
-};
+/// One of a block's small integers, of which these words have a byte for each group.
+HWY_INLINE IntVec group_byte(const IntVec* words, int group) { return word_field(words[group / 4], group % 4 * 8, 8); }
 
 struct Q2K : Traits<256, 84, 2, 0, Group<16, true>> {
   template <class Body>
@@ -157,14 +152,14 @@ struct Q2K : Traits<256, 84, 2, 0, Group<16, true>> {
     constexpr int kCodes = 16, kScale = 80, kMinimum = 82;
     const Vec scale = block.float16(kScale);
     const Vec minimum = block.float16(kMinimum);
-    GroupBytes<4> pairs;
-    block.read(0, pairs.words);
+    FourWords pairs;
+    block.read(0, pairs);
     FourWords runs[4];
     for (int i = 0; i < 4; ++i) block.read(kCodes + 16 * i, runs[i]);
     for (int i = 0; i < 16; ++i) {
       Group group;
-      group.scale = scale * real(word_field(pairs[i], 0, 4));
-      group.minimum = minimum * real(hn::ShiftRight<4>(pairs[i]));
+      group.scale = scale * real(word_field(group_byte(pairs, i), 0, 4));
+      group.minimum = minimum * real(hn::ShiftRight<4>(group_byte(pairs, i)));
       REDPOLL_UNROLL
       for (int j = 0; j < 4; ++j) group.codes[j] = byte_fields(runs[i / 8 * 2 + i % 2][j], i % 8 / 2 * 2, 2);
       body(group);
@@ -179,15 +174,15 @@ struct Q3K : Traits<256, 110, 3, 4, Group<16, false>> {
     const Vec scale = block.float16(kScale);
     FourWords packed;
     block.read(kScales - 4, packed);  // The scales take twelve bytes, and the block ends soon after them.
-    GroupBytes<4> scales;
+    FourWords scales;
     REDPOLL_UNROLL
     for (int i = 0; i < 4; ++i)
-      scales.words[i] = hn::Or(byte_fields(packed[1 + i % 2], i / 2 * 4, 4), byte_fields(packed[3], 2 * i, 2, 4));
+      scales[i] = hn::Or(byte_fields(packed[1 + i % 2], i / 2 * 4, 4), byte_fields(packed[3], 2 * i, 2, 4));
     FourWords runs[6];
     for (int i = 0; i < 6; ++i) block.read(16 * i, runs[i]);
     for (int i = 0; i < 16; ++i) {
       Group group;
-      group.scale = scale * real(scales[i] - hn::Set(kInts, 32));
+      group.scale = scale * real(group_byte(scales, i) - hn::Set(kInts, 32));
       const FourWords& low = runs[kCodes / 16 + i / 8 * 2 + i % 2];
       REDPOLL_UNROLL
       for (int j = 0; j < 4; ++j) {
@@ -209,13 +204,11 @@ struct Medium : Traits<256, 16 + 32 * kCodeBits, kCodeBits, 0, Group<32, true>> 
     const Vec minimum = block.float16(2);
     FourWords header;
     block.read(0, header);
-    const auto six_bits = [&](int which) HWY_ATTR {
-      const IntVec first = header[1 + which];
-      return GroupBytes<2>{
-          {byte_fields(first, 0, 6), hn::Or(byte_fields(header[3], 4 * which, 4), byte_fields(first, 6, 2, 4))}};
+    const auto last_four = [&](int which) HWY_ATTR {
+      return hn::Or(byte_fields(header[3], 4 * which, 4), byte_fields(header[1 + which], 6, 2, 4));
     };
-    const GroupBytes<2> scales = six_bits(0);
-    const GroupBytes<2> minimums = six_bits(1);
+    const IntVec scales[] = {byte_fields(header[1], 0, 6), last_four(0)};
+    const IntVec minimums[] = {byte_fields(header[2], 0, 6), last_four(1)};
     IntVec fifth_bits[8];
     if (kCodeBits == 5) {
       block.read(kFifthBits, fifth_bits);
@@ -229,8 +222,8 @@ struct Medium : Traits<256, 16 + 32 * kCodeBits, kCodeBits, 0, Group<32, true>> 
       for (int half = 0; half < 2; ++half) {
         const int i = 2 * pair + half;
         typename Medium::Group group;
-        group.scale = scale * real(scales[i]);
-        group.minimum = minimum * real(minimums[i]);
+        group.scale = scale * real(group_byte(scales, i));
+        group.minimum = minimum * real(group_byte(minimums, i));
         REDPOLL_UNROLL
         for (int j = 0; j < 8; ++j) {
           group.codes[j] = byte_fields(bytes[j], 4 * half, 4);
