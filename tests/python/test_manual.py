@@ -12,10 +12,10 @@ from PIL import Image
 from text_helpers import END, HI, write_parrot
 from tflite_helpers import one_operator
 
+PAGES = ["README.md", "SECURITY.md", *(f"docs/{p}.md" for p in ("language", "text", "python", "switching", "command"))]
 
-@pytest.mark.parametrize(
-    "page", ["docs/text.md", "README.md", "SECURITY.md", "docs/python.md", "docs/switching.md", "docs/command.md"]
-)
+
+@pytest.mark.parametrize("page", PAGES)
 def test_the_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "model.tflite").write_bytes(bytes(one_operator("RELU", [noise(1, 4)])))

@@ -163,8 +163,7 @@ constexpr OperatorEntry kMicrosoftAttentionTable[] = {
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale unidirectional"},
     {"com.microsoft.GroupQueryAttention", lower_group_query,
      "causal do_rotary kv_num_heads local_window_size num_heads qk_norm_epsilon qk_output rotary_interleaved scale "
-     "smooth_softmax "
-     "softcap"},
+     "smooth_softmax softcap"},
     {"com.microsoft.MultiHeadAttention", lower_multi_head, "mask_filter_value num_heads scale unidirectional"},
     {"com.microsoft.QAttention", lower_quantized_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
