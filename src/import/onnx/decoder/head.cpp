@@ -1,6 +1,5 @@
 #include "import/onnx/decoder/head.hpp"
 
-#include <ranges>
 #include <set>
 
 #include "ops/core/decompress.hpp"
@@ -118,13 +117,14 @@ void keep_wanted_tokens(Builder& b, const DecoderInputs& inputs) {
   Value* logits = graph.outputs()[0];
   WantedRows rows(b, inputs);
   std::set<const Node*> head;
-  std::vector<const Node*> backwards;
-  for (const Node& node : std::views::reverse(graph.nodes())) {
+  std::vector<const Node*> in_order;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const auto is_in_head = [&](const Node* user) { return head.contains(user); };
-    if (rows.works_by_row(node) && std::ranges::all_of(node.output()->users, is_in_head))
-      head.insert(backwards.emplace_back(&node));
+    if (rows.works_by_row(*node) && std::ranges::all_of(node->output()->users, is_in_head))
+      head.insert(in_order.emplace_back(&*node));
   }
-  for (const Node* node : std::views::reverse(backwards)) rows.rebuild(*node);
+  std::ranges::reverse(in_order);
+  for (const Node* node : in_order) rows.rebuild(*node);
   Value* all = head.contains(logits->producer) ? logits : logits->producer->inputs[0];
   graph.replace(logits, reshape(b, rows.of(all), {inputs.wanted->dim(0), logits->dim(1)}));
   graph.sweep();

@@ -1,6 +1,6 @@
 #include "import/onnx/decoder/table_switch.hpp"
 
-#include <ranges>
+#include <numeric>
 
 namespace redpoll::onnx {
 
@@ -15,9 +15,11 @@ Values TableSwitch::lower_if(Builder& b, const Operation& n) {
     return values(condition) != 0;
   };
   const bool at_first = holds_at(1);
-  const auto lengths = std::views::iota(1, INT32_MAX);
-  const int64_t last =
-      std::ranges::partition_point(lengths, [&](int length) { return holds_at(length) == at_first; }) - lengths.begin();
+  int64_t last = 1;  // The longest for which the condition is as it is at first.
+  for (int64_t beyond = INT32_MAX; beyond - last > 1;) {
+    const int64_t middle = std::midpoint(last, beyond);
+    (holds_at(middle) == at_first ? last : beyond) = middle;
+  }
   const Dim is_short = less_equal(longest_, last);
   if (condition != (at_first ? is_short : negation(is_short))) return {};
   short_context_ = std::min(short_context_, last);
