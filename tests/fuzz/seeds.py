@@ -99,8 +99,8 @@ class NnapiRecorder:
 def pytest_configure() -> None:
     run, attempt, recorder = redpoll.Model.run, nnapi_helpers.attempt, NnapiRecorder()
 
-    def saving_run(model: redpoll.Model, feeds: Any, timeout: float | None = None) -> dict[str, Any]:
-        results = run(model, feeds, timeout)
+    def saving_run(model: redpoll.Model, feeds: Any, *limits: Any, **named_limits: Any) -> dict[str, Any]:
+        results = run(model, feeds, *limits, **named_limits)
         save_model(model, feeds)
         return results
 

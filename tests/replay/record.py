@@ -78,8 +78,8 @@ def pytest_configure() -> None:
         except redpoll.Error:
             return False
 
-    def recording_run(model: redpoll.Model, feeds: Any, timeout: float | None = None) -> dict[str, Any]:
-        results = run(model, feeds, timeout)
+    def recording_run(model: redpoll.Model, feeds: Any, *limits: Any, **named_limits: Any) -> dict[str, Any]:
+        results = run(model, feeds, *limits, **named_limits)
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
         given = feeds if isinstance(feeds, dict) else {info.name: feeds for info in model.inputs}
         if any(name in test for name in LEFT_OUT) or not all(map(is_typed, given.values())):
