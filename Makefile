@@ -83,7 +83,7 @@ configure-arm:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) g++-aarch64-linux-gnu qemu-user
 	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF
 
-# The second processor has neither the dot product nor bfloat16.
+# The second processor has no dot product, i8mm or bfloat16.
 test-arm: $(RECORDED)/done configure-arm
 	cmake --build build-arm -j $(JOBS)
 	for cpu in max cortex-a53; do \
