@@ -17,10 +17,14 @@ using PanelRow = Vec[kTileVectors];
 /// delivers about this many bytes in the time that it takes to answer.
 inline constexpr int64_t kStreamAhead = 2048;
 
-template <int64_t kBytes>
+/// The cache that a prefetch fills, as the builtin numbers them. What is asked for many kilobytes before its turn goes
+/// to the second: in the first it would evict the lines in use, and be evicted itself.
+enum CacheLevel : std::uint8_t { kSecondLevel = 2, kFirstLevel = 3 };
+
+template <int64_t kBytes, CacheLevel kLevel = kFirstLevel>
 HWY_INLINE void prefetch_stream(const std::byte* at) {
   REDPOLL_UNROLL
-  for (int64_t i = 0; i < kBytes; i += 64) __builtin_prefetch(at + kStreamAhead + i);
+  for (int64_t i = 0; i < kBytes; i += 64) __builtin_prefetch(at + kStreamAhead + i, 0, kLevel);
 }
 
 /// Asks for the lines that `store_sums` will touch.

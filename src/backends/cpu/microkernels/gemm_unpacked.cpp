@@ -192,7 +192,7 @@ void expand_stored(const std::byte* panel, const PanelLayout& layout, int64_t fi
     for (int64_t column = 0; column < width; ++column) {
       const auto* source = reinterpret_cast<const Element<kType>*>(panel) + column * layout.k + first + done;
       for_each_vector(run, [&](int64_t i, auto lanes) HWY_ATTR {
-        __builtin_prefetch(source + kNR * layout.k + i, 0, 2);  // The next panel's turn comes before the rest of K.
+        __builtin_prefetch(source + kNR * layout.k + i, 0, kSecondLevel);  // The next panel comes before more of K.
         store(load_elements<kType>(source + i, lanes), &columns[column * kRun + i]);
       });
     }

@@ -78,7 +78,7 @@ struct PanelPrefetcher {
   HWY_INLINE void advance(int count) {
     if (next >= end) return;
     REDPOLL_UNROLL
-    for (int i = 0; i < count; ++i, next += step) __builtin_prefetch(next);
+    for (int i = 0; i < count; ++i, next += step) __builtin_prefetch(next, 0, kSecondLevel);
   }
 
   const std::byte* next;
@@ -160,7 +160,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const Panel& p, const PanelLayout
     REDPOLL_UNROLL
     for (Vec& sum : sums) sum = splat(0);
     Reader::visit(panel, layout, vector, 0, layout.k, [&](int v, const G& group) HWY_ATTR {
-      prefetch_stream<Reader::kGroupBytes * kLanes>(ahead);
+      prefetch_stream<Reader::kGroupBytes * kLanes, Reader::kVectors == 1 ? kSecondLevel : kFirstLevel>(ahead);
       ahead += step;
       IntVec products[1][1];
       Dot::template multiply<1, 1>(&group, &x, products);
