@@ -1,30 +1,16 @@
-// The quantized operators of the default domain and of com.microsoft.
+#include "import/onnx/operators/quantized.hpp"
+
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/core/conv.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
-#include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
-#include "ops/core/normalize.hpp"
 #include "ops/core/quantize.hpp"
-#include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {
-
-// The scale at this input and the zero point at the next, one for the whole tensor.
-Scaling scaling_at(Builder& b, const Operation& n, size_t scale, DType stored) {
-  return {reshape(b, n[scale], {}),
-          n.optional(scale + 1) != nullptr ? reshape(b, n[scale + 1], {}) : b.scalar(stored, 0)};
-}
-
-// The real values of the tensor at this input, whose scale and zero point follow it.
-Value* real_at(Builder& b, const Operation& n, size_t input) {
-  return dequantize(b, n[input], scaling_at(b, n, input + 1, n[input]->dtype()));
-}
 
 // Inputs 1 and 2, spread as the attributes say.
 Scaling declared_scaling(Builder& b, const Operation& n, DType stored) {
@@ -32,18 +18,6 @@ Scaling declared_scaling(Builder& b, const Operation& n, DType stored) {
     return spread_parameter(b, x, n[0]->shape(), n.integer("axis", 1), n.integer("block_size", 0));
   };
   return {spread(n[1]), n.optional(2) != nullptr ? spread(n[2]) : b.scalar(stored, 0)};
-}
-
-Values lower_quantize(Builder& b, const Operation& n) {
-  const Scaling scaling = declared_scaling(b, n, n.dtype("output_dtype", DType::kUInt8));
-  const DType stored = scaling.zero->dtype();
-  const DType precision = n.dtype("precision", size_of(n[1]->dtype()) == 2 ? n[1]->dtype() : DType::kFloat32);
-  if (precision == DType::kFloat32 && is_integer(stored)) return {quantize(b, n[0], scaling)};
-  const auto rounded = [&](Value* x) { return explicit_cast(b, at_least_float32(b, x), precision); };
-  Value* steps = cast(b, rounded(div(b, rounded(n[0]), rounded(scaling.scale))), DType::kFloat32);
-  if (is_integer(stored)) return {quantize(b, steps, {b.scalar(DType::kFloat32, 1), scaling.zero})};
-  if (n.optional(2) != nullptr) steps = add(b, steps, cast(b, scaling.zero, DType::kFloat32));
-  return {cast(b, steps, stored, n.flag("saturate", true))};
 }
 
 // Small floats in whole blocks. With an axis of their own, the scales need not be written out for every element.
@@ -73,18 +47,9 @@ Value* real_values(Builder& b, const Operation& n) {
   return has_codes ? dequantize(b, n[0], scaling) : mul(b, sub(b, wide(n[0]), wide(scaling.zero)), wide(scaling.scale));
 }
 
-Values lower_dequantize(Builder& b, const Operation& n) {
-  return {cast(b, real_values(b, n), n.dtype("output_dtype", n[1]->dtype()))};
-}
-
 Values lower_dynamic_quantize(Builder& b, const Operation& n) {
   const Scaling scaling = fit_scaling(b, n[0]);
   return {quantize(b, n[0], scaling), scaling.scale, scaling.zero};
-}
-
-// A vector of parameters runs along `axis` of `x`. Any other shape broadcasts as it is.
-Value* along(Builder& b, Value* parameter, const Value* x, int64_t axis) {
-  return parameter == nullptr || parameter->rank() > 1 ? parameter : spread_parameter(b, parameter, x->shape(), axis);
 }
 
 Value* centered_along(Builder& b, Value* x, Value* zero, int64_t axis) {
@@ -94,22 +59,6 @@ Value* centered_along(Builder& b, Value* x, Value* zero, int64_t axis) {
 Values lower_conv_integer(Builder& b, const Operation& n) {
   return {
       convolve(b, n, centered_along(b, n[0], n.optional(2), 1), centered_along(b, n[1], n.optional(3), 0), nullptr)};
-}
-
-Value* multiplier_of(Builder& b, Value* x_scale, Value* weight_scale, Value* result_scale) {
-  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
-  return div(b, mul(b, wide(x_scale), wide(weight_scale)), wide(result_scale));
-}
-
-Values lower_qlinear_conv(Builder& b, const Operation& n) {
-  Value* sums = convolve(b, n, centered_along(b, n[0], n[2], 1), centered_along(b, n[3], n[5], 0), n.optional(8));
-  const Scaling result = scaling_at(b, n, 6, n[0]->dtype());
-  return {
-      requantize(b, sums, multiplier_of(b, reshape(b, n[1], {}), along(b, n[4], sums, 1), result.scale), result.zero)};
-}
-
-Value* integer_product(Builder& b, Value* x, Value* x_zero, Value* y, Value* y_zero) {
-  return matmul(b, centered_along(b, x, x_zero, -2), centered_along(b, y, y_zero, -1));
 }
 
 Values lower_matmul_integer(Builder& b, const Operation& n) {
@@ -123,78 +72,6 @@ Values lower_qlinear_matmul(Builder& b, const Operation& n) {
                      along(b, n[7], sums, -2))};
 }
 
-Value* to_float(Builder& b, Value* sums, Value* x_scale, Value* y_scale, Value* bias) {
-  Value* y = mul(b, cast(b, sums, y_scale->dtype()), mul(b, along(b, x_scale, sums, -2), along(b, y_scale, sums, -1)));
-  return bias != nullptr ? add(b, y, bias) : y;
-}
-
-Values lower_matmul_to_float(Builder& b, const Operation& n) {
-  return {to_float(b, integer_product(b, n[0], n.optional(4), n[1], n.optional(5)), n[2], n[3], n.optional(6))};
-}
-
-Values lower_dynamic_matmul(Builder& b, const Operation& n) {
-  const Scaling scaling = fit_scaling(b, n[0]);
-  return {to_float(b, integer_product(b, quantize(b, n[0], scaling), scaling.zero, n[1], n.optional(3)), scaling.scale,
-                   n[2], n.optional(4))};
-}
-
-Values lower_qgemm(Builder& b, const Operation& n) {
-  const auto oriented = [&](size_t input, std::string_view flag) {
-    return n.flag(flag) ? transpose_matrices(b, n[input]) : n[input];
-  };
-  Value* sums = integer_product(b, oriented(0, "transA"), n.optional(2), oriented(3, "transB"), n.optional(5));
-  if (n.optional(6) != nullptr) sums = add(b, sums, n[6]);
-  Value* x_scale = mul(b, reshape(b, n[1], {}), n.real("alpha", 1));
-  if (n.optional(7) == nullptr) return {to_float(b, sums, x_scale, n[4], nullptr)};
-  const Scaling result = scaling_at(b, n, 7, n[0]->dtype());
-  return {requantize(b, sums, multiplier_of(b, x_scale, along(b, n[4], sums, -1), result.scale), result.zero)};
-}
-
-// The rest of the QLinear family is a float operator between two conversions.
-
-Value* stored_at(Builder& b, const Operation& n, size_t scale, Value* y) {
-  return quantize(b, y, scaling_at(b, n, scale, n[0]->dtype()));
-}
-
-template <BinaryKind kKind>
-Values lower_qlinear_binary(Builder& b, const Operation& n) {
-  return {stored_at(b, n, 6, binary(b, kKind, real_at(b, n, 0), real_at(b, n, 3)))};
-}
-
-template <UnaryKind kKind>
-Values lower_qlinear_unary(Builder& b, const Operation& n) {
-  return {stored_at(b, n, 3, unary(b, {kKind, n.real("alpha", 0.01F)}, real_at(b, n, 0)))};
-}
-
-Values lower_qlinear_softmax(Builder& b, const Operation& n) {
-  Value* x = real_at(b, n, 0);
-  const int axis = x->axis(n.integer("axis", -1));
-  return {stored_at(
-      b, n, 3,
-      n.integer("opset") >= 13 ? softmax(b, x, axis) : reshape(b, softmax(b, flatten(b, x, axis), 1), x->shape()))};
-}
-
-Values lower_qlinear_pool(Builder& b, const Operation& n) {
-  Value* x = n.flag("channels_last") ? to_channels_first(b, real_at(b, n, 0)) : real_at(b, n, 0);
-  Value* y = n.has("kernel_shape") ? average_pool(b, n, x) : reduce(b, ReduceKind::kMean, x, axes_from(x, 2));
-  return {stored_at(b, n, 3, n.flag("channels_last") ? to_channels_last(b, y) : y)};
-}
-
-Values lower_qlinear_mean(Builder& b, const Operation& n) {
-  return {stored_at(b, n, 3, reduce(b, ReduceKind::kMean, real_at(b, n, 0), n.integers("axes"), n.flag("keepdims")))};
-}
-
-Values lower_qlinear_concat(Builder& b, const Operation& n) {
-  Values parts;
-  for (size_t i = 2; n.optional(i) != nullptr; i += 3)
-    parts.push_back(quantize(b, real_at(b, n, i), scaling_at(b, n, 0, n[i]->dtype())));
-  return {concat(b, parts, n.integer("axis"))};
-}
-
-Values lower_qlinear_where(Builder& b, const Operation& n) {
-  return {quantize(b, select(b, n[0], real_at(b, n, 1), real_at(b, n, 4)), scaling_at(b, n, 7, n[1]->dtype()))};
-}
-
 constexpr OperatorEntry kQuantizedTable[] = {
     {"ConvInteger", lower_conv_integer, "auto_pad dilations group kernel_shape pads strides"},
     {"DequantizeLinear", lower_dequantize, "axis block_size output_dtype"},
@@ -203,26 +80,50 @@ constexpr OperatorEntry kQuantizedTable[] = {
     {"QLinearConv", lower_qlinear_conv, "auto_pad dilations group kernel_shape pads strides"},
     {"QLinearMatMul", lower_qlinear_matmul},
     {"QuantizeLinear", lower_quantize, "axis block_size output_dtype precision saturate"},
-    {"com.microsoft.DequantizeLinear", lower_dequantize, "axis"},
-    {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},
-    {"com.microsoft.MatMulIntegerToFloat", lower_matmul_to_float},
-
-    {"com.microsoft.QGemm", lower_qgemm, "alpha transA transB"},
-    {"com.microsoft.QLinearAdd", lower_qlinear_binary<BinaryKind::kAdd>},
-    {"com.microsoft.QLinearAveragePool", lower_qlinear_pool,
-     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
-    {"com.microsoft.QLinearConcat", lower_qlinear_concat, "axis"},
-    {"com.microsoft.QLinearGlobalAveragePool", lower_qlinear_pool, "channels_last"},
-    {"com.microsoft.QLinearLeakyRelu", lower_qlinear_unary<UnaryKind::kLeakyRelu>, "alpha"},
-    {"com.microsoft.QLinearMul", lower_qlinear_binary<BinaryKind::kMul>},
-    {"com.microsoft.QLinearReduceMean", lower_qlinear_mean, "axes keepdims"},
-    {"com.microsoft.QLinearSigmoid", lower_qlinear_unary<UnaryKind::kSigmoid>},
-    {"com.microsoft.QLinearSoftmax", lower_qlinear_softmax, "axis opset"},
-    {"com.microsoft.QLinearWhere", lower_qlinear_where},
-    {"com.microsoft.QuantizeLinear", lower_quantize, "axis"},
 };
 
 }  // namespace
+
+Scaling scaling_at(Builder& b, const Operation& n, size_t scale, DType stored) {
+  return {reshape(b, n[scale], {}),
+          n.optional(scale + 1) != nullptr ? reshape(b, n[scale + 1], {}) : b.scalar(stored, 0)};
+}
+
+Value* along(Builder& b, Value* parameter, const Value* x, int64_t axis) {
+  return parameter == nullptr || parameter->rank() > 1 ? parameter : spread_parameter(b, parameter, x->shape(), axis);
+}
+
+Value* multiplier_of(Builder& b, Value* x_scale, Value* weight_scale, Value* result_scale) {
+  const auto wide = [&](Value* x) { return cast(b, x, DType::kFloat32); };
+  return div(b, mul(b, wide(x_scale), wide(weight_scale)), wide(result_scale));
+}
+
+Values lower_quantize(Builder& b, const Operation& n) {
+  const Scaling scaling = declared_scaling(b, n, n.dtype("output_dtype", DType::kUInt8));
+  const DType stored = scaling.zero->dtype();
+  const DType precision = n.dtype("precision", size_of(n[1]->dtype()) == 2 ? n[1]->dtype() : DType::kFloat32);
+  if (precision == DType::kFloat32 && is_integer(stored)) return {quantize(b, n[0], scaling)};
+  const auto rounded = [&](Value* x) { return explicit_cast(b, at_least_float32(b, x), precision); };
+  Value* steps = cast(b, rounded(div(b, rounded(n[0]), rounded(scaling.scale))), DType::kFloat32);
+  if (is_integer(stored)) return {quantize(b, steps, {b.scalar(DType::kFloat32, 1), scaling.zero})};
+  if (n.optional(2) != nullptr) steps = add(b, steps, cast(b, scaling.zero, DType::kFloat32));
+  return {cast(b, steps, stored, n.flag("saturate", true))};
+}
+
+Values lower_dequantize(Builder& b, const Operation& n) {
+  return {cast(b, real_values(b, n), n.dtype("output_dtype", n[1]->dtype()))};
+}
+
+Values lower_qlinear_conv(Builder& b, const Operation& n) {
+  Value* sums = convolve(b, n, centered_along(b, n[0], n[2], 1), centered_along(b, n[3], n[5], 0), n.optional(8));
+  const Scaling result = scaling_at(b, n, 6, n[0]->dtype());
+  return {
+      requantize(b, sums, multiplier_of(b, reshape(b, n[1], {}), along(b, n[4], sums, 1), result.scale), result.zero)};
+}
+
+Value* integer_product(Builder& b, Value* x, Value* x_zero, Value* y, Value* y_zero) {
+  return matmul(b, centered_along(b, x, x_zero, -2), centered_along(b, y, y_zero, -1));
+}
 
 OperatorTable quantized_operators() { return kQuantizedTable; }
 

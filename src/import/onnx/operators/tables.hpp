@@ -17,6 +17,7 @@ OperatorTable image_operators();
 OperatorTable indexing_operators();
 OperatorTable microsoft_operators();
 OperatorTable microsoft_attention_operators();
+OperatorTable microsoft_quantized_operators();
 OperatorTable normalization_operators();
 OperatorTable product_operators();
 OperatorTable quantized_operators();
@@ -25,11 +26,23 @@ OperatorTable reduction_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
 
-inline constexpr std::array kFamilies{
-    attention_operators,   block_quantized_operators,     control_operators,       convolution_operators,
-    elementwise_operators, generator_operators,           image_operators,         indexing_operators,
-    microsoft_operators,   microsoft_attention_operators, normalization_operators, product_operators,
-    quantized_operators,   recurrent_operators,           reduction_operators,     shape_operators,
-    signal_operators};
+inline constexpr std::array kFamilies{attention_operators,
+                                      block_quantized_operators,
+                                      control_operators,
+                                      convolution_operators,
+                                      elementwise_operators,
+                                      generator_operators,
+                                      image_operators,
+                                      indexing_operators,
+                                      microsoft_operators,
+                                      microsoft_attention_operators,
+                                      microsoft_quantized_operators,
+                                      normalization_operators,
+                                      product_operators,
+                                      quantized_operators,
+                                      recurrent_operators,
+                                      reduction_operators,
+                                      shape_operators,
+                                      signal_operators};
 
 }  // namespace redpoll::onnx
