@@ -20,7 +20,8 @@ def versions(operator, oldest=1):
 
 def model_trial(model, *runs, tolerance=1e-4, steps=0, peer=onnx_runtime):
     about = f"{onnx.printer.to_text(model)[:1500]}\n{str(runs)[:1500]}"
-    return Trial(model.SerializeToString(), list(runs), peer, about, partial(assert_close, tolerance=tolerance, steps=steps))
+    compare = partial(assert_close, tolerance=tolerance, steps=steps)
+    return Trial(model.SerializeToString(), list(runs), peer, about, compare)
 
 
 def node_trial(random, operator, inputs, outputs=1, opset=21, attributes=None, constants=(), **comparison):

@@ -13,6 +13,7 @@ from onnx_helpers import assert_close, plain
 GENERATORS = {}
 WITHOUT_PEER = {}
 PEER_SECONDS = 60
+CLOSE = partial(assert_close, tolerance=1e-4)
 
 
 def generates(file_format, *operators):
@@ -67,7 +68,7 @@ class Trial:
     runs: list  # The feeds of each run, in order.
     peer: Callable  # From the source to a function from feeds to outputs by name.
     about: object = ""  # Shown when the trial fails.
-    compare: Callable = partial(assert_close, tolerance=1e-4)
+    compare: Callable = CLOSE
 
     def wanted(self):
         """The peer's outputs for each run, or why it gave none. It has a process of its own, since some crash."""
