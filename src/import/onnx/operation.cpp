@@ -19,6 +19,13 @@ Values Operation::inputs_from(size_t first) const {
   return values;
 }
 
+Operation Operation::with_input(size_t input, Value* value) const {
+  Operation changed = *this;
+  changed.inputs_.resize(std::max(inputs_.size(), input + 1));
+  changed.inputs_[input] = value;
+  return changed;
+}
+
 const Attribute& Operation::attribute(std::string_view name) const {
   validate(has(name), "the attribute '{}' is missing", name);
   return node_->attributes.find(name)->second;

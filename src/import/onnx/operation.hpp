@@ -24,6 +24,9 @@ class Operation {
   Values inputs_from(size_t first) const;
   const Values& captures() const { return captures_; }
 
+  /// The same node with another value at one input, which may be null.
+  Operation with_input(size_t input, Value* value) const;
+
   bool has(std::string_view name) const { return node_->attributes.contains(name); }
   const Attribute& attribute(std::string_view name) const;
   int64_t integer(std::string_view name) const { return attribute(name).integer; }
