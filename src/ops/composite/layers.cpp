@@ -121,6 +121,7 @@ Value* resize_image(Builder& b, Value* x, const Dim& height, const Dim& width, c
     const bool is_nearest = sampling.filter == Interpolation::Filter::kNearest;
     how.coordinates = is_nearest ? Coordinates::kHalfPixelUnshifted : Coordinates::kHalfPixel;
   }
+  how.step = sampling.step;
   return resize(b, resize(b, x, 2, width, how), 1, height, how);
 }
 

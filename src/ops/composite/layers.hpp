@@ -53,6 +53,7 @@ struct ImageSampling {
   Interpolation::Filter filter;
   bool aligns_corners;
   bool centers_pixels;
+  Interpolation::Step step = Interpolation::Step::kExact;
 };
 
 Value* resize_image(Builder& b, Value* x, const Dim& height, const Dim& width, const ImageSampling& sampling);

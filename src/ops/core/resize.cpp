@@ -36,6 +36,14 @@ double coordinate_of(Coordinates mode, double i, double from, double to, double 
   return 0;
 }
 
+double stepped_coordinate(const Interpolation& how, double i, double from, double to) {
+  constexpr double kUnit = 65536;
+  const double step = how.coordinates == Coordinates::kAlignCorners && to > 1 ? (from - 1) / (to - 1) : from / to;
+  if (how.coordinates == Coordinates::kHalfPixelUnshifted) i += 0.5;
+  if (how.step == Interpolation::Step::kFloat32) return i * static_cast<float>(step);
+  return std::floor(i * (std::floor(step * kUnit) + 1) / kUnit);
+}
+
 double rounded(Rounding rounding, double x) {
   x = static_cast<float>(x);  // A scale such as 0.6f is meant to hit whole numbers, and does so in its own precision.
   if (rounding == Rounding::kHalfDown) return std::ceil(x - 0.5);
@@ -76,7 +84,9 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
   const auto from = static_cast<double>(length);
   const auto to = static_cast<double>(call.output().shape[axis]);
   const double ideal = numbers[0] > 0 ? numbers[0] * from : to;
-  double at = coordinate_of(how.coordinates, static_cast<double>(position), from, to, ideal, numbers + 1);
+  double at = how.step == Interpolation::Step::kExact
+                  ? coordinate_of(how.coordinates, static_cast<double>(position), from, to, ideal, numbers + 1)
+                  : stepped_coordinate(how, static_cast<double>(position), from, to);
   if (std::isnan(at) || (how.coordinates == Coordinates::kCrop && (at < 0 || at > from - 1))) return;
   at = std::clamp(at, -1.0, from);
   if (how.filter == Filter::kNearest)

@@ -22,6 +22,14 @@ struct Interpolation {
 
   enum class Rounding { kHalfDown, kHalfUp, kDown, kUp };
 
+  /// How the distance between two results is rounded before it is multiplied by an index. That decides which element
+  /// is the nearest. Only kHalfPixelUnshifted, kAsymmetric and kAlignCorners go by it.
+  enum class Step {
+    kExact,
+    kFloat32,
+    kFixedPoint,  ///< The next greater multiple of 2^-16. Coordinates then round down.
+  };
+
   Filter filter = Filter::kNearest;
   Coordinates coordinates = Coordinates::kHalfPixel;
   Rounding rounding = Rounding::kHalfDown;  ///< For kNearest.
@@ -29,6 +37,7 @@ struct Interpolation {
   bool excludes_outside = false;  ///< Taps beyond the edge get no weight, rather than the edge's value.
   bool antialias = false;         ///< The filter widens when shrinking.
   float outside = 0;
+  Step step = Step::kExact;
 };
 
 /// The weight of a tap at this distance, for the linear and the cubic filter.

@@ -158,8 +158,12 @@ Values lower_resize(Builder& b, Operation& n) {
   const auto options = n.options<Table>();
   const Shape size = b.dims(n[1]);
   validate(size.size() == 2, "the size must have 2 elements, but has {}", size.size());
-  Value* x = kFilter == Interpolation::Filter::kNearest ? n[0] : n.real(0);
-  return {resize_image(b, x, size[0], size[1], {kFilter, options.aligns_corners, options.centers_pixels})};
+  ImageSampling sampling{kFilter, options.aligns_corners, options.centers_pixels};
+  if (kFilter != Interpolation::Filter::kNearest) return {resize_image(b, n.real(0), size[0], size[1], sampling)};
+  // LiteRT has a kernel of its own for the plainest case.
+  const bool is_fixed_point = size_of(n[0]->dtype()) == 1 && !options.aligns_corners && !options.centers_pixels;
+  sampling.step = is_fixed_point ? Interpolation::Step::kFixedPoint : Interpolation::Step::kFloat32;
+  return {resize_image(b, n[0], size[0], size[1], sampling)};
 }
 
 constexpr OperatorEntry kConvolutionTable[] = {
