@@ -62,63 +62,6 @@ Values lower_shift(Builder& b, const Operation& n) {
   return {binary(b, n.choice<BinaryKind>("direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}}), n[0], n[1])};
 }
 
-Values lower_prelu(Builder& b, const Operation& n) {
-  const bool is_per_channel = n.version() < 7 && n[1]->rank() == 1 && n[0]->rank() > 1;
-  return {binary(b, kPRelu, n[0], is_per_channel ? along_axis(b, n[1], 1, n[0]->rank()) : n[1])};
-}
-
-Values lower_clip(Builder& b, const Operation& n) {
-  const auto bound = [&](std::string_view name, size_t input) -> Value* {
-    if (n.has(name)) return b.scalar(n[0]->dtype(), n.real(name, 0));
-    return n.optional(input) != nullptr ? reshape(b, n[input], {}) : nullptr;
-  };
-  return {clamp(b, n[0], bound("min", 1), bound("max", 2))};
-}
-
-Values lower_relu(Builder& b, const Operation& n) { return {relu(b, n[0])}; }
-Values lower_leaky_relu(Builder& b, const Operation& n) {
-  return {unary(b, {kLeakyRelu, n.real("alpha", 0.01F)}, n[0])};
-}
-Values lower_threshold(Builder& b, const Operation& n) { return {unary(b, {kThreshold, n.real("alpha", 1)}, n[0])}; }
-Values lower_elu(Builder& b, const Operation& n) { return {unary(b, {kElu, n.real("alpha", 1)}, n[0])}; }
-Values lower_hard_swish(Builder& b, const Operation& n) { return {unary(b, {kHardSwish, 1.0F / 6, 0.5F}, n[0])}; }
-
-Values lower_hard_sigmoid(Builder& b, const Operation& n) {
-  return {unary(b, {kHardSigmoid, n.real("alpha", 0.2F), n.real("beta", 0.5F)}, n[0])};
-}
-
-Values lower_gelu(Builder& b, const Operation& n) {
-  return {unary(b, n.choice<UnaryKind>("approximate", {{"none", kGelu}, {"tanh", kGeluTanh}}), n[0])};
-}
-
-// A function of several steps, of which only the last rounds to a narrow type.
-template <Value* (*kSteps)(Builder&, const Operation&, Value*)>
-Values lower_steps(Builder& b, const Operation& n) {
-  return {cast(b, kSteps(b, n, at_least_float32(b, n[0])), n[0]->dtype())};
-}
-
-Value* selu(Builder& b, const Operation& n, Value* x) {
-  return mul(b, unary(b, {kElu, n.real("alpha", 1.67326319F)}, x), n.real("gamma", 1.05070102F));
-}
-
-Value* celu(Builder& b, const Operation& n, Value* x) {
-  Value* curve = mul(b, sub(b, unary(b, kExp, div(b, x, n.real("alpha", 1))), 1.0), n.real("alpha", 1));
-  return add(b, relu(b, x), binary(b, kMin, curve, 0.0));
-}
-
-Value* mish(Builder& b, const Operation& /*n*/, Value* x) { return mul(b, x, unary(b, kTanh, unary(b, kSoftplus, x))); }
-Value* swish(Builder& b, const Operation& n, Value* x) {
-  return mul(b, x, unary(b, kSigmoid, mul(b, x, n.real("alpha", 1))));
-}
-
-Value* shrink(Builder& b, const Operation& n, Value* x) {
-  if (!is_float(x->dtype())) x = cast(b, x, DType::kFloat64);
-  const float limit = n.real("lambd", 0.5F);
-  Value* above = select(b, binary(b, kLess, b.scalar(x->dtype(), limit), x), sub(b, x, n.real("bias", 0)),
-                        b.scalar(x->dtype(), 0));
-  return select(b, binary(b, kLess, x, -limit), add(b, x, n.real("bias", 0)), above);
-}
-
 Values lower_is_nan(Builder& b, const Operation& n) { return {unary(b, kNot, binary(b, kEqual, n[0], n[0]))}; }
 
 Values lower_is_inf(Builder& b, const Operation& n) {
@@ -164,43 +107,31 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"Cast", lower_cast, "round_mode saturate to"},
     {"CastLike", lower_cast_like, "round_mode saturate"},
     {"Ceil", lower_unary<kCeil>},
-    {"Celu", lower_steps<celu>, "alpha"},
-    {"Clip", lower_clip, "max min"},
     {"Cos", lower_unary<kCos>},
     {"Cosh", lower_unary<kCosh>},
     {"Div", lower_binary<kDiv>, "axis broadcast"},
-    {"Elu", lower_elu, "alpha"},
     {"Equal", lower_binary<kEqual>, "axis broadcast"},
     {"Erf", lower_unary<kErf>},
     {"Exp", lower_unary<kExp>},
     {"Floor", lower_unary<kFloor>},
-    {"Gelu", lower_gelu, "approximate"},
     {"Greater", lower_swapped<kLess>, "axis broadcast"},
     {"GreaterOrEqual", lower_swapped<kLessEqual>},
-    {"HardSigmoid", lower_hard_sigmoid, "alpha beta"},
-    {"HardSwish", lower_hard_swish},
     {"IsInf", lower_is_inf, "detect_negative detect_positive"},
     {"IsNaN", lower_is_nan},
-    {"LeakyRelu", lower_leaky_relu, "alpha"},
     {"Less", lower_binary<kLess>, "axis broadcast"},
     {"LessOrEqual", lower_binary<kLessEqual>},
     {"Log", lower_unary<kLog>},
     {"Max", lower_variadic<kMax>},
     {"Mean", lower_mean},
     {"Min", lower_variadic<kMin>},
-    {"Mish", lower_steps<mish>},
     {"Mod", lower_mod, "fmod"},
     {"Mul", lower_binary<kMul>, "axis broadcast"},
     {"Neg", lower_unary<kNeg>},
     {"Not", lower_unary<kNot>},
     {"Or", lower_binary<kOr>, "axis broadcast"},
-    {"PRelu", lower_prelu},
     {"Pow", lower_pow, "axis broadcast"},
     {"Reciprocal", lower_unary<kReciprocal>},
-    {"Relu", lower_relu},
     {"Round", lower_unary<kRound>},
-    {"Selu", lower_steps<selu>, "alpha gamma"},
-    {"Shrink", lower_steps<shrink>, "bias lambd"},
     {"Sigmoid", lower_unary<kSigmoid>},
     {"Sign", lower_unary<kSign>},
     {"Sin", lower_unary<kSin>},
@@ -210,10 +141,8 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"Sqrt", lower_unary<kSqrt>},
     {"Sub", lower_binary<kSub>, "axis broadcast"},
     {"Sum", lower_variadic<kAdd>},
-    {"Swish", lower_steps<swish>, "alpha"},
     {"Tan", lower_unary<kTan>},
     {"Tanh", lower_unary<kTanh>},
-    {"ThresholdedRelu", lower_threshold, "alpha"},
     {"Where", lower_where},
     {"Xor", lower_binary<kXor>, "axis broadcast"},
 };

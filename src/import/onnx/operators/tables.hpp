@@ -7,6 +7,7 @@
 
 namespace redpoll::onnx {
 
+OperatorTable activation_operators();
 OperatorTable attention_operators();
 OperatorTable block_quantized_operators();
 OperatorTable control_operators();
@@ -15,8 +16,8 @@ OperatorTable elementwise_operators();
 OperatorTable generator_operators();
 OperatorTable image_operators();
 OperatorTable indexing_operators();
-OperatorTable microsoft_operators();
 OperatorTable microsoft_attention_operators();
+OperatorTable microsoft_operators();
 OperatorTable microsoft_quantized_operators();
 OperatorTable normalization_operators();
 OperatorTable product_operators();
@@ -26,23 +27,15 @@ OperatorTable reduction_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
 
-inline constexpr std::array kFamilies{attention_operators,
-                                      block_quantized_operators,
-                                      control_operators,
-                                      convolution_operators,
-                                      elementwise_operators,
-                                      generator_operators,
-                                      image_operators,
-                                      indexing_operators,
-                                      microsoft_operators,
-                                      microsoft_attention_operators,
-                                      microsoft_quantized_operators,
-                                      normalization_operators,
-                                      product_operators,
-                                      quantized_operators,
-                                      recurrent_operators,
-                                      reduction_operators,
-                                      shape_operators,
+inline constexpr std::array kFamilies{activation_operators,      attention_operators,
+                                      block_quantized_operators, control_operators,
+                                      convolution_operators,     elementwise_operators,
+                                      generator_operators,       image_operators,
+                                      indexing_operators,        microsoft_attention_operators,
+                                      microsoft_operators,       microsoft_quantized_operators,
+                                      normalization_operators,   product_operators,
+                                      quantized_operators,       recurrent_operators,
+                                      reduction_operators,       shape_operators,
                                       signal_operators};
 
 }  // namespace redpoll::onnx
