@@ -1,6 +1,34 @@
 #include "import/onnx/operation.hpp"
 
 namespace redpoll::onnx {
+namespace {
+
+constexpr std::string_view kHoldsInteger = "an integer";
+constexpr std::string_view kHoldsReal = "a float";
+constexpr std::string_view kHoldsText = "a string";
+constexpr std::string_view kHoldsIntegers = "a list of integers";
+constexpr std::string_view kHoldsReals = "a list of floats";
+constexpr std::string_view kHoldsTexts = "a list of strings";
+constexpr std::string_view kHoldsTensor = "a tensor";
+constexpr std::string_view kHoldsType = "a type";
+constexpr std::string_view kHoldsGraph = "a graph";
+
+// The attribute, which must hold nothing but the `wanted` kind of value.
+const Attribute& holding(const Operation& n, std::string_view name, std::string_view wanted) {
+  const Attribute& found = n.attribute(name);
+  const std::pair<bool, std::string_view> fields[]{
+      {found.integer.has_value(), kHoldsInteger}, {found.real.has_value(), kHoldsReal},
+      {!found.text.empty(), kHoldsText},          {!found.integers.empty(), kHoldsIntegers},
+      {!found.reals.empty(), kHoldsReals},        {!found.texts.empty(), kHoldsTexts},
+      {found.tensor.has_value(), kHoldsTensor},   {found.type.has_value(), kHoldsType},
+      {found.graph != nullptr, kHoldsGraph}};
+  for (const auto& [is_set, kind] : fields)
+    validate(!is_set || kind == wanted, "the attribute '{}' must be {}, but is {}", name, wanted, kind);
+  count_work(std::ssize(found.integers) + std::ssize(found.reals) + 16 * std::ssize(found.texts));
+  return found;
+}
+
+}  // namespace
 
 Operation::Operation(std::shared_ptr<const NodeProto> node, const Values& values) : node_(std::move(node)) {
   auto next = values.begin();
@@ -35,14 +63,47 @@ DType Operation::dtype(std::string_view name, DType otherwise) const {
   return integer(name, 0) == 0 ? otherwise : dtype_from(integer(name));
 }
 
+int64_t Operation::integer(std::string_view name) const {
+  return holding(*this, name, kHoldsInteger).integer.value_or(0);
+}
+float Operation::real(std::string_view name) const { return holding(*this, name, kHoldsReal).real.value_or(0); }
+const std::string& Operation::text(std::string_view name) const { return holding(*this, name, kHoldsText).text; }
+
+std::vector<int64_t> Operation::required_integers(std::string_view name) const {
+  return holding(*this, name, kHoldsIntegers).integers;
+}
+
 std::vector<int64_t> Operation::integers(std::string_view name) const {
-  if (!has(name)) return {};
-  count_work(std::ssize(attribute(name).integers));
-  return attribute(name).integers;
+  return has(name) ? required_integers(name) : std::vector<int64_t>();
+}
+
+std::vector<float> Operation::reals(std::string_view name) const {
+  return has(name) ? holding(*this, name, kHoldsReals).reals : std::vector<float>();
+}
+
+std::vector<std::string> Operation::texts(std::string_view name) const {
+  return has(name) ? holding(*this, name, kHoldsTexts).texts : std::vector<std::string>();
+}
+
+Value* Operation::real_tensor(Builder& b, std::string_view name) const {
+  const std::vector<float>& values = holding(*this, name, kHoldsReals).reals;
+  return b.constant(b.memory().copy(Tensor::view(values, {std::ssize(values)})));
+}
+
+const DeclaredType& Operation::type(std::string_view name) const {
+  const std::optional<DeclaredType>& declared = holding(*this, name, kHoldsType).type;
+  if (!declared) fail<ModelError>("the attribute '{}' is no type", name);
+  return *declared;
+}
+
+const GraphProto& Operation::graph(std::string_view name) const {
+  const std::shared_ptr<GraphProto>& nested = holding(*this, name, kHoldsGraph).graph;
+  validate(nested != nullptr, "the attribute '{}' is no graph", name);
+  return *nested;
 }
 
 const Tensor& Operation::tensor(std::string_view name) const {
-  const std::optional<StoredTensor>& stored = attribute(name).tensor;
+  const std::optional<StoredTensor>& stored = holding(*this, name, kHoldsTensor).tensor;
   if (!stored) fail<ModelError>("the attribute '{}' is no tensor", name);
   return stored->tensor;
 }
@@ -56,8 +117,7 @@ Shape Operation::dim_list(Builder& b, std::string_view name, size_t input) const
 }
 
 Recipe Operation::body(std::string_view name) const {
-  validate(attribute(name).graph != nullptr, "the attribute '{}' is no graph", name);
-  return [node = node_, graph = attribute(name).graph](Builder& b, const Values& values) {
+  return [node = node_, graph = &graph(name)](Builder& b, const Values& values) {
     const size_t own = values.size() - node->captures.size();
     validate(own == graph->inputs.size(), "the subgraph has {} inputs, but is given {}", graph->inputs.size(), own);
     Scope scope;

@@ -9,7 +9,8 @@
 
 namespace redpoll::onnx {
 
-/// One node of the file, with the values of its operands. What is required and absent is a ModelError.
+/// One node of the file, with the values of its operands. What is required and absent is a ModelError, and so is an
+/// attribute of another type than it is read as.
 class Operation {
  public:
   /// `values` holds the inputs that are given, then the captures.
@@ -29,21 +30,32 @@ class Operation {
 
   bool has(std::string_view name) const { return node_->attributes.contains(name); }
   const Attribute& attribute(std::string_view name) const;
-  int64_t integer(std::string_view name) const { return attribute(name).integer; }
+  int64_t integer(std::string_view name) const;
   int64_t integer(std::string_view name, int64_t otherwise) const { return has(name) ? integer(name) : otherwise; }
   bool flag(std::string_view name, bool otherwise = false) const { return has(name) ? integer(name) != 0 : otherwise; }
-  float real(std::string_view name, float otherwise) const { return has(name) ? attribute(name).real : otherwise; }
+  float real(std::string_view name) const;
+  float real(std::string_view name, float otherwise) const { return has(name) ? real(name) : otherwise; }
   DType dtype(std::string_view name, DType otherwise) const;
-  std::vector<int64_t> integers(std::string_view name) const;  ///< Empty if absent.
+  const std::string& text(std::string_view name) const;
   const Tensor& tensor(std::string_view name) const;
+  const DeclaredType& type(std::string_view name) const;
+  const GraphProto& graph(std::string_view name) const;
+
+  /// These three are empty if the attribute is absent.
+  std::vector<int64_t> integers(std::string_view name) const;
+  std::vector<float> reals(std::string_view name) const;
+  std::vector<std::string> texts(std::string_view name) const;
+
+  std::vector<int64_t> required_integers(std::string_view name) const;
+  Value* real_tensor(Builder& b, std::string_view name) const;  ///< A list of floats, as a constant.
 
   /// The meaning of a text attribute. If it is absent, that of the first option.
   template <class T>
   T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) const {
     for (const auto& [word, meaning] : options) {
-      if (!has(name) || attribute(name).text == word) return meaning;
+      if (!has(name) || text(name) == word) return meaning;
     }
-    fail<UnsupportedError>("{} '{}'", name, attribute(name).text);
+    fail<UnsupportedError>("{} '{}'", name, text(name));
   }
 
   /// Integers that older versions give as an attribute and newer ones as an input. Empty if there is neither.

@@ -26,10 +26,10 @@ struct DeclaredType {
 
 struct GraphProto;
 
-/// A field that the file leaves out is zero or empty.
+/// One field holds the value, or none if that is zero or empty.
 struct Attribute {
-  int64_t integer = 0;
-  float real = 0;
+  std::optional<int64_t> integer;
+  std::optional<float> real;
   std::string text;
   std::vector<int64_t> integers;
   std::vector<float> reals;
