@@ -14,13 +14,11 @@ from onnx.backend.test.loader import DATA_DIR, load_model_tests
 ABSENT = "|".join(
     [
         r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder",
-        r"operator (DequantizePacked|Expm1|GeGLU|GroupedMatMul|Log1p|LogCumSumExp|Pack|SwiGLU|Unpack)\b",
+        r"operator DequantizePacked\b",
         r"dilation of CausalConvWithState|epsilon of MeanVarianceNormalization",
-        r"mode of SpaceToDepth|reduction 'mean' in Scatter",
     ]
 )
 DIFFERENT = {
-    r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": "ONNX leaves floats out of range undefined; Redpoll wraps",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "ONNX's reference counts what ceil_mode adds as padding; ONNX Runtime and Redpoll do not"
     ),

@@ -5,15 +5,11 @@
 namespace redpoll::onnx {
 namespace {
 
-// Before operator set 6, these meant something else under the same attributes.
-bool has_obsolete_meaning(const NodeProto& node) {
-  static const std::set<std::string_view> changed{"Cast", "Concat", "GlobalLpPool", "LpPool", "Selu", "Tile"};
-  return node.version < 6 && changed.contains(node.op);
-}
-
 bool knows_attribute(const OperatorEntry& entry, const std::string& name) {
-  // Tools leave notes of their own under names that start with an underscore.
-  return name.starts_with('_') || text(" {} ", entry.attributes).find(text(" {} ", name)) != std::string::npos;
+  // Tools leave notes of their own under names that start with an underscore, and `consumed_inputs` of the oldest
+  // operator sets only says which buffers may be overwritten.
+  return name.starts_with('_') || name == "consumed_inputs" ||
+         text(" {} ", entry.attributes).find(text(" {} ", name)) != std::string::npos;
 }
 
 Value* look_up(const Scope& scope, const std::string& name) {
@@ -64,7 +60,6 @@ void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
     if (!is_known) note("operator " + node->op);
     validate(node->version > 0 || !node->domain.empty(),
              "the model does not say which operator set it uses; the file may be cut short");
-    if (has_obsolete_meaning(*node)) note(text("{} of operator set {}", node->op, node->version));
     for (const auto& [name, attribute] : node->attributes) {
       if (is_known && !knows_attribute(*entry->second, name)) note(text("attribute {} of {}", name, node->op));
       if (attribute.tensor) note(attribute.tensor->missing);

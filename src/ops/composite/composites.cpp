@@ -26,12 +26,13 @@ Value* depth_to_space(Builder& b, Value* x, int64_t block, bool channel_first) {
   return reshape(b, x, {in[0], in[1] * block, in[2] * block, channels});
 }
 
-Value* space_to_depth(Builder& b, Value* x, int64_t block) {
+Value* space_to_depth(Builder& b, Value* x, int64_t block, bool channel_first) {
   validate_blocks(x, block);
   const Shape in = x->shape();
   const Dim height = floor_div(in[1], block);
   const Dim width = floor_div(in[2], block);
-  x = transpose(b, reshape(b, x, {in[0], height, block, width, block, in[3]}), {0, 1, 3, 2, 4, 5});
+  x = reshape(b, x, {in[0], height, block, width, block, in[3]});
+  x = channel_first ? transpose(b, x, {0, 1, 3, 5, 2, 4}) : transpose(b, x, {0, 1, 3, 2, 4, 5});
   return reshape(b, x, {in[0], height, width, in[3] * block * block});
 }
 

@@ -10,7 +10,7 @@ namespace redpoll {
 /// Moves blocks of channels into square patches of pixels, or back. Images are channels-last, with the channels of
 /// the deep form in the order (row, column, channel), or with `channel_first` in the order (channel, row, column).
 Value* depth_to_space(Builder& b, Value* x, int64_t block, bool channel_first = false);
-Value* space_to_depth(Builder& b, Value* x, int64_t block);
+Value* space_to_depth(Builder& b, Value* x, int64_t block, bool channel_first = false);
 
 /// `on` where the position along a new axis equals the index, and `off` elsewhere.
 Value* one_hot(Builder& b, Value* indices, const Dim& depth, int64_t axis, Value* on, Value* off);

@@ -97,7 +97,8 @@ double float_function(BinaryKind kind, double x, double y) {
     case BinaryKind::kLessEqual: return x <= y ? 1 : 0;
     case BinaryKind::kFloorMod: {
       const double rest = std::fmod(x, y);
-      return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+      if (rest == 0) return std::copysign(0, y);
+      return (rest < 0) != (y < 0) ? rest + y : rest;
     }
     default: throw std::logic_error("not a function of floats");
   }

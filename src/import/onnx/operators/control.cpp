@@ -41,35 +41,60 @@ Values scan(Builder& b, const Values& states, const Values& scanned, const Value
   return loop(b, {b.from_dim(scanned[0]->dim(0)), nullptr, states, joined(scanned, captured)}, step);
 }
 
-int64_t entry_of(const Operation& n, std::string_view list, size_t index) {
-  return index < n.integers(list).size() ? n.integers(list)[index] : 0;
+int64_t entry_of(const std::vector<int64_t>& list, size_t index) { return index < list.size() ? list[index] : 0; }
+
+size_t state_count(const Operation& n, const Values& inputs) {
+  const int64_t count = n.integer("num_scan_inputs");
+  validate(count >= 1 && count <= std::ssize(inputs), "{} of {} inputs cannot be scanned", count, inputs.size());
+  return inputs.size() - count;
+}
+
+// Zeros after the first operand, up to the length that is the second.
+Values pad_to_length(Builder& b, const Values& operands) {
+  Shape after(operands[0]->rank(), 0);
+  after[0] = b.dim(operands[1]) - operands[0]->dim(0);
+  return {pad(b, operands[0], Shape(after.size(), 0), after)};
+}
+
+// In version 8 every operand has a batch axis in front, and each row may have a length of its own.
+Values lower_batched_scan(Builder& b, const Operation& n) {
+  Values inputs = n.inputs_from(1);
+  const size_t first = state_count(n, inputs);
+  const size_t last = inputs.size();
+  inputs.push_back(
+      n.optional(0) != nullptr ? n[0] : broadcast_to(b, b.from_dim(inputs[first]->dim(1)), {inputs[first]->dim(0)}));
+  const auto row = [body = n.body("body"), directions = n.integers("directions"), first, last](Builder& builder,
+                                                                                               const Values& all) {
+    const Dim length = builder.dim(all[last]);
+    builder.require(less_equal(0, length), "a sequence has the length {}", {length});
+    Values scanned;
+    for (size_t i = first; i < last; ++i) {
+      Value* x = slice_axis(builder, all[i], 0, 0, length);
+      scanned.push_back(entry_of(directions, i - first) != 0 ? flip(builder, x, 0) : x);
+    }
+    Values results = scan(builder, joined({}, std::span(all).first(first)), scanned,
+                          joined({}, std::span(all).subspan(last + 1)), body);
+    for (Value*& stacked : std::span(results).subspan(first))
+      stacked = lower(builder, {stacked, builder.from_dim(all[first]->dim(0))}, 1, pad_to_length)[0];
+    return results;
+  };
+  return scan(b, {}, inputs, n.captures(), row);
 }
 
 Values lower_scan(Builder& b, const Operation& n) {
-  const bool has_batch = n.version() < 9;
-  if (has_batch && n.optional(0) != nullptr) fail<UnsupportedError>("sequence_lens");
-  const Values inputs = n.inputs_from(has_batch ? 1 : 0);
-  const int64_t count = n.integer("num_scan_inputs");
-  validate(count >= 1 && count <= std::ssize(inputs), "{} of {} inputs cannot be scanned", count, inputs.size());
-  const Values states(inputs.begin(), inputs.end() - count);
-  Values scanned(inputs.end() - count, inputs.end());
+  if (n.version() < 9) return lower_batched_scan(b, n);
+  Values states = n.inputs_from(0);
+  Values scanned = joined({}, std::span(states).subspan(state_count(n, states)));
+  states.resize(states.size() - scanned.size());
   for (size_t i = 0; i < scanned.size(); ++i) {
-    scanned[i] = move_axis(b, scanned[i], entry_of(n, "scan_input_axes", i), 0);
-    if (entry_of(n, has_batch ? "directions" : "scan_input_directions", i) != 0)
-      scanned[i] = flip(b, scanned[i], has_batch ? 1 : 0);
-  }
-  if (has_batch) {
-    const auto row = [body = n.body("body"), first = std::ssize(states), last = std::ssize(inputs)](Builder& builder,
-                                                                                                    const Values& all) {
-      return scan(builder, {all.begin(), all.begin() + first}, {all.begin() + first, all.begin() + last},
-                  {all.begin() + last, all.end()}, body);
-    };
-    return scan(b, {}, joined(states, scanned), n.captures(), row);
+    scanned[i] = move_axis(b, scanned[i], entry_of(n.integers("scan_input_axes"), i), 0);
+    if (entry_of(n.integers("scan_input_directions"), i) != 0) scanned[i] = flip(b, scanned[i], 0);
   }
   Values results = scan(b, states, scanned, n.captures(), n.body("body"));
   for (size_t i = 0; states.size() + i < results.size(); ++i) {
-    const auto arrange = [axis = entry_of(n, "scan_output_axes", i),
-                          reverse = entry_of(n, "scan_output_directions", i) != 0](Builder& builder, const Values& x) {
+    const auto arrange = [axis = entry_of(n.integers("scan_output_axes"), i),
+                          reverse = entry_of(n.integers("scan_output_directions"), i) != 0](Builder& builder,
+                                                                                            const Values& x) {
       return Values{move_axis(builder, reverse ? flip(builder, x[0], 0) : x[0], 0, axis)};
     };
     results[states.size() + i] = lower(b, {results[states.size() + i]}, 1, arrange)[0];
@@ -79,10 +104,8 @@ Values lower_scan(Builder& b, const Operation& n) {
 
 Values lower_sequence_map(Builder& b, const Operation& n) {
   Values collected;
-  const auto& graph = n.attribute("body").graph;
-  for (size_t i = 0; graph && i < graph->outputs.size(); ++i) {
-    collected.push_back(make_sequence(b, graph->outputs[i].info.dtype.value_or(DType::kFloat32), {}));
-  }
+  for (const DeclaredType& output : n.graph("body").outputs)
+    collected.push_back(make_sequence(b, output.info.dtype.value_or(DType::kFloat32), {}));
   const Values own = n.inputs_from(0);
   const auto step = [body = n.body("body"), outputs = std::ssize(collected), count = own.size()](Builder& builder,
                                                                                                  const Values& inputs) {
@@ -134,7 +157,7 @@ Values lower_split_to_sequence(Builder& b, const Operation& n) {
 
 Values lower_optional(Builder& b, const Operation& n) {
   if (n.optional(0) != nullptr) return {make_optional(b, n[0], n[0]->type)};
-  const TensorInfo info = n.attribute("type").type.value_or(DeclaredType()).info;
+  const TensorInfo& info = n.type("type").info;
   const DType dtype = info.dtype.value_or(DType::kFloat32);
   return {make_optional(b, nullptr, info.is_sequence ? Type::sequence(dtype) : Type::tensor(dtype, std::nullopt))};
 }

@@ -213,7 +213,7 @@ Values lower_global_pool(Builder& b, const Operation& n) {
 }
 
 Values lower_lp_pool(Builder& b, const Operation& n) {
-  const auto p = static_cast<double>(n.integer("p", 2));
+  const auto p = n.version() < 2 ? n.real("p", 2) : static_cast<double>(n.integer("p", 2));
   Value* powers = binary(b, BinaryKind::kPow, unary(b, UnaryKind::kAbs, at_least_float32(b, n[0])), p);
   Value* sums = n.has("kernel_shape") ? pool_as_given(b, n, PoolKind::kSum, powers)
                                       : reduce(b, ReduceKind::kSum, powers, axes_from(powers, 2));

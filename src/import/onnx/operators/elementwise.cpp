@@ -62,6 +62,24 @@ Values lower_shift(Builder& b, const Operation& n) {
   return {binary(b, n.choice<BinaryKind>("direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}}), n[0], n[1])};
 }
 
+// The factor makes up for what is lost in rounding 1 + x.
+Values lower_log1p(Builder& b, const Operation& n) {
+  Value* x = at_least_float32(b, n[0]);
+  Value* sum = add(b, x, 1.0);
+  Value* kept = sub(b, sum, 1.0);
+  Value* factor = select(b, binary(b, kEqual, kept, x), b.scalar(x->dtype(), 1), div(b, x, kept));
+  return {cast(b, select(b, binary(b, kEqual, kept, 0.0), x, mul(b, unary(b, kLog, sum), factor)), n[0]->dtype())};
+}
+
+// Below 0 this is Elu, which does not cancel. Above, it is e^x * (1 - e^-x).
+Values lower_expm1(Builder& b, const Operation& n) {
+  Value* x = at_least_float32(b, n[0]);
+  Value* below = unary(b, {kElu, 1}, unary(b, kNeg, unary(b, kAbs, x)));
+  Value* above = mul(b, unary(b, kExp, x), unary(b, kNeg, below));
+  return {cast(b, select(b, binary(b, kLess, x, 0.0), below, select(b, binary(b, kEqual, x, 0.0), x, above)),
+               n[0]->dtype())};
+}
+
 Values lower_is_nan(Builder& b, const Operation& n) { return {unary(b, kNot, binary(b, kEqual, n[0], n[0]))}; }
 
 Values lower_is_inf(Builder& b, const Operation& n) {
@@ -73,8 +91,17 @@ Values lower_is_inf(Builder& b, const Operation& n) {
 
 Values lower_where(Builder& b, const Operation& n) { return {select(b, n[0], n[1], n[2])}; }
 
+// For the integers of 4 and 2 bits. Halves round away from zero, and what is then out of range becomes 0.
+Value* round_to_narrow_integer(Builder& b, Value* x, DType to) {
+  x = cast(b, x, DType::kFloat64);
+  x = mul(b, unary(b, kSign, x), unary(b, kFloor, add(b, unary(b, kAbs, x), 0.5)));
+  const UnaryFunction to_range{kClamp, static_cast<float>(lowest_integer(to)), static_cast<float>(highest_integer(to))};
+  return select(b, binary(b, kEqual, unary(b, to_range, x), x), x, b.scalar(x->dtype(), 0));
+}
+
 Value* convert(Builder& b, const Operation& n, DType to) {
   Value* x = n[0];
+  if (is_float(x->dtype()) && is_integer(to) && bits_of(to) < 8) x = round_to_narrow_integer(b, x, to);
   if (to == DType::kFloat8E8M0) {
     // This type holds only powers of two, and Cast takes the nearest. Scaling by just under the distance to the
     // halfway point makes that the next one up, or down.
@@ -84,7 +111,18 @@ Value* convert(Builder& b, const Operation& n, DType to) {
   return explicit_cast(b, x, to, n.flag("saturate", true));
 }
 
-Values lower_cast(Builder& b, const Operation& n) { return {convert(b, n, dtype_from(n.integer("to")))}; }
+// The number of the type that Cast gives. Before version 6 the file has its name.
+int64_t target_code(const Operation& n) {
+  if (n.version() >= 6) return n.integer("to");
+  static constexpr std::array<std::string_view, 14> kNames{"UNDEFINED", "FLOAT",  "UINT8",  "INT8",   "UINT16",
+                                                           "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
+                                                           "FLOAT16",   "DOUBLE", "UINT32", "UINT64"};
+  const auto* found = std::ranges::find(kNames, n.text("to"));
+  validate(found != kNames.end(), "'{}' is no element type", n.text("to"));
+  return found - kNames.begin();
+}
+
+Values lower_cast(Builder& b, const Operation& n) { return {convert(b, n, dtype_from(target_code(n)))}; }
 Values lower_cast_like(Builder& b, const Operation& n) { return {convert(b, n, n[1]->dtype())}; }
 Values lower_bit_cast(Builder& b, const Operation& n) { return {bit_cast(b, n[0], dtype_from(n.integer("to")))}; }
 
@@ -113,6 +151,7 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"Equal", lower_binary<kEqual>, "axis broadcast"},
     {"Erf", lower_unary<kErf>},
     {"Exp", lower_unary<kExp>},
+    {"Expm1", lower_expm1},
     {"Floor", lower_unary<kFloor>},
     {"Greater", lower_swapped<kLess>, "axis broadcast"},
     {"GreaterOrEqual", lower_swapped<kLessEqual>},
@@ -121,6 +160,7 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"Less", lower_binary<kLess>, "axis broadcast"},
     {"LessOrEqual", lower_binary<kLessEqual>},
     {"Log", lower_unary<kLog>},
+    {"Log1p", lower_log1p},
     {"Max", lower_variadic<kMax>},
     {"Mean", lower_mean},
     {"Min", lower_variadic<kMin>},

@@ -16,10 +16,9 @@ Values lower_constant(Builder& b, const Operation& n) {
   if (n.has("value_string") || n.has("value_strings")) fail<UnsupportedError>("string tensors");
   if (n.has("value_int")) return {b.from_dim(n.integer("value_int"))};
   if (n.has("value_ints")) return {b.integers(n.integers("value_ints"))};
-  if (n.has("value_float")) return {b.scalar(DType::kFloat32, n.real("value_float", 0))};
-  if (!n.has("value_floats")) return {b.constant(n.tensor(n.has("sparse_value") ? "sparse_value" : "value"))};
-  const std::vector<float>& values = n.attribute("value_floats").reals;
-  return {b.constant(b.memory().copy(Tensor::view(values, {std::ssize(values)})))};
+  if (n.has("value_float")) return {b.scalar(DType::kFloat32, n.real("value_float"))};
+  if (n.has("value_floats")) return {n.real_tensor(b, "value_floats")};
+  return {b.constant(n.tensor(n.has("sparse_value") ? "sparse_value" : "value"))};
 }
 
 Values lower_constant_of_shape(Builder& b, const Operation& n) {
@@ -27,7 +26,13 @@ Values lower_constant_of_shape(Builder& b, const Operation& n) {
   return {broadcast_to(b, value, b.dims(n[0]))};
 }
 
-Values lower_range(Builder& b, const Operation& n) { return {range(b, n[0], n[1], n[2])}; }
+// The length of a range of floats is worked out in float64, from the difference of the bounds on.
+Values lower_range(Builder& b, const Operation& n) {
+  validate_same_dtype(n[0], n[1]);
+  validate_same_dtype(n[0], n[2]);
+  const auto wide = [&](Value* x) { return is_float(x->dtype()) ? cast(b, x, DType::kFloat64) : x; };
+  return {cast(b, range(b, wide(n[0]), wide(n[1]), wide(n[2])), n[0]->dtype())};
+}
 
 Values lower_eye_like(Builder& b, const Operation& n) {
   const int64_t k = n.integer("k", 0);
@@ -36,14 +41,13 @@ Values lower_eye_like(Builder& b, const Operation& n) {
 
 std::optional<uint64_t> seed_of(const Operation& n) {
   if (!n.has("seed")) return std::nullopt;
-  return std::bit_cast<std::uint32_t>(n.real("seed", 0)) +
-         static_cast<uint64_t>(n.integer("seed"));  // Either may be used.
+  return std::bit_cast<std::uint32_t>(n.real("seed"));
 }
 
 Value* draw(Builder& b, const Operation& n, Distribution distribution) {
   const Value* like = n.optional(0);
   return random(b, distribution, n.dtype("dtype", like != nullptr ? like->dtype() : DType::kFloat32),
-                like != nullptr ? like->shape() : to_shape(n.attribute("shape").integers), seed_of(n));
+                like != nullptr ? like->shape() : to_shape(n.required_integers("shape")), seed_of(n));
 }
 
 Values lower_normal(Builder& b, const Operation& n) {
@@ -55,13 +59,13 @@ Values lower_uniform(Builder& b, const Operation& n) {
   return {unary(b, {UnaryKind::kAffine, n.real("high", 1) - low, low}, draw(b, n, Distribution::kUniform))};
 }
 
-Value* happens(Builder& b, const Operation& n, Value* probability) {
-  Value* draws = random(b, Distribution::kUniform, DType::kFloat64, n[0]->shape(), seed_of(n));
+Value* happens(Builder& b, Value* probability, const Shape& shape, std::optional<uint64_t> seed) {
+  Value* draws = random(b, Distribution::kUniform, DType::kFloat64, shape, seed);
   return binary(b, BinaryKind::kLess, draws, cast(b, probability, DType::kFloat64));
 }
 
 Values lower_bernoulli(Builder& b, const Operation& n) {
-  return {cast(b, happens(b, n, n[0]), n.dtype("dtype", n[0]->dtype()))};
+  return {cast(b, happens(b, n[0], n[0]->shape(), seed_of(n)), n.dtype("dtype", n[0]->dtype()))};
 }
 
 Values lower_multinomial(Builder& b, const Operation& n) {
@@ -70,13 +74,16 @@ Values lower_multinomial(Builder& b, const Operation& n) {
 
 Values lower_dropout(Builder& b, const Operation& n) {
   Value* x = n[0];
-  if (n.optional(2) == nullptr || known_scalar(n[2]) == 0) {
-    return {x, filled(b, n.version() < 10 ? x->dtype() : DType::kBool, x->shape(), 1)};
-  }
-  Value* ratio = n.optional(1) != nullptr ? cast(b, n[1], x->dtype()) : b.scalar(x->dtype(), 0.5);
-  ratio = select(b, n[2], ratio, b.scalar(x->dtype(), 0));
-  Value* kept = unary(b, UnaryKind::kNot, happens(b, n, ratio));
-  return {div(b, mul(b, x, cast(b, kept, x->dtype())), unary(b, {UnaryKind::kAffine, -1, 1}, ratio)), kept};
+  const DType mask = n.version() < 10 ? x->dtype() : DType::kBool;
+  Value* trains =
+      n.optional(2) != nullptr ? n[2] : b.scalar(DType::kBool, n.version() < 7 && !n.flag("is_test") ? 1 : 0);
+  if (known_scalar(trains) == 0) return {x, filled(b, mask, x->shape(), 1)};
+  Value* ratio = n.optional(1) != nullptr ? cast(b, n[1], x->dtype()) : b.scalar(x->dtype(), n.real("ratio", 0.5F));
+  ratio = select(b, reshape(b, trains, {}), reshape(b, ratio, {}), b.scalar(x->dtype(), 0));
+  const auto seed = n.has("seed") ? std::optional<uint64_t>(n.integer("seed")) : std::nullopt;
+  Value* kept = unary(b, UnaryKind::kNot, happens(b, ratio, x->shape(), seed));
+  return {div(b, mul(b, x, cast(b, kept, x->dtype())), unary(b, {UnaryKind::kAffine, -1, 1}, ratio)),
+          cast(b, kept, mask)};
 }
 
 constexpr OperatorEntry kGeneratorTable[] = {

@@ -1,4 +1,5 @@
 // Operators that take or give indices.
+#include "base/function_ref.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/composite/composites.hpp"
 #include "ops/core/elementwise.hpp"
@@ -22,17 +23,45 @@ Values lower_gather_nd(Builder& b, const Operation& n) {
   return {gather_tuples(b, n[0], n[1], n.integer("batch_dims", 0))};
 }
 
-std::optional<BinaryKind> reduction_of(const Operation& n) {
-  return n.choice<std::optional<BinaryKind>>(
-      "reduction", {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"min", kMin}, {"max", kMax}});
+using Scattering = FunctionRef<Value*(Value* data, Value* updates, std::optional<BinaryKind> combine)>;
+
+// The mean of each element of the data and its updates. That of integers rounds down.
+Value* scatter_mean(Builder& b, Value* data, Value* updates, Scattering scatter) {
+  validate_same_dtype(data, updates);
+  const DType dtype = data->dtype();
+  validate(dtype != DType::kBool, "the operands cannot be bool");
+  const DType wide = is_float(dtype) ? DType::kFloat64 : (dtype == DType::kUInt64 ? dtype : DType::kInt64);
+  data = cast(b, data, wide);
+  updates = cast(b, updates, wide);
+  Value* counts = scatter(filled(b, wide, data->shape(), 1), filled(b, wide, updates->shape(), 1), kAdd);
+  if (is_float(dtype)) return cast(b, div(b, scatter(data, updates, kAdd), counts), dtype);
+  // A long division in two digits of 32 bits, whose sums cannot overflow.
+  const auto digits = [&](BinaryKind kind, double operand) {
+    return scatter(binary(b, kind, data, operand), binary(b, kind, updates, operand), kAdd);
+  };
+  Value* high = digits(kShiftRight, 32);
+  Value* carry = binary(b, kFloorMod, high, counts);
+  Value* low = add(b, digits(kAnd, 0x1p32 - 1), mul(b, carry, 0x1p32));
+  return cast(b, add(b, mul(b, div(b, sub(b, high, carry), counts), 0x1p32), div(b, low, counts)), dtype);
+}
+
+Value* scatter_as_given(Builder& b, const Operation& n, Scattering scatter) {
+  if (n.has("reduction") && n.text("reduction") == "mean") return scatter_mean(b, n[0], n[2], scatter);
+  return scatter(n[0], n[2],
+                 n.choice<std::optional<BinaryKind>>(
+                     "reduction", {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"min", kMin}, {"max", kMax}}));
 }
 
 Values lower_scatter_elements(Builder& b, const Operation& n) {
-  return {scatter_elements(b, n[0], n[1], n[2], n.integer("axis", 0), reduction_of(n))};
+  return {scatter_as_given(b, n, [&](Value* data, Value* updates, std::optional<BinaryKind> combine) {
+    return scatter_elements(b, data, n[1], updates, n.integer("axis", 0), combine);
+  })};
 }
 
 Values lower_scatter_nd(Builder& b, const Operation& n) {
-  return {scatter_tuples(b, n[0], n[1], n[2], reduction_of(n))};
+  return {scatter_as_given(b, n, [&](Value* data, Value* updates, std::optional<BinaryKind> combine) {
+    return scatter_tuples(b, data, n[1], updates, combine);
+  })};
 }
 
 Values lower_tensor_scatter(Builder& b, const Operation& n) {
@@ -52,7 +81,10 @@ Value* flat_unless_axis(Builder& b, const Operation& n) {
 }
 
 Values lower_compress(Builder& b, const Operation& n) {
-  return {gather(b, flat_unless_axis(b, n), squeeze(b, nonzero(b, n[1]), {1}), n.integer("axis", 0))};
+  Value* x = flat_unless_axis(b, n);
+  const int64_t axis = n.integer("axis", 0);
+  Value* condition = strided_slice(b, n[1], {{0, 0, x->dim(axis)}});
+  return {gather(b, x, squeeze(b, nonzero(b, condition), {1}), axis)};
 }
 
 Values lower_nonzero(Builder& b, const Operation& n) { return {transpose(b, nonzero(b, n[0]), {1, 0})}; }
@@ -108,13 +140,14 @@ Values lower_tf_idf(Builder& b, const Operation& n) {
   Shape shape = n[0]->shape();
   shape.back() = Dim(std::ranges::max(columns)) + 1;
   Value* found = concat(b, counts, 1);
-  Value* result = scatter_elements(b, filled(b, DType::kFloat32, {tokens->dim(0), shape.back()}, 0),
-                                   broadcast_to(b, b.integers(columns), found->shape()), found, 1, kAdd);
-  if (n.attribute("mode").text == "IDF") result = binary(b, kMin, result, 1.0);
-  if (n.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", true}}) && n.has("weights")) {
-    const std::vector<float>& weights = n.attribute("weights").reals;
-    result = mul(b, result, b.constant(b.memory().copy(Tensor::view(weights, {std::ssize(weights)}))));
-  }
+  const auto by_column = [&](Value* by_gram) {
+    return scatter_elements(b, filled(b, DType::kFloat32, {tokens->dim(0), shape.back()}, 0),
+                            broadcast_to(b, b.integers(columns), found->shape()), by_gram, 1, kAdd);
+  };
+  // A weight belongs to a place in the pool, not to a column.
+  const bool has_weights = n.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", true}}) && n.has("weights");
+  Value* result = by_column(has_weights ? mul(b, found, n.real_tensor(b, "weights")) : found);
+  if (n.text("mode") == "IDF") result = div(b, result, binary(b, kMax, by_column(found), 1.0));
   return {reshape(b, result, shape)};
 }
 

@@ -7,6 +7,7 @@
 #include "ops/core/normalize.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/special/running_log_sum.hpp"
 
 namespace redpoll::onnx {
 namespace {
@@ -65,6 +66,10 @@ Values lower_cumulative(Builder& b, const Operation& n) {
   return {cumulate(b, kKind, n[0], demand_integers(reshape(b, n[1], {}))[0], n.flag("exclusive"), n.flag("reverse"))};
 }
 
+Values lower_log_cum_sum_exp(Builder& b, const Operation& n) {
+  return {running_log_sum_exp(b, n[0], n.integer("axis", 0))};
+}
+
 // Inputs 1 and 2 are the class of each sample and the weight of each class.
 Value* likelihood_loss(Builder& b, const Operation& n, Value* log_probabilities) {
   const DType dtype = log_probabilities->dtype();
@@ -96,6 +101,7 @@ constexpr OperatorEntry kReductionTable[] = {
     {"ArgMin", lower_arg<ReduceKind::kMin>, "axis keepdims select_last_index"},
     {"CumProd", lower_cumulative<ReduceKind::kProd>, "exclusive reverse"},
     {"CumSum", lower_cumulative<ReduceKind::kSum>, "exclusive reverse"},
+    {"LogCumSumExp", lower_log_cum_sum_exp, "axis"},
     {"NegativeLogLikelihoodLoss", lower_likelihood_loss, "ignore_index reduction"},
     {"ReduceL1", lower_l1, "axes keepdims noop_with_empty_axes"},
     {"ReduceL2", lower_l2, "axes keepdims noop_with_empty_axes"},

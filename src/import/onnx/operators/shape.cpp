@@ -22,7 +22,7 @@ Values lower_shape(Builder& b, const Operation& n) {
 
 Values lower_size(Builder& b, const Operation& n) { return {b.from_dim(product(n[0]->shape()))}; }
 Values lower_reshape(Builder& b, const Operation& n) {
-  return {reshape_inferring(b, n[0], b.dims(n[1]), !n.flag("allowzero"))};
+  return {reshape_inferring(b, n[0], n.version() < 5 ? n.dim_list(b, "shape", 1) : b.dims(n[1]), !n.flag("allowzero"))};
 }
 
 Values lower_flatten(Builder& b, const Operation& n) {
@@ -53,12 +53,17 @@ Values lower_transpose(Builder& b, const Operation& n) {
   return {transpose(b, n[0], order)};
 }
 
-Values lower_concat(Builder& b, const Operation& n) { return {concat(b, n.inputs_from(0), n.integer("axis"))}; }
+Values lower_concat(Builder& b, const Operation& n) {
+  return {concat(b, n.inputs_from(0), n.version() < 4 ? n.integer("axis", 1) : n.integer("axis"))};
+}
+
+// The first versions of Split and Tile take counts in the type of their data.
+Value* as_count(Builder& b, Value* x) { return cast(b, x, DType::kInt64); }
 
 Values lower_split(Builder& b, const Operation& n) {
   const int64_t axis = n.integer("axis", 0);
   const auto pieces = static_cast<int64_t>(n.output_count());
-  Shape sizes = n.dim_list(b, "split", 1);
+  Shape sizes = n.version() < 2 && n.optional(1) != nullptr ? b.dims(as_count(b, n[1])) : n.dim_list(b, "split", 1);
   if (sizes.empty()) {
     validate(n.integer("num_outputs", pieces) == pieces, "num_outputs differs from the {} outputs", pieces);
     const Dim& length = n[0]->dim(axis);
@@ -84,13 +89,19 @@ Values lower_slice(Builder& b, const Operation& n) {
 }
 
 Values lower_expand(Builder& b, const Operation& n) { return {broadcast_to(b, n[0], b.dims(n[1]))}; }
-Values lower_tile(Builder& b, const Operation& n) { return {tile(b, n[0], b.dims(n[1]))}; }
+
+Values lower_tile(Builder& b, const Operation& n) {
+  if (n.version() >= 6) return {tile(b, n[0], b.dims(n[1]))};
+  Shape repeats(n[0]->rank(), 1);
+  repeats[n[0]->axis(demand_integers(as_count(b, reshape(b, n[2], {})))[0])] = b.dim(as_count(b, n[1]));
+  return {tile(b, n[0], repeats)};
+}
 
 Values lower_pad(Builder& b, const Operation& n) {
   using enum PadMode;
   Value* x = n[0];
   const std::vector<int64_t> axes = n.optional(3) != nullptr ? demand_integers(n[3]) : axes_from(x);
-  const Shape pads = n.dim_list(b, "pads", 1);
+  const Shape pads = n.dim_list(b, n.version() < 2 ? "paddings" : "pads", 1);
   validate(pads.size() == 2 * axes.size(), "{} pads are given for {} axes", pads.size(), axes.size());
   Shape before(x->rank(), 0);
   Shape after = before;
@@ -126,13 +137,10 @@ Values lower_trilu(Builder& b, const Operation& n) {
   return {n.flag("upper", true) ? keep_diagonals(b, n[0], k, kInt64Max) : keep_diagonals(b, n[0], kInt64Min, k)};
 }
 
-Values lower_depth_to_space(Builder& b, const Operation& n) {
+template <Value* (*kMove)(Builder&, Value*, int64_t, bool)>
+Values lower_blocks(Builder& b, const Operation& n) {
   const bool channel_first = n.choice<bool>("mode", {{"DCR", false}, {"CRD", true}});
-  return {to_channels_first(b, depth_to_space(b, to_channels_last(b, n[0]), n.integer("blocksize"), channel_first))};
-}
-
-Values lower_space_to_depth(Builder& b, const Operation& n) {
-  return {to_channels_first(b, space_to_depth(b, to_channels_last(b, n[0]), n.integer("blocksize")))};
+  return {to_channels_first(b, kMove(b, to_channels_last(b, n[0]), n.integer("blocksize"), channel_first))};
 }
 
 Values lower_reverse_sequence(Builder& b, const Operation& n) {
@@ -142,17 +150,20 @@ Values lower_reverse_sequence(Builder& b, const Operation& n) {
 constexpr OperatorEntry kShapeTable[] = {
     {"CenterCropPad", lower_center_crop_pad, "axes"},
     {"Concat", lower_concat, "axis"},
-    {"DepthToSpace", lower_depth_to_space, "blocksize mode"},
+    {"DepthToSpace", lower_blocks<depth_to_space>, "blocksize mode"},
+    {"DynamicSlice", lower_slice},
     {"Expand", lower_expand},
     {"Flatten", lower_flatten, "axis"},
     {"Identity", lower_identity},
-    {"Pad", lower_pad, "mode pads value"},
-    {"Reshape", lower_reshape, "allowzero"},
+    {"MemcpyFromHost", lower_identity},
+    {"MemcpyToHost", lower_identity},
+    {"Pad", lower_pad, "mode paddings pads value"},
+    {"Reshape", lower_reshape, "allowzero shape"},
     {"ReverseSequence", lower_reverse_sequence, "batch_axis time_axis"},
     {"Shape", lower_shape, "end start"},
     {"Size", lower_size},
     {"Slice", lower_slice, "axes ends starts"},
-    {"SpaceToDepth", lower_space_to_depth, "blocksize"},
+    {"SpaceToDepth", lower_blocks<space_to_depth>, "blocksize mode"},
     {"Split", lower_split, "axis num_outputs split"},
     {"Squeeze", lower_squeeze, "axes"},
     {"Tile", lower_tile},

@@ -20,10 +20,12 @@ OperatorTable microsoft_attention_operators();
 OperatorTable microsoft_operators();
 OperatorTable microsoft_quantized_operators();
 OperatorTable normalization_operators();
+OperatorTable packing_operators();
 OperatorTable product_operators();
 OperatorTable quantized_operators();
 OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
+OperatorTable retired_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
 
@@ -33,9 +35,10 @@ inline constexpr std::array kFamilies{activation_operators,      attention_opera
                                       generator_operators,       image_operators,
                                       indexing_operators,        microsoft_attention_operators,
                                       microsoft_operators,       microsoft_quantized_operators,
-                                      normalization_operators,   product_operators,
-                                      quantized_operators,       recurrent_operators,
-                                      reduction_operators,       shape_operators,
+                                      normalization_operators,   packing_operators,
+                                      product_operators,         quantized_operators,
+                                      recurrent_operators,       reduction_operators,
+                                      retired_operators,         shape_operators,
                                       signal_operators};
 
 }  // namespace redpoll::onnx
