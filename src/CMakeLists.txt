@@ -46,12 +46,15 @@ foreach(schema ${schemas})
   string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
   cmake_path(GET reader PARENT_PATH folder)
   # The object API makes a reader much longer. Only TFLite's importer uses it, to keep operators' options.
-  set(object_api "")
+  # MNN's walks the tables by their types, to find fields that it does not know.
+  set(extras "")
   if(schema MATCHES "/tflite/")
-    set(object_api --gen-object-api)
+    set(extras --gen-object-api)
+  elseif(schema MATCHES "/mnn/")
+    set(extras --reflect-types)
   endif()
   add_custom_command(OUTPUT ${reader} DEPENDS ${schema}
-    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums ${object_api} --no-warnings -o ${folder}
+    COMMAND ${REDPOLL_FLATC} --cpp --scoped-enums ${extras} --no-warnings -o ${folder}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
   list(APPEND readers ${reader})
 endforeach()

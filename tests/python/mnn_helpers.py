@@ -39,9 +39,16 @@ def narrow(array):
     return array if array.dtype.name in ELEMENTS else array.astype(np.float32 if array.dtype.kind == "f" else np.int32)
 
 
+def pack_channels(array):
+    batch, channels, *_ = array.shape
+    padded = np.pad(array.reshape(batch, channels, -1), [(0, 0), (0, -channels % 4), (0, 0)])
+    return padded.reshape(batch, -1, 4, padded.shape[-1]).transpose(1, 0, 3, 2)
+
+
 def blob(array, layout="NCHW"):
     array = narrow(array)
-    elements = {f"{array.dtype.name}s": array.ravel().tolist()}
+    stored = pack_channels(array) if layout == "NC4HW4" and array.ndim > 1 and array.size else array
+    elements = {f"{array.dtype.name}s": stored.ravel().tolist()}
     return {"dims": list(array.shape), "dataFormat": layout, "dataType": ELEMENTS[array.dtype.name], **elements}
 
 

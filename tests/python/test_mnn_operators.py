@@ -48,8 +48,7 @@ def binary_cases():
         other = noise(2, 3, 4, seed=1)
         yield Case("BinaryOp", [X, other], "BinaryOp", {"opType": name}, want=[other > X] if name == "LESS" else None)
     for name in [*both.split(), "BITWISE_AND", "BITWISE_OR", "BITWISE_XOR"]:
-        want = [INTEGERS % DIVISORS] if name == "FLOORMOD" else None
-        yield Case("BinaryOp", [INTEGERS, DIVISORS], "BinaryOp", {"opType": name}, want=want)
+        yield Case("BinaryOp", [INTEGERS, DIVISORS], "BinaryOp", {"opType": name})
     for name in ("LOGICALOR", "LOGICALXOR", "LEFTSHIFT", "RIGHTSHIFT"):
         yield Case("BinaryOp", [SIGNS, INTEGERS % 2], "BinaryOp", {"opType": name})
     yield Case("BinaryOp", [np.abs(X), UNIT], "BinaryOp", {"opType": "POW"})

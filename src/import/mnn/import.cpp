@@ -2,6 +2,7 @@
 
 #include "import/mnn/inputs.hpp"
 #include "import/mnn/net_reader.hpp"
+#include "import/mnn/unknown_fields.hpp"
 
 namespace redpoll::mnn {
 namespace {
@@ -17,7 +18,7 @@ std::string version_of(const fb::Net& file) {
   return file.producer() != nullptr ? string_of(file.producer()->version()) : "";
 }
 
-// Old files do not list their outputs, which are then the results that no operator takes.
+// Old files do not list their outputs, which are then the tensors that no operator takes, constants among them.
 std::vector<int64_t> own_outputs(const fb::Net& file, const StoredGraph& graph) {
   std::vector<int64_t> outputs;
   for (const flatbuffers::String* name : items_of(file.outputs())) {
@@ -26,9 +27,8 @@ std::vector<int64_t> own_outputs(const fb::Net& file, const StoredGraph& graph) 
   }
   if (!outputs.empty()) return outputs;
   std::set<int64_t> unread;
-  for (const fb::Op* op : graph.ops) {
+  for (const fb::Op* op : graph.ops_in_order()) {
     for (const int64_t input : integers_of(op->inputs())) unread.erase(input);
-    if (integers_of(op->inputs()).empty()) continue;
     for (const int64_t output : integers_of(op->outputs())) unread.insert(output);
   }
   validate(!unread.empty(), "the graph has no outputs");
@@ -51,6 +51,7 @@ std::vector<DeclaredInput> read_inputs(StoredGraph& graph, std::set<std::string>
   std::set<std::string> names;
   for (const fb::Op* op : graph.ops) {
     if (op->type() != fb::OpType::Input) continue;
+    refuse_unknown_fields(*op);
     const fb::Input& options = required(op->options_as_Input(), "type for an input");
     const std::vector<int64_t> tensors = integers_of(op->outputs());
     validate(tensors.size() == 1, "an input defines {} tensors", tensors.size());
@@ -127,6 +128,7 @@ ImportedModel import_model(const ModelSource& source) {
   const fb::Net& file = verified(source.bytes);
   const std::string version = version_of(file);
   ImportedModel result{.format = version.empty() ? "MNN" : "MNN " + version};
+  refuse_unknown_fields(file);
   NetReader reader(file, source);
   if (file.usage() == fb::Usage::Training) reader.missing().insert("training graphs");
 

@@ -1,6 +1,7 @@
 #include "import/mnn/net_reader.hpp"
 
 #include "import/mnn/int8_scales.hpp"
+#include "import/mnn/unknown_fields.hpp"
 #include "ops/core/reshape.hpp"
 
 namespace redpoll::mnn {
@@ -19,11 +20,9 @@ std::string operator_name(const fb::Op& op) {
 
 bool is_constant(const fb::Op& op) { return op.options_as_Blob() != nullptr; }
 
-// Constants come first, wherever the file lists them.
 std::vector<const fb::Op*> needed_ops(const StoredGraph& graph) {
-  std::vector<const fb::Op*> ops = graph.ops;
+  std::vector<const fb::Op*> ops = graph.ops_in_order();
   std::erase_if(ops, [](const fb::Op* op) { return op->type() == fb::OpType::Input; });
-  std::stable_partition(ops.begin(), ops.end(), [](const fb::Op* op) { return is_constant(*op); });
   std::set<size_t> wanted(graph.outputs.begin(), graph.outputs.end());
   std::vector<const fb::Op*> needed;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
@@ -71,6 +70,13 @@ int64_t StoredGraph::find(const std::string& name) const {
   const auto found = std::ranges::find(names, name);
   count_work(8 * (found - names.begin()));
   return found == names.end() ? -1 : found - names.begin();
+}
+
+std::vector<const fb::Op*> StoredGraph::ops_in_order() const {
+  std::vector<const fb::Op*> ordered = ops;
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const fb::Op* op) { return is_constant(*op) || op->type() == fb::OpType::Input; });
+  return ordered;
 }
 
 struct NetReader::Facts {
@@ -130,13 +136,17 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   std::vector<Facts> operands;
   for (const int64_t input : step.inputs) operands.push_back(input < 0 ? Facts{} : tensors[input]);
   Facts& result = tensors[step.outputs[0]];
-  Operation n{op, storage_, *this, {}, file_.usage() == fb::Usage::FixedShapes ? result.description : nullptr};
+  Operation n{
+      op, storage_, *this, file_.source(), {}, file_.usage() == fb::Usage::FixedShapes ? result.description : nullptr};
   for (const Facts& operand : operands) n.formats.push_back(operand.format);
   n.output_formats.assign(step.outputs.size(), n.format());
   n.int8_role = entry->second->int8_role;
   n.leading_operand = std::ranges::max_element(operands, {}, weight) - operands.begin();
   try {
+    refuse_unknown_fields(op);
+    if (!bytes_of<char>(op.weights_file()).empty()) fail<UnsupportedError>("a weights file of its own");
     step.lowering = entry->second->read(n);
+    if (!n.has_read_options) refuse_options(op);
   } catch (const UnsupportedError& error) {
     missing_.insert(text("{} in {}", error.what(), step.origin->op));
   } catch (const Error&) {

@@ -18,6 +18,9 @@ struct StoredGraph {
   /// The tensor with this name, or -1.
   int64_t find(const std::string& name) const;
 
+  /// The operators as they run: inputs and constants come first, wherever the file lists them.
+  std::vector<const fb::Op*> ops_in_order() const;
+
   const fb::Subgraph* stored = nullptr;  ///< Null for the main graph.
   std::vector<std::string> names;
   std::vector<const fb::Op*> ops;

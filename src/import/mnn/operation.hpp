@@ -48,12 +48,18 @@ struct Operation {
   /// Null if the operator has no options of this type.
   template <class T>
   const T* find() const {
-    return op.options_as<T>();
+    const T* found = op.options_as<T>();
+    has_read_options = has_read_options || found != nullptr;
+    return found;
   }
   template <class T>
   const T& options() const {
     return required(find<T>(), "options for this operator");
   }
+
+  /// Whether the operator came from a format that gives it a meaning of its own. That holds where MNN computes another.
+  /// Files that MNN's own API writes claim to be from Caffe.
+  bool is_translated() const { return source != fb::Source::Caffe; }
 
   Format format(size_t input = 0) const { return input < formats.size() ? formats[input] : op.format(); }
   size_t output_count() const { return output_formats.size(); }
@@ -62,6 +68,7 @@ struct Operation {
   const fb::Op& op;
   Storage& storage;
   NetReader& reader;
+  fb::Source source;
 
   /// NC4HW4 is read as NCHW, but some operators act differently on it.
   std::vector<Format> formats;
@@ -75,6 +82,9 @@ struct Operation {
 
   /// The operand whose format a result of broadcasting takes.
   size_t leading_operand;
+
+  /// Options that the reader has not looked at are refused.
+  mutable bool has_read_options = false;
 };
 
 using Reader = Lowering (*)(Operation& n);

@@ -71,7 +71,7 @@ Tensor Storage::vector(DType dtype, std::string_view bytes) const {
   return result;
 }
 
-Tensor Storage::tensor(const fb::Blob& blob) {
+Tensor Storage::elements(const fb::Blob& blob, int64_t count) {
   DType dtype = types_of(blob.element()).stored;
   // At most one of the lists is filled.
   std::string_view own;
@@ -83,14 +83,11 @@ Tensor Storage::tensor(const fb::Blob& blob) {
     own = bytes_of(blob.int64s());
     dtype = DType::kInt64;
   }
-  const std::vector<int64_t> shape = integers_of(blob.dims());
-  validate(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }), "a constant has the shape {}",
-           to_string(shape));
-  const int64_t count = checked_count(shape);
-  const Tensor elements = vector(dtype, count == 0 ? std::string_view() : locate(own, blob.external(), 0));
-  validate(static_cast<int64_t>(elements.size()) == count, "a constant of shape {} has {} elements", to_string(shape),
-           elements.size());
-  return {dtype, shape, elements.data(), elements.owner()};
+  const std::string_view bytes = count == 0 ? std::string_view() : locate(own, blob.external(), 0);
+  const auto size = static_cast<int64_t>(size_of(dtype));
+  validate(std::ssize(bytes) / size >= count, "a constant of shape {} has {} elements, and needs {}",
+           to_string(integers_of(blob.dims())), std::ssize(bytes) / size, count);
+  return vector(dtype, bytes.substr(0, count * size));
 }
 
 }  // namespace redpoll::mnn

@@ -61,8 +61,8 @@ class Storage {
   Tensor vector(DType dtype, std::string_view bytes) const;
   Tensor floats(const List<float>* list) const { return vector(DType::kFloat32, bytes_of(list)); }
 
-  /// In the type that it is stored in.
-  Tensor tensor(const fb::Blob& blob);
+  /// The first `count` elements, as a vector of the type that they are stored in.
+  Tensor elements(const fb::Blob& blob, int64_t count);
 
  private:
   const ModelSource& source_;

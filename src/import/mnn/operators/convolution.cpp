@@ -53,6 +53,7 @@ Convolution read_2d(Operation& n) {
 Convolution read_3d(Operation& n) {
   const auto& options = n.options<fb::Conv3D>();
   const auto& window = required(options.window(), "window");
+  if (window.has_output_shape()) fail<UnsupportedError>("an output shape among the operands");
   const auto floats = [&](const List<float>* own, size_t index) {
     return n.storage.vector(DType::kFloat32, n.storage.locate(bytes_of(own), options.external(), index));
   };

@@ -76,6 +76,11 @@ Value* modulo(Builder& b, Value* x, Value* y) {
   return binary(b, is_float(x->dtype()) ? B::kTruncMod : B::kFloorMod, x, y);
 }
 
+// Despite its name, MNN's FLOORMOD of integers has the sign of the dividend.
+Value* floor_modulo(Builder& b, Value* x, Value* y) {
+  return binary(b, is_float(x->dtype()) ? B::kFloorMod : B::kTruncMod, x, y);
+}
+
 Value* floor_quotient(Builder& b, Value* x, Value* y) {
   if (is_float(x->dtype())) return unary(b, U::kFloor, div(b, x, y));
   const auto is_natural = [](const Value* value) {
@@ -97,7 +102,7 @@ constexpr std::array<BinaryLowering, 30> kBinary{
     apply<B::kAdd>,           apply<B::kSub>,               apply<B::kMul>,        apply<B::kDiv>,  apply<B::kMax>,
     apply<B::kMin>,           apply<B::kPow>,               apply<B::kDiv>,        apply<B::kMin>,  apply<B::kMax>,
     compare<B::kLess, true>,  compare<B::kLessEqual, true>, compare<B::kLess>,     floor_quotient,  squared_difference,
-    compare<B::kEqual>,       compare<B::kLessEqual>,       apply<B::kFloorMod>,   nullptr,         modulo,
+    compare<B::kEqual>,       compare<B::kLessEqual>,       floor_modulo,          nullptr,         modulo,
     angle,                    logical<B::kOr>,              differ,                apply<B::kAnd>,  apply<B::kOr>,
     apply<B::kXor>,           logical<B::kXor>,             apply<B::kShiftLeft>,  apply<B::kShiftRight>, times_silu};
 // clang-format on
@@ -164,8 +169,8 @@ Lowering read_binary(Operation& n) {
   const auto& options = n.options<fb::Binary>();
   const float low = meaning_of(options.activation(), std::array{-INFINITY, 0.0F}, "the activation");
   n.set_format(n.format(n.leading_operand));
-  return [function = binary_function(options.function()), low, is_flat = n.described != nullptr](Builder& b,
-                                                                                                 const Operands& x) {
+  return [function = binary_function(options.function(), n.source), low, is_flat = n.described != nullptr](
+             Builder& b, const Operands& x) {
     // With fixed shapes, broadcasts are already spelt out, and only the counts need agree.
     const bool agree = is_flat && product(x[0]->shape()) == product(x[1]->shape());
     return clip(b, function(b, x[0], agree ? reshape(b, x[1], x[0]->shape()) : x[1]), low, INFINITY);
@@ -188,7 +193,8 @@ Results lower_spatial_product(Builder& b, const Operands& x) { return mul(b, x[0
 
 Lowering read_select(Operation& n) {
   n.set_format(n.format(1));
-  return [](Builder& b, const Operands& x) { return select(b, truth(b, x[0]), x[1], x[2]); };
+  // The converter writes an int32 zero for the zero of any type.
+  return [](Builder& b, const Operands& x) { return select(b, truth(b, x[0]), x[1], cast(b, x[2], x[1]->dtype())); };
 }
 
 Lowering read_cast(Operation& n) {
@@ -222,9 +228,12 @@ constexpr OperatorEntry kElementwiseTable[] = {
 
 UnaryLowering unary_function(int code) { return meaning_of(code, kUnary, "the function"); }
 
-BinaryLowering binary_function(int code) {
+BinaryLowering binary_function(int code, fb::Source source) {
   const BinaryLowering function = meaning_of(code, kBinary, "the function");
   if (function == nullptr) fail<UnsupportedError>("the function {}", code);
+  // The converter writes FLOORMOD for ONNX's fmod and for TensorFlow's FloorMod, which are opposites.
+  if (function == floor_modulo && source == fb::Source::Onnx) return apply<B::kTruncMod>;
+  if (function == floor_modulo && source != fb::Source::Caffe) return apply<B::kFloorMod>;
   return function;
 }
 

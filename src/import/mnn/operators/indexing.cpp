@@ -13,10 +13,25 @@
 namespace redpoll::mnn {
 namespace {
 
+bool is_never_negative(const Value* indices) {
+  if (indices->constant) {
+    return std::ranges::all_of(TensorRef(*indices->constant).to_vector<int64_t>(), [](int64_t i) { return i >= 0; });
+  }
+  const std::optional<Shape> known = known_elements(indices);
+  return known && std::ranges::all_of(*known, [](const Dim& index) { return index.lower() >= 0; });
+}
+
+// A negative index gives zeros, unless the source format counts it from the end.
 Lowering read_gather(Operation& n) {
   const auto* options = n.find<fb::Axis>();
-  return [stored = options != nullptr ? std::optional(options->axis()) : std::nullopt](Builder& b, const Operands& x) {
-    return gather(b, x[0], x[1], stored || x.optional(2) == nullptr ? stored.value_or(0) : demand_integer(b, x[2]));
+  return [stored = options != nullptr ? std::optional(options->axis()) : std::nullopt,
+          wraps = n.source == fb::Source::Onnx || n.source == fb::Source::Torch](Builder& b, const Operands& x) {
+    const int axis = x[0]->axis(stored || x.optional(2) == nullptr ? stored.value_or(0) : demand_integer(b, x[2]));
+    if (wraps || is_never_negative(x[1])) return gather(b, x[0], x[1], axis);
+    Value* y = gather(b, x[0], binary(b, BinaryKind::kMax, x[1], 0.0), axis);
+    Shape spread = x[1]->shape();
+    spread.resize(y->rank() - axis, 1);
+    return select(b, reshape(b, binary(b, BinaryKind::kLess, x[1], 0.0), spread), b.scalar(y->dtype(), 0), y);
   };
 }
 
@@ -51,18 +66,30 @@ Lowering read_scatter_tuples(Operation& n) {
 
 Lowering read_scatter_elements(Operation& n) {
   return [combine = combination_of(n)](Builder& b, const Operands& x) {
-    return scatter_elements(b, x[0], x[1], x[2], x.optional(3) != nullptr ? demand_integer(b, x[3]) : 0, combine);
+    const int64_t axis = x.optional(3) != nullptr ? demand_integer(b, x[3]) : 0;
+    return scatter_elements(b, x[0], x[1], reshape(b, x[2], x[1]->shape()), axis, combine);
   };
 }
 
 Lowering read_one_hot(Operation& n) {
   return [axis = n.options<fb::OneHot>().axis()](Builder& b, const Operands& x) {
-    return one_hot(b, x[0], b.dim(x[1]), axis, x[2], x[3]);
+    return one_hot(b, x[0], first_integer(b, x[1]), axis, first_element(b, x[2]),
+                   cast(b, first_element(b, x[3]), x[2]->dtype()));
   };
 }
 
-Results lower_band_part(Builder& b, const Operands& x) { return band_part(b, x[0], b.dim(x[1]), b.dim(x[2])); }
-Results lower_where(Builder& b, const Operands& x) { return as_int32(b, nonzero(b, x[0])); }
+Results lower_band_part(Builder& b, const Operands& x) {
+  return band_part(b, x[0], first_integer(b, x[1]), first_integer(b, x[2]));
+}
+
+// MNN finds the positive elements, and the other formats those that are not zero.
+Lowering read_where(Operation& n) {
+  n.find<fb::Extra>();  // Its presence marks the form whose result has no unused rows. Both are given so.
+  return [takes_negative = n.is_translated()](Builder& b, const Operands& x) {
+    Value* found = takes_negative ? x[0] : binary(b, BinaryKind::kLess, b.scalar(x[0]->dtype(), 0), x[0]);
+    return as_int32(b, nonzero(b, found));
+  };
+}
 
 // TensorFlow's form has two outputs, and ONNX's has four.
 Lowering read_unique(Operation& n) {
@@ -101,7 +128,7 @@ constexpr OperatorEntry kIndexingTable[] = {
     {OpType::SetDiff1D, plain<lower_set_difference>},
     {OpType::Unique, read_unique},
     {OpType::UnravelIndex, plain<lower_unravel_index>},
-    {OpType::Where, plain<lower_where>},
+    {OpType::Where, read_where},
 };
 
 }  // namespace

@@ -29,6 +29,9 @@ Lowering read_product(Operation& n) {
 
 Lowering read_inner_product(Operation& n) {
   const auto& options = n.options<fb::InnerProduct>();
+  if (options.coded() != nullptr) fail<UnsupportedError>("coded weights");
+  if (options.transposed()) fail<UnsupportedError>("transposed weights");
+  if (options.axis() != 0 && options.axis() != 1) fail<UnsupportedError>("the axis {}", options.axis());
   return [weights = n.storage.floats(options.weights()), bias = n.storage.floats(options.bias()),
           filters = options.filters()](Builder& b, const Operands& x) {
     Value* y = matmul(b, flatten(b, x[0], x[0]->axis(1)),
@@ -73,7 +76,8 @@ Lowering read_stft(Operation& n) {
   return [one_sided = n.options<fb::Stft>().one_sided()](Builder& b, const Operands& x) {
     Value* signal = x[0]->rank() == 2 ? unsqueeze(b, x[0], {2}) : x[0];
     const Dim length = x[2]->dim(0);
-    Value* starts = range(b, b.from_dim(0), b.from_dim(signal->dim(1) - length + 1), b.from_dim(b.dim(x[1])));
+    Value* starts =
+        range(b, b.from_dim(0), b.from_dim(signal->dim(1) - length + 1), b.from_dim(first_integer(b, x[1])));
     Value* frames = gather(b, signal, add(b, unsqueeze(b, starts, {1}), iota(b, length)), 1);
     Value* spectra = fourier(b, mul(b, frames, reshape(b, x[2], {length, 1})), 2, length);
     return slice_axis(b, spectra, 2, 0, one_sided ? floor_div(length, 2) + 1 : length);

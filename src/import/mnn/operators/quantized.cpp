@@ -58,6 +58,8 @@ Lowering read_from_int8(Operation& n) {
 
 Lowering read_int8_sum(Operation& n) {
   const auto& options = n.options<fb::Int8Eltwise>();
+  constexpr int kSum = 1;
+  if (options.function() != kSum) fail<UnsupportedError>("the function {}", int{options.function()});
   const auto channels = [&](const fb::Int8* part, bool is_inverted) {
     return Channels(required(part, "scales"), n.format(), is_inverted);
   };

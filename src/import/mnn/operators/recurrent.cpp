@@ -34,10 +34,17 @@ Results lower_layer(Builder& b, const Operands& x) {
   });
 }
 
+template <Cell::Kind kKind>
+Lowering read_layer(Operation& n) {
+  n.find<fb::Lstm>();  // They only repeat the width.
+  return lower_layer<kKind>;
+}
+
 // Caffe's form holds its weights, in three arrays or all in one, and takes [batch, steps, 1, features].
 Lowering read_lstm(Operation& n) {
-  if (n.formats.size() > 2) return lower_layer<Cell::Kind::kLstm>;
+  if (n.formats.size() > 2) return read_layer<Cell::Kind::kLstm>(n);
   const auto& options = n.options<fb::Lstm>();
+  if (options.coded_weights() != nullptr) fail<UnsupportedError>("coded weights");
   const auto array = [&](const fb::Blob* blob) { return n.storage.floats(blob != nullptr ? blob->floats() : nullptr); };
   const Dim width = options.width();
   return [width, arrays = std::array{array(options.weights()), array(options.state_weights()), array(options.bias())}](
@@ -124,7 +131,7 @@ Lowering read_lstm_cell(Operation& n) {
 constexpr OperatorEntry kRecurrentTable[] = {
     {OpType::LSTM, read_lstm},
     {OpType::LSTMBlockCell, read_lstm_cell},
-    {OpType::RNN, plain<lower_layer<Cell::Kind::kPlain>>},
+    {OpType::RNN, read_layer<Cell::Kind::kPlain>},
     {OpType::RNNSequenceGRU, read_gru},
 };
 

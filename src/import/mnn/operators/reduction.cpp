@@ -70,7 +70,8 @@ Lowering read_arg_reduce(Operation& n) {
 Lowering read_top_k(Operation& n) {
   const auto* options = n.find<fb::TopK>();
   return [greatest = options == nullptr || options->greatest()](Builder& b, const Operands& x) {
-    const Values best = top_k(b, x[0], x.optional(2) != nullptr ? demand_integer(b, x[2]) : -1, b.dim(x[1]), greatest);
+    const Values best =
+        top_k(b, x[0], x.optional(2) != nullptr ? demand_integer(b, x[2]) : -1, first_integer(b, x[1]), greatest);
     return Values{best[0], as_int32(b, best[1])};
   };
 }

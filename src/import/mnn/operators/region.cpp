@@ -51,17 +51,31 @@ Lowering read_raster(Operation& n) {
     }
     return raster;
   }
+  std::optional<int> code;
+  int bits = 32;
   for (const fb::Attribute* attribute : items_of(options->attributes())) {
     const std::string name = string_of(attribute->name());
     const std::vector<int64_t> list =
         integers_of(attribute->list() != nullptr ? attribute->list()->integers() : nullptr);
-    if (name == "shape") raster.shape = to_shape(list);
-    if (name == "region") raster.regions = regions_from(list);
-    if (name == "format") n.set_format(static_cast<Format>(attribute->integer()));
-    if (name == "code" && n.formats.empty()) {
-      raster.dtype =
-          meaning_of(attribute->integer(), std::array{DType::kInt32, DType::kUInt8, DType::kFloat32}, "the type code");
+    if (name == "shape") {
+      raster.shape = to_shape(list);
+    } else if (name == "region") {
+      raster.regions = regions_from(list);
+    } else if (name == "format") {
+      constexpr int kPackedLast = 3;  // NHWC4
+      if (attribute->integer() == kPackedLast) fail<UnsupportedError>("the format NHWC4");
+      n.set_format(static_cast<Format>(attribute->integer()));
+    } else if (name == "code") {
+      code = attribute->integer();
+    } else if (name == "bits") {
+      bits = attribute->integer();
+    } else {
+      fail<UnsupportedError>("the attribute '{}'", name);
     }
+  }
+  if (code && n.formats.empty()) {
+    const DType integer = bits == 8 ? DType::kInt8 : DType::kInt32;
+    raster.dtype = meaning_of(*code, std::array{integer, DType::kUInt8, DType::kFloat32}, "the type code");
   }
   return raster;
 }
@@ -82,7 +96,7 @@ struct Command {
   std::optional<BinaryKind> combine;
 };
 
-Command read_command(const fb::Command& stored, size_t tensor_count) {
+Command read_command(const fb::Command& stored, size_t tensor_count, fb::Source source) {
   Command command{.size = Extents(integers_of(stored.size())), .combine = combination(stored.combine())};
   const std::vector<const fb::View*> views = items_of(stored.views());
   const std::vector<int64_t> tensors = integers_of(stored.tensors());
@@ -101,12 +115,15 @@ Command read_command(const fb::Command& stored, size_t tensor_count) {
 
   const fb::Op& op = required(stored.op(), "operator for a command");
   command.is_product = op.type() == OpType::MatMul;
+  if (!command.is_product && op.type() != OpType::BinaryOp && op.type() != OpType::UnaryOp) {
+    fail<UnsupportedError>("a command of the type {}", fb::EnumNameOpType(op.type()));
+  }
   if (command.is_product) {
     command.compute = [](Builder& b, const Operands& x) {
       return x.optional(2) != nullptr ? add(b, matmul(b, x[0], x[1]), x[2]) : matmul(b, x[0], x[1]);
     };
   } else if (const fb::Binary* binary = op.options_as_Binary()) {
-    command.compute = [f = binary_function(binary->function())](Builder& b, const Operands& x) {
+    command.compute = [f = binary_function(binary->function(), source)](Builder& b, const Operands& x) {
       return f(b, x[0], x[1]);
     };
   } else if (const fb::Unary* unary = op.options_as_Unary()) {
@@ -207,10 +224,10 @@ Lowering read_commands(Operation& n) {
   }
   for (const fb::Command* command : items_of(options.setup())) {
     // One with no operator clears an output, and those start as zeros anyway.
-    if (command->op() != nullptr) result.setup.push_back(read_command(*command, result.tensor_count));
+    if (command->op() != nullptr) result.setup.push_back(read_command(*command, result.tensor_count, n.source));
   }
   for (const fb::Command* command : items_of(options.commands()))
-    result.commands.push_back(read_command(*command, result.tensor_count));
+    result.commands.push_back(read_command(*command, result.tensor_count, n.source));
   return result;
 }
 

@@ -136,7 +136,7 @@ Lowering read_broadcast(Operation& n) {
   };
 }
 
-Results lower_tile(Builder& b, const Operands& x) { return tile(b, x[0], b.dims(x[1])); }
+Results lower_tile(Builder& b, const Operands& x) { return tile(b, x[0], leading_integers(b, x[1], x[0]->rank())); }
 
 template <bool kToSpace>
 Lowering read_depth_block(Operation& n) {
@@ -156,9 +156,8 @@ Lowering read_depth_block(Operation& n) {
 template <bool kToSpace>
 Lowering read_batch_blocks(Operation& n) {
   std::vector<Tensor> stored;
-  if (n.formats.size() < 3) {
-    const auto& options = n.options<fb::Blocks>();
-    for (const fb::Blob* blob : {options.block(), options.pads()}) {
+  if (const auto* options = n.find<fb::Blocks>(); n.formats.size() < 3) {
+    for (const fb::Blob* blob : {required(options, "blocks and pads").block(), options->pads()}) {
       stored.push_back(n.storage.vector(DType::kInt32, bytes_of(required(blob, "blocks and pads").int32s())));
     }
   }

@@ -40,7 +40,20 @@ Value* clip(Builder& b, Value* x, float low, float high) {
   return unary(b, {UnaryKind::kClamp, low, high}, x);
 }
 
-int64_t demand_integer(Builder& b, Value* x) { return demand_integers(reshape(b, x, {}))[0]; }
+Value* first_element(Builder& b, Value* x) {
+  const Dim count = product(x->shape());
+  return reshape(b, count == 1 ? x : slice_axis(b, reshape(b, x, {count}), 0, 0, 1), {});
+}
+
+Dim first_integer(Builder& b, Value* x) { return b.dim(first_element(b, x)); }
+
+int64_t demand_integer(Builder& b, Value* x) { return demand_integers(first_element(b, x))[0]; }
+
+Shape leading_integers(Builder& b, Value* x, int count) {
+  Shape integers = b.dims(x);
+  if (std::ssize(integers) > count) integers.resize(count);
+  return integers;
+}
 
 Value* convert(Builder& b, Value* x, Format from, Format to) {
   if ((from == Format::NHWC) == (to == Format::NHWC) || x->rank() < 3) return x;

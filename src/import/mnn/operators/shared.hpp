@@ -15,8 +15,15 @@ Value* as_int32(Builder& b, Value* x);
 /// Bounds `x`, merging with a bound that was just applied.
 Value* clip(Builder& b, Value* x, float low, float high);
 
-/// The one element of an integer tensor, which must be known before the nodes can be built.
+/// Where MNN wants one number, it reads the first element of a tensor of any shape.
+Value* first_element(Builder& b, Value* x);
+Dim first_integer(Builder& b, Value* x);
+
+/// The same, where it must be known before the nodes can be built.
 int64_t demand_integer(Builder& b, Value* x);
+
+/// Where MNN wants `count` integers, it reads no further.
+Shape leading_integers(Builder& b, Value* x, int count);
 
 /// Orders the axes of `x` as the other format has them.
 Value* convert(Builder& b, Value* x, Format from, Format to);
@@ -44,7 +51,7 @@ struct StoredWindow {
 using UnaryLowering = Value* (*)(Builder&, Value*);
 using BinaryLowering = Value* (*)(Builder&, Value*, Value*);
 UnaryLowering unary_function(int code);
-BinaryLowering binary_function(int code);
+BinaryLowering binary_function(int code, fb::Source source);
 
 /// How a scatter combines an update with what is there. Nothing, for a negative code, if it replaces it.
 std::optional<BinaryKind> combination(int code);

@@ -13,15 +13,36 @@
 namespace redpoll::mnn {
 namespace {
 
+// MNN takes the shape from the first part and only the bytes from the others, and the converter relies on that: a part
+// may lack the last axes or have more of extent 1, and an empty one may have any type.
+Values like_the_first(Builder& b, Values parts, std::optional<int> but_for) {
+  const auto is_empty = [](const Value* part) { return product(part->shape()) == 0; };
+  const auto typical = std::ranges::find_if_not(parts, is_empty);
+  const DType dtype = (typical != parts.end() ? *typical : parts.back())->dtype();
+  const Shape first = parts[0]->shape();
+  for (Value*& part : parts) {
+    Shape shape = first;
+    if (but_for) shape[*but_for] = *but_for < part->rank() ? part->dim(*but_for) : is_empty(part) ? 0 : 1;
+    part = cast(b, part->rank() == std::ssize(first) ? part : reshape(b, part, shape), dtype);
+  }
+  return parts;
+}
+
 Lowering read_concat(Operation& n) {
   const auto* options = n.find<fb::Axis>();
   return [axis = options != nullptr ? options->axis() : 0](Builder& b, const Operands& x) {
-    return concat(b, x.from(0), axis);
+    Value* first = raise_rank(b, x[0], 1);
+    Values parts = x.from(0);
+    parts[0] = first;
+    return concat(b, like_the_first(b, parts, first->axis(axis)), axis);
   };
 }
 
 Lowering read_pack(Operation& n) {
-  return [axis = n.options<fb::Stack>().axis()](Builder& b, const Operands& x) { return stack(b, x.from(0), axis); };
+  validate(!n.formats.empty(), "there is nothing to stack");
+  return [axis = n.options<fb::Stack>().axis()](Builder& b, const Operands& x) {
+    return stack(b, like_the_first(b, x.from(0), std::nullopt), axis);
+  };
 }
 
 Lowering read_unpack(Operation& n) {
@@ -69,11 +90,11 @@ Lowering read_split(Operation& n) {
 }
 
 Results lower_slice(Builder& b, const Operands& x) {
-  Shape begin = b.dims(x[1]);
-  for (int axis = 0; axis < std::min<int64_t>(std::ssize(begin), x[0]->rank()); ++axis) {
+  Shape begin = leading_integers(b, x[1], x[0]->rank());
+  for (int axis = 0; axis < std::ssize(begin); ++axis) {
     begin[axis] = select(less(begin[axis], 0), begin[axis] + x[0]->dim(axis), begin[axis]);
   }
-  return slice(b, x[0], begin, b.dims(x[2]));
+  return slice(b, x[0], begin, leading_integers(b, x[2], x[0]->rank()));
 }
 
 // The converter narrows ONNX's "no bound" to the ends of int32. Widened again, it leaves symbolic extents as they are.
@@ -141,11 +162,12 @@ Lowering read_pad(Operation& n) {
   const int code = n.find<fb::Pad>() != nullptr ? n.options<fb::Pad>().mode() : 0;
   return [mode = meaning_of(code, kModes, "the mode")](Builder& b, const Operands& x) {
     Margins margins;
-    for (size_t i = 0; const Dim& amount : b.dims(x[1]))
+    for (size_t i = 0; const Dim& amount : leading_integers(b, x[1], 2 * x[0]->rank()))
       (i++ % 2 == 0 ? margins.before : margins.after).push_back(amount);
     if (!mode) return mirror_pad(b, x[0], margins, true);
     const bool has_value = x.optional(2) != nullptr && product(x[2]->shape()) != 0;
-    return pad(b, x[0], margins.before, margins.after, *mode, has_value ? cast(b, x[2], x[0]->dtype()) : nullptr);
+    Value* value = has_value ? cast(b, first_element(b, x[2]), x[0]->dtype()) : nullptr;
+    return pad(b, x[0], margins.before, margins.after, *mode, value);
   };
 }
 

@@ -19,7 +19,7 @@ Lowering read_create(Operation& n) {
   n.set_format(n.op.format());
   return [dtype = dtype_from(options.element()), stored = integers_of(options.item_shape())](Builder& b,
                                                                                              const Operands& x) {
-    Shape shape{b.dim(x[0])};
+    Shape shape{first_integer(b, x[0])};
     for (const int64_t extent : stored) shape.emplace_back(std::max<int64_t>(extent, 0));
     Value* array = make_sequence(b, dtype, {});
     if (shape[0] != 0) array = assign_items(b, array, iota(b, shape[0]), filled(b, dtype, shape, 0));
@@ -44,6 +44,7 @@ Results lower_erase(Builder& b, const Operands& x) { return sequence_erase(b, co
 // The result has the format of this operand.
 template <Results (*kLower)(Builder&, const Operands&), size_t kOperand>
 Lowering like(Operation& n) {
+  n.find<fb::TensorArray>();  // They only repeat those of the array.
   n.set_format(n.format(kOperand));
   return kLower;
 }
