@@ -6,7 +6,7 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler libstb-dev nlohmann-json3-dev
+                  libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 CHECKING := -G Ninja -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING

@@ -5,10 +5,8 @@
 
 #include "base/error.hpp"
 #include "base/function_ref.hpp"
-#include "image.hpp"
 #include "media.hpp"
 #include "npy.hpp"
-#include "wav.hpp"
 #include "zip.hpp"
 
 namespace redpoll::cli {
@@ -28,13 +26,6 @@ void add_feed(const Session& session, const std::optional<std::string>& name,
   } else if (!std::exchange(feeds[index], read(input)).is_none()) {
     fail<InputError>("input '{}' is given twice", input.name);
   }
-}
-
-Tensor decode(const TensorInfo& input, std::string_view bytes, const MediaOptions& options) {
-  if (is_image(bytes)) return image_for(input, bytes, options);
-  if (is_wav(bytes)) return sound_for(input, bytes, options);
-  if (!is_npy(bytes)) fail<InputError>("it is {}", bytes.empty() ? "empty" : "no .npy, .npz, JPEG, PNG or WAV file");
-  return read_npy(bytes);
 }
 
 using Sizes = std::map<std::string, std::vector<int64_t>>;
@@ -97,7 +88,8 @@ void read_feed(const Session& session, const NamedPath& file, const MediaOptions
   try {
     if (!is_zip(mapped.bytes())) {
       return add_feed(
-          session, file.name, [&](const TensorInfo& input) { return decode(input, mapped.bytes(), options); }, feeds);
+          session, file.name, [&](const TensorInfo& input) { return tensor_for(input, mapped.bytes(), options); },
+          feeds);
     }
     // An archive's arrays go by their own names, unless there is no doubt what a lone one is for.
     const std::map<std::string, Tensor> arrays = read_npz(mapped.bytes());

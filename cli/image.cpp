@@ -1,144 +1,128 @@
 #include "image.hpp"
 
-#include <stb/stb_image.h>
-
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <cmath>
-#include <memory>
 
+#include "base/error.hpp"
 #include "base/memory.hpp"
-#include "bytes.hpp"
-#include "jpeg.hpp"
+#include "import/import.hpp"
+#include "shared_library.hpp"
 
 namespace redpoll::cli {
 namespace {
 
 constexpr float kWhite = 255;
 
-// A few bytes of an image or of a model can ask for any size. The system would grant it, and then end the process.
-void check_size(int64_t pixels) {
-  constexpr int64_t kBytesPerPixel = 64;  // Four channels, in the forms that are alive at once.
-  MemoryBudget(0).check_possible(checked_mul(pixels, kBytesPerPixel));
+/// The part of libvips's C interface that is used here. Its objects are opaque.
+struct Vips {
+  enum BandFormat : int { kUnsignedChar = 0, kUnsignedShort = 2 };
+  enum Interpretation : int { kGrey = 1, kCmyk = 15, kRgb = 22, kRgb16 = 25, kGrey16 = 26 };
+  using LogHandler = void(const char* domain, int level, const char* message, void* data);
+
+  Vips() {
+    // Warnings would go to standard error, about files that are read all the same.
+    set_log_handler([](const char*, int, const char*, void*) {}, nullptr);
+    if (init("redpoll") != 0) fail<UnsupportedError>("libvips cannot start: {}", error_buffer());
+    cache_set_max(0);  // It would keep the pixels of earlier files.
+  }
+
+  SharedLibrary library{"libvips.so.42", "images need libvips 8.12 or later, which Debian calls libvips42"};
+  int (*init)(const char* program) = library["vips_init"];
+  void (*cache_set_max)(int operations) = library["vips_cache_set_max"];
+  const char* (*error_buffer)() = library["vips_error_buffer"];
+  void (*error_clear)() = library["vips_error_clear"];
+  void* (*new_from_buffer)(const void*, size_t, const char* options, ...) = library["vips_image_new_from_buffer"];
+  int (*autorot)(void* in, void** out, ...) = library["vips_autorot"];
+  int (*get_height)(const void* image) = library["vips_image_get_height"];
+  int (*get_width)(const void* image) = library["vips_image_get_width"];
+  int (*get_bands)(const void* image) = library["vips_image_get_bands"];
+  BandFormat (*get_format)(const void* image) = library["vips_image_get_format"];
+  Interpretation (*get_interpretation)(const void* image) = library["vips_image_get_interpretation"];
+  void* (*region_new)(void* image) = library["vips_region_new"];
+  void* (*region_fetch)(void*, int left, int top, int width, int height, size_t* bytes) = library["vips_region_fetch"];
+  LogHandler* (*set_log_handler)(LogHandler*, void* data) = library["g_log_set_default_handler"];
+  void (*unref)(void* object) = library["g_object_unref"];
+  void (*free)(void* block) = library["g_free"];
+};
+
+const Vips& vips() {
+  static const Vips kLoaded;
+  return kLoaded;
 }
 
-const stbi_uc* start_of(std::string_view bytes) { return reinterpret_cast<const stbi_uc*>(bytes.data()); }
-int length_of(std::string_view bytes) { return static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX)); }
-
-// The TIFF structure that holds a camera's notes, or nothing.
-std::string_view exif_of(std::string_view bytes) {
-  using namespace std::string_view_literals;
-  if (is_png(bytes)) {
-    for (const PngChunk& chunk : chunks_of(bytes)) {
-      if (chunk.type() == "eXIf") return chunk.data();
-    }
-    return {};
-  }
-  constexpr uint64_t kStartOfScan = 0xFFDA;
-  for (uint64_t at = 2; at + 4 <= bytes.size() && number_at(bytes, at, 2, true) != kStartOfScan;) {
-    const std::string_view segment = bytes.substr(at + 4, number_at(bytes, at + 2, 2, true) - 2);
-    if (segment.starts_with("Exif\0\0"sv)) return segment.substr(6);
-    at += 4 + segment.size();
-  }
-  return {};
+// Takes over what a call into libvips returned, which is null after a failure.
+std::shared_ptr<void> decoded(void* result, void (*release)(void*)) {
+  if (result != nullptr) return {result, release};
+  const std::string log = vips().error_buffer();
+  vips().error_clear();
+  fail<InputError>("the image cannot be decoded: {}", printable(log.substr(0, log.find('\n'))));
 }
 
-// From 1 to 8. Viewers pass over notes that they cannot read, and so does this.
-uint64_t orientation_of(std::string_view exif) {
-  constexpr uint64_t kOrientationTag = 0x0112;
-  const auto number = [&](uint64_t at, size_t size) {
-    return at + size <= exif.size() ? number_at(exif, at, size, exif.starts_with("MM")) : 0;
-  };
-  const uint64_t directory = number(4, 4);
-  for (uint64_t i = 0; i < number(directory, 2); ++i) {
-    const uint64_t entry = directory + 2 + 12 * i;
-    if (number(entry, 2) == kOrientationTag && number(entry + 8, 2) <= 8)
-      return std::max<uint64_t>(number(entry + 8, 2), 1);
-  }
-  return 1;
+using Pixel = std::array<float, 4>;
+
+// Colour profiles are ignored, as by the libraries that read images for training.
+Pixel rgba_of(const Pixel& bands, int count, bool is_cmyk) {
+  const auto lit = [&](float ink) { return (kWhite - ink) * (kWhite - bands[3]) / kWhite; };
+  if (is_cmyk) return {lit(bands[0]), lit(bands[1]), lit(bands[2]), kWhite};
+  const float alpha = count % 2 == 0 ? bands[count - 1] : kWhite;
+  return count < 3 ? Pixel{bands[0], bands[0], bands[0], alpha} : Pixel{bands[0], bands[1], bands[2], alpha};
 }
 
-std::array<float, 4> levels_of(const std::uint16_t* rgba, int64_t channels) {
-  constexpr float kSteps = 257;  // Of 16 bits, in one of 8.
-  std::array<float, 4> levels{};
-  for (size_t i = 0; i < levels.size(); ++i) levels[i] = static_cast<float>(rgba[i]) / kSteps;
-  if (channels == 4) return levels;
-  for (size_t i = 0; i < 3; ++i) levels[i] += (kWhite - levels[i]) * (1 - levels[3] / kWhite);
-  if (channels == 1) levels[0] = levels[1] + 0.299F * (levels[0] - levels[1]) + 0.114F * (levels[2] - levels[1]);
-  return levels;
-}
-
-// Resamples the rows' middle `span` to `length` pixels, and makes them the columns.
-Image resample_and_transpose(const Image& image, int64_t length, double span) {
-  check_size(checked_mul(length, image.height));
-  Image result{length, image.height, image.channels};
-  const double step = span / static_cast<double>(length);
-  const double reach = std::max(step, 1.0);
-  for (int64_t i = 0; i < length; ++i) {
-    const double centre = (static_cast<double>(image.width) - span) / 2 + (static_cast<double>(i) + 0.5) * step - 0.5;
-    const auto first = std::max<int64_t>(std::lround(std::ceil(centre - reach)), 0);
-    std::vector<double> weights;
-    double total = 0;
-    for (int64_t at = first; at < image.width && static_cast<double>(at) < centre + reach; ++at) {
-      total += weights.emplace_back(1 - std::abs(static_cast<double>(at) - centre) / reach);
-    }
-    for (int64_t row = 0; row < image.height; ++row) {
-      for (int64_t channel = 0; channel < image.channels; ++channel) {
-        double sum = 0;
-        for (int64_t tap = 0; tap < std::ssize(weights); ++tap)
-          sum += weights[tap] * image.at(row, first + tap, channel);
-        result.at(i, row, channel) = static_cast<float>(sum / total);
-      }
-    }
-  }
-  return result;
+Pixel in_channels(Pixel rgba, int64_t channels) {
+  if (channels == 4) return rgba;
+  for (size_t i = 0; i < 3; ++i) rgba[i] += (kWhite - rgba[i]) * (1 - rgba[3] / kWhite);
+  if (channels == 1) rgba[0] = rgba[1] + 0.299F * (rgba[0] - rgba[1]) + 0.114F * (rgba[2] - rgba[1]);
+  return rgba;
 }
 
 }  // namespace
 
-int64_t count_pixels(std::string_view bytes) {
-  if (!is_png(bytes)) check_jpeg(bytes);
-  int width = 0;
-  int height = 0;
-  stbi_info_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr);
-  return int64_t{width} * height;
+bool is_image(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  constexpr std::array kMarks{"\xFF\xD8"sv, "\x89PNG"sv, "BM"sv, "GIF8"sv, "II*\0"sv, "MM\0*"sv};
+  const bool is_webp = bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP";
+  return is_webp || std::ranges::any_of(kMarks, [&](std::string_view mark) { return bytes.starts_with(mark); });
 }
 
-Image read_image(std::string_view bytes, int64_t channels) {
-  const std::string png = is_png(bytes) ? png_for_decoder(bytes) : "";
-  if (is_png(bytes)) bytes = png;
-  check_size(count_pixels(bytes));
-  int width = 0;
-  int height = 0;
-  const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
-      stbi_load_16_from_memory(start_of(bytes), length_of(bytes), &width, &height, nullptr, 4), stbi_image_free);
-  if (!pixels)
-    fail<InputError>("the image cannot be decoded: {}",
-                     stbi_failure_reason() != nullptr ? stbi_failure_reason() : "it is damaged");
+Image::Image(std::string_view bytes) {
+  const Vips& v = vips();
+  // Without `memory`, a large image is decoded into a temporary file.
+  const auto stored = decoded(v.new_from_buffer(bytes.data(), bytes.size(), "fail_on=error,memory", nullptr), v.unref);
+  void* upright = nullptr;
+  v.autorot(stored.get(), &upright, nullptr);
+  image_ = decoded(upright, v.unref);
+  height_ = v.get_height(upright);
+  width_ = v.get_width(upright);
+  bands_ = v.get_bands(upright);
+  has_16_bits_ = v.get_format(upright) == Vips::kUnsignedShort;
+  is_cmyk_ = v.get_interpretation(upright) == Vips::kCmyk;
 
-  // Bits, by orientation: whether the stored columns run backwards, and whether the stored rows do.
-  constexpr std::array kReversals{0, 1, 3, 2, 0, 2, 3, 1};
-  const uint64_t orientation = orientation_of(exif_of(bytes));
-  const bool is_turned = orientation > 4;
-  const int reversals = kReversals[orientation - 1];
-  Image image{is_turned ? width : height, is_turned ? height : width, channels};
-  const std::uint16_t* next = pixels.get();
-  for (int64_t row = 0; row < height; ++row) {
-    for (int64_t column = 0; column < width; ++column, next += 4) {
-      const int64_t x = reversals % 2 == 1 ? width - 1 - column : column;
-      const int64_t y = reversals / 2 == 1 ? height - 1 - row : row;
-      std::copy_n(levels_of(next, channels).begin(), channels, is_turned ? &image.at(x, y, 0) : &image.at(y, x, 0));
-    }
+  constexpr std::array kColours{Vips::kGrey, Vips::kGrey16, Vips::kRgb, Vips::kRgb16, Vips::kCmyk};
+  if (std::ranges::count(kColours, v.get_interpretation(upright)) == 0 || bands_ > 4 ||
+      (!has_16_bits_ && v.get_format(upright) != Vips::kUnsignedChar))
+    fail<InputError>("its pixels are not grey, RGB or CMYK in up to 16 bits; save it as a .npy file");
+  // A few bytes can ask for any size. The system would grant it, and then end the process.
+  MemoryBudget(0).check_possible(checked_mul(int64_t{height_} * width_, int64_t{bands_} * (has_16_bits_ ? 2 : 1)));
+  region_ = decoded(v.region_new(upright), v.unref);
+}
+
+std::vector<float> Image::row(int64_t index, int64_t channels) const {
+  constexpr float kSteps = 257;  // Of 16 bits, in one of 8.
+  size_t size = 0;
+  const auto stored =
+      decoded(vips().region_fetch(region_.get(), 0, static_cast<int>(index), width_, 1, &size), vips().free);
+  const auto level = [&](int64_t at) {
+    return has_16_bits_ ? static_cast<float>(static_cast<const std::uint16_t*>(stored.get())[at]) / kSteps
+                        : static_cast<float>(static_cast<const std::uint8_t*>(stored.get())[at]);
+  };
+  std::vector<float> levels(width_ * channels);
+  for (int64_t column = 0; column < width_; ++column) {
+    Pixel bands{};
+    for (int band = 0; band < bands_; ++band) bands[band] = level(column * bands_ + band);
+    const Pixel pixel = in_channels(rgba_of(bands, bands_, is_cmyk_), channels);
+    for (int64_t channel = 0; channel < channels; ++channel) levels[column * channels + channel] = pixel[channel];
   }
-  return image;
-}
-
-Image resized(const Image& image, int64_t height, int64_t width, bool crop) {
-  const auto real = [](int64_t length) { return static_cast<double>(length); };
-  const double zoom = std::max(real(height) / real(image.height), real(width) / real(image.width));
-  return resample_and_transpose(resample_and_transpose(image, width, crop ? real(width) / zoom : real(image.width)),
-                                height, crop ? real(height) / zoom : real(image.height));
+  return levels;
 }
 
 }  // namespace redpoll::cli

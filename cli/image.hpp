@@ -1,38 +1,35 @@
-// JPEG and PNG files.
+// Image files, as libvips decodes them.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
-#include "png.hpp"
-
 namespace redpoll::cli {
 
-/// Rows of pixels, with levels from 0 to 255.
-struct Image {
-  float& at(int64_t row, int64_t column, int64_t channel) {
-    return levels[(row * width + column) * channels + channel];
-  }
-  float at(int64_t row, int64_t column, int64_t channel) const {
-    return levels[(row * width + column) * channels + channel];
-  }
+/// JPEG, PNG, WebP, BMP, GIF or TIFF. The library knows formats that are programs too, and is never shown those.
+bool is_image(std::string_view bytes);
 
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  std::vector<float> levels = std::vector<float>(height * width * channels);
+/// The first frame, upright as a viewer shows it. The methods throw InputError, and the bytes must outlive it.
+class Image {
+ public:
+  explicit Image(std::string_view bytes);
+
+  int64_t height() const { return height_; }
+  int64_t width() const { return width_; }
+
+  /// Levels from 0 to 255, in grey, RGB or RGBA. Without alpha, what is transparent is white.
+  std::vector<float> row(int64_t index, int64_t channels) const;
+
+ private:
+  std::shared_ptr<void> image_;
+  std::shared_ptr<void> region_;
+  int height_;
+  int width_;
+  int bands_;
+  bool has_16_bits_;
+  bool is_cmyk_;
 };
-
-inline bool is_image(std::string_view bytes) { return bytes.starts_with("\xFF\xD8") || is_png(bytes); }
-
-/// As the header says, or 0 if it cannot be read. Throws InputError.
-int64_t count_pixels(std::string_view bytes);
-
-/// Upright as a viewer shows it, in grey, RGB or RGBA. Without alpha, what is transparent is white. Throws InputError.
-Image read_image(std::string_view bytes, int64_t channels);
-
-/// Bilinear, averaging when it shrinks. With `crop`, the proportions stay and the middle is kept.
-Image resized(const Image& image, int64_t height, int64_t width, bool crop);
 
 }  // namespace redpoll::cli

@@ -24,7 +24,7 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
   command.add_option("model", arguments.model, "An ONNX, TFLite, MNN or GGUF file")->required();
   command.add_option("inputs", arguments.inputs,
-                     "NAME=FILE for each input, or FILE for the only one: .npy, .npz, JPEG, PNG or WAV");
+                     "NAME=FILE for each input, or FILE for the only one: .npy, .npz, an image or a sound");
   command.add_flag("--json", arguments.json, "Print one JSON object");
   command.add_option("-t,--threads", options.threads, "The most threads to use (default: the physical cores)")
       ->check(CLI::Range(1, 1 << 16))

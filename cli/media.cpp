@@ -5,9 +5,10 @@
 #include "api/session.hpp"
 #include "base/error.hpp"
 #include "base/tensor_ref.hpp"
-#include "image.hpp"
 #include "ir/usual_size.hpp"
-#include "wav.hpp"
+#include "npy.hpp"
+#include "resize.hpp"
+#include "sound.hpp"
 
 namespace redpoll::cli {
 namespace {
@@ -39,16 +40,18 @@ double for_channel(const std::vector<double>& numbers, int64_t channel, double o
   return numbers.empty() ? otherwise : numbers[numbers.size() == 1 ? 0 : channel];
 }
 
+Tensor new_tensor(const TensorInfo& input, std::vector<int64_t> shape) {
+  return MemoryBudget(0).tensor(input.dtype.value_or(DType::kFloat32), std::move(shape));
+}
+
 // Integers are rounded and saturate.
-Tensor tensor_of(const TensorInfo& input, std::vector<double> numbers, std::vector<int64_t> shape) {
-  Tensor tensor(input.dtype.value_or(DType::kFloat32), std::move(shape));
+void store(std::vector<double> numbers, Tensor& tensor, int64_t offset) {
   if (is_integer(tensor.dtype())) {
     const auto lowest = static_cast<double>(lowest_integer(tensor.dtype()));
     const auto highest = static_cast<double>(highest_integer(tensor.dtype()));
     for (double& number : numbers) number = std::clamp(std::nearbyint(number), lowest, highest);
   }
-  narrow(numbers.data(), std::ssize(numbers), tensor.dtype(), tensor.data(), 0);
-  return tensor;
+  narrow(numbers.data(), std::ssize(numbers), tensor.dtype(), tensor.data(), offset);
 }
 
 double stored_form(const TensorInfo& input, double real) {
@@ -56,14 +59,7 @@ double stored_form(const TensorInfo& input, double real) {
   return real / input.quantization->scales.at(0) + static_cast<double>(input.quantization->zero_points.at(0));
 }
 
-}  // namespace
-
-std::optional<int64_t> usual_extent(const Dimension& dimension) {
-  const auto* name = std::get_if<std::string>(&dimension);
-  return name != nullptr ? usual_size_in(*name) : std::get<int64_t>(dimension);
-}
-
-Tensor image_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options) {
+Tensor image_for(const TensorInfo& input, const Image& image, const MediaOptions& options) {
   const std::vector<Dimension> declared = input.shape.value_or(std::vector<Dimension>(4, ""));
   const ImageAxes axes = image_axes(input, declared, options.layout);
   const int64_t channels = axes.channels ? usual_extent(declared[*axes.channels]).value_or(3) : 1;
@@ -74,38 +70,37 @@ Tensor image_for(const TensorInfo& input, std::string_view bytes, const MediaOpt
     }
   }
 
-  Image image = read_image(bytes, channels);
   std::vector<int64_t> shape(declared.size(), 1);
   for (size_t i = 0; i < 2; ++i) {
-    const int64_t own = i == 0 ? image.height : image.width;
+    const int64_t own = i == 0 ? image.height() : image.width();
     shape[axes.height + i] =
         options.size.empty() ? usual_extent(declared[axes.height + i]).value_or(own) : options.size[i];
   }
   if (axes.channels) shape[*axes.channels] = channels;
-  const int64_t count = checked_count(shape);
-  image = resized(image, shape[axes.height], shape[axes.height + 1], options.crop);
+  const ImageSize size{shape[axes.height], shape[axes.height + 1], channels};
+  Tensor tensor = new_tensor(input, std::move(shape));
 
   // With no word on normalisation, an integer input takes the levels themselves, in its own range.
-  const DType dtype = input.dtype.value_or(DType::kFloat32);
-  const bool is_raw = !is_float(dtype) && !options.scale && options.mean.empty() && options.deviation.empty();
-  const int64_t pixels = count / channels;
-  std::vector<double> numbers(count);
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const int64_t source = options.bgr && channels > 1 && channel < 3 ? 2 - channel : channel;
-    const double mean = for_channel(options.mean, channel, 0);
-    const double deviation = for_channel(options.deviation, channel, 1);
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      const double level = image.levels[pixel * channels + source];
-      numbers[axes.channels > axes.height ? pixel * channels + channel : channel * pixels + pixel] =
-          is_raw ? level + (dtype == DType::kInt8 ? INT8_MIN : 0)
-                 : stored_form(input, (level * options.scale.value_or(1.0 / 255) - mean) / deviation);
+  const bool is_raw = !is_float(tensor.dtype()) && !options.scale && options.mean.empty() && options.deviation.empty();
+  const auto number_of = [&](std::span<const float> row, int64_t column, int64_t channel) {
+    const double level = row[column * channels + (options.bgr && channels > 1 && channel < 3 ? 2 - channel : channel)];
+    if (is_raw) return level + (tensor.dtype() == DType::kInt8 ? INT8_MIN : 0);
+    const double centred = level * options.scale.value_or(1.0 / 255) - for_channel(options.mean, channel, 0);
+    return stored_form(input, centred / for_channel(options.deviation, channel, 1));
+  };
+  // Channels last are one plane, of whole pixels.
+  const int64_t depth = axes.channels > axes.height ? channels : 1;
+  resize(image, size, options.crop, [&](int64_t index, std::span<const float> row) {
+    for (int64_t plane = 0; plane < channels / depth; ++plane) {
+      std::vector<double> numbers(size.width * depth);
+      for (int64_t i = 0; i < size.width * depth; ++i) numbers[i] = number_of(row, i / depth, plane + i % depth);
+      store(std::move(numbers), tensor, (plane * size.height + index) * size.width * depth);
     }
-  }
-  return tensor_of(input, std::move(numbers), std::move(shape));
+  });
+  return tensor;
 }
 
-Tensor sound_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options) {
-  Sound sound = read_wav(bytes);
+Tensor sound_for(const TensorInfo& input, Sound sound, const MediaOptions& options) {
   if (options.sample_rate != 0 && options.sample_rate != sound.sample_rate) {
     fail<InputError>("it is sampled at {} Hz, not at {} Hz", sound.sample_rate, options.sample_rate);
   }
@@ -117,7 +112,24 @@ Tensor sound_for(const TensorInfo& input, std::string_view bytes, const MediaOpt
   const bool is_pcm = input.dtype == DType::kInt16 && !input.quantization;
   for (double& sample : sound.samples)
     sample = stored_form(input, sample * options.scale.value_or(is_pcm ? -INT16_MIN : 1));
-  return tensor_of(input, std::move(sound.samples), std::move(shape));
+  Tensor tensor = new_tensor(input, std::move(shape));
+  store(std::move(sound.samples), tensor, 0);
+  return tensor;
+}
+
+}  // namespace
+
+std::optional<int64_t> usual_extent(const Dimension& dimension) {
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name != nullptr ? usual_size_in(*name) : std::get<int64_t>(dimension);
+}
+
+Tensor tensor_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options) {
+  if (bytes.empty()) fail<InputError>("it is empty");
+  if (is_npy(bytes)) return read_npy(bytes);
+  if (is_image(bytes)) return image_for(input, Image(bytes), options);
+  if (std::optional<Sound> sound = read_sound(bytes)) return sound_for(input, std::move(*sound), options);
+  fail<InputError>("it is no .npy or .npz file, no JPEG, PNG, WebP, BMP, GIF or TIFF image, and no sound");
 }
 
 }  // namespace redpoll::cli

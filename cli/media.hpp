@@ -8,8 +8,7 @@ namespace redpoll::cli {
 /// A fixed extent, or the size that the model was made for, which a name such as "height@240" holds.
 std::optional<int64_t> usual_extent(const Dimension& dimension);
 
-/// These take the bytes of a file, and throw InputError.
-Tensor image_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options);
-Tensor sound_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options);
+/// From the bytes of a .npy file, an image or a sound. Throws InputError.
+Tensor tensor_for(const TensorInfo& input, std::string_view bytes, const MediaOptions& options);
 
 }  // namespace redpoll::cli

@@ -1,6 +1,7 @@
 #include "zip.hpp"
 
-#include <stb/stb_image.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include <climits>
 
@@ -11,6 +12,19 @@ namespace {
 
 // No stream inflates by more than this.
 constexpr uint64_t kMaxInflation = 1032;
+
+// What a damaged stream leaves unwritten, the checksum shows.
+std::string inflated(std::string_view deflated, uint64_t size) {
+  std::string contents(size, '\0');
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(deflated.data()),
+                  .avail_in = static_cast<uInt>(deflated.size()),
+                  .next_out = reinterpret_cast<Bytef*>(contents.data()),
+                  .avail_out = static_cast<uInt>(size)};
+  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();  // The sign says that it has no header.
+  inflate(&stream, Z_FINISH);
+  inflateEnd(&stream);
+  return contents;
+}
 
 // `entry` is a record of the central directory, which has the sizes even where the file's own header lacks them.
 std::string contents_of(std::string_view archive, std::string_view entry) {
@@ -23,14 +37,10 @@ std::string contents_of(std::string_view archive, std::string_view entry) {
   if (method != kStored && method != kDeflated)
     fail<InputError>("it is compressed with method {}, not with deflate", method);
   const uint64_t start = header + 30 + number_at(archive, header + 26, 2) + number_at(archive, header + 28, 2);
-  std::string contents(part_of(archive, start, number_at(entry, 20, 4)));
-  if (method == kDeflated) {
-    // The decoder reads ahead, so it is given the records behind the stream too.
-    contents.assign(size, '\0');
-    stbi_zlib_decode_noheader_buffer(contents.data(), static_cast<int>(size), archive.data() + start,
-                                     static_cast<int>(std::min<uint64_t>(archive.size() - start, INT_MAX)));
-  }
-  if (checksum(contents) != number_at(entry, 16, 4)) fail<InputError>("it is damaged: a checksum is wrong");
+  const std::string_view stored = part_of(archive, start, number_at(entry, 20, 4));
+  std::string contents = method == kDeflated ? inflated(stored, size) : std::string(stored);
+  if (crc32_z(0, reinterpret_cast<const Bytef*>(contents.data()), contents.size()) != number_at(entry, 16, 4))
+    fail<InputError>("it is damaged: a checksum is wrong");
   return contents;
 }
 

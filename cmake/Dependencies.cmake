@@ -58,7 +58,6 @@ if(REDPOLL_CLI)
   redpoll_headers(json FOLDER nlohmann HEADER json.hpp SUBDIR include
     URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
     SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
-  redpoll_headers(stb FOLDER stb HEADER stb_image.h FLAT
-    URL https://github.com/nothings/stb/archive/28d546d5eb77d4585506a20480f4de2e706dff4c.tar.gz
-    SHA256 4ef16a0e174bc33887fec582b01ca239155466e0b48081cc27304298556bed47)
+  # For .npz files. The decoders of images and sounds are not needed to build: see cli/shared_library.hpp.
+  find_package(ZLIB REQUIRED)
 endif()

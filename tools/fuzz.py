@@ -15,7 +15,7 @@ from pathlib import Path
 FUZZERS = {
     **dict.fromkeys(["onnx", "tflite", "mnn", "gguf"], "fuzz_model"),
     "nnapi": "fuzz_nnapi",
-    **dict.fromkeys(["npy", "npz", "image", "wav"], "fuzz_readers"),
+    **dict.fromkeys(["npy", "npz", "image", "sound"], "fuzz_readers"),
 }
 
 # The fuzzers give a model a fraction of a second, so one that takes this long could not be stopped.

@@ -5,6 +5,7 @@ The seeds go to $REDPOLL_RECORDED/seeds, in a folder for each format.
 
 import hashlib
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,7 +19,12 @@ from record import file_of, format_of
 
 MAX_SEED_BYTES = 8192  # As in tools/fuzz.py.
 MAX_PATTERN_BYTES = 128  # Enough for a shape or a few indices. Other elements hardly matter.
-READER_MARKS = {b"\x93NUMPY": "npy", b"PK": "npz", b"\x89PNG": "image", b"\xff\xd8": "image", b"RIFF": "wav"}
+READER_MARKS = {
+    "npy": rb"\x93NUMPY",
+    "npz": rb"PK",
+    "image": rb"\x89PNG|\xff\xd8|RIFF....WEBP|BM|GIF8|II\*",
+    "sound": rb"RIFF....WAVE|RF64|fLaC|OggS|FORM",
+}
 
 
 def save(corpus: str, seed: bytes) -> None:
@@ -120,6 +126,6 @@ def save_input_files(tmp_path: Path) -> Iterator[None]:
     for path in tmp_path.rglob("*"):
         if path.is_file() and path.stat().st_size <= MAX_SEED_BYTES:
             contents = path.read_bytes()
-            for mark, corpus in READER_MARKS.items():
-                if contents.startswith(mark):
+            for corpus, mark in READER_MARKS.items():
+                if re.match(mark, contents, re.DOTALL):
                     save(corpus, contents)

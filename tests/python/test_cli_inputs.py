@@ -3,17 +3,18 @@
 import json
 import struct
 import subprocess
-import zlib
 
 import numpy as np
 import onnx
 import pytest
+import soundfile
 from onnx_helpers import COMMAND, assert_close, command, noise, parse
 from PIL import Image, ImageOps
 from tflite_helpers import one_operator, quantized, result
 
 PIXELS = noise(6, 10, 3, dtype=np.uint8)
 GREY = PIXELS[..., 0]
+SUBFORMAT = bytes.fromhex("000000001000800000aa00389b71")  # What follows the coding in an extensible WAV file.
 SAMPLES = noise(50, dtype=np.int8).astype(np.int64)
 
 
@@ -55,14 +56,55 @@ def test_kinds_of_png(image, clean, seen, tmp_path):
     assert_close(seen("float[N, 3, H, W]", saved(tmp_path, image)), planes(clean))
 
 
-@pytest.mark.parametrize("name", ["image.jpg", "image.png"])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation(orientation, name, seen, tmp_path):
+def assert_as_in_pillow(seen, path):
+    want = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGBA"))
+    assert_close(seen("uint8[H, W, 4]", path), want, steps=1)
+
+
+def turned(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    path = saved(tmp_path, PIXELS, name, exif=exif, subsampling=0)
-    upright = np.asarray(ImageOps.exif_transpose(Image.open(path)))
-    assert_close(seen("float[1, 3, H, W]", path), planes(upright), 0.02)
+    return exif
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [
+        *(("jpg", mode) for mode in ("RGB", "L", "CMYK")),
+        *(("webp", mode) for mode in ("RGB", "RGBA")),
+        *(("bmp", mode) for mode in ("RGB", "L", "P", "1")),
+        *(("gif", mode) for mode in ("P", "L", "RGBA")),
+        *(("tiff", mode) for mode in ("RGB", "RGBA", "LA", "P", "1", "CMYK")),
+    ],
+)
+def test_kinds_of_image(suffix, mode, seen, tmp_path):
+    four = noise(6, 10, 4, dtype=np.uint8).tobytes()
+    image = Image.frombytes(mode, (10, 6), four) if len(mode) == 4 else Image.fromarray(PIXELS).convert(mode)
+    assert_as_in_pillow(seen, saved(tmp_path, image, f"image.{suffix}"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "gif", "mpo"])
+def test_the_first_of_several_frames(suffix, seen, tmp_path):
+    more = [Image.fromarray(~PIXELS)]
+    assert_as_in_pillow(seen, saved(tmp_path, PIXELS, f"image.{suffix}", save_all=True, append_images=more))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "orientation"), [*(("jpg", x) for x in range(1, 9)), ("png", 5), ("png", 8), ("webp", 6), ("tiff", 7)]
+)
+def test_exif_orientation(suffix, orientation, seen, tmp_path):
+    assert_as_in_pillow(seen, saved(tmp_path, PIXELS, f"image.{suffix}", exif=turned(orientation)))
+
+
+def test_jpegs_as_cameras_write_them(seen, tmp_path):
+    assert_as_in_pillow(seen, saved(tmp_path, PIXELS, "progressive.jpg", progressive=True))
+    path = saved(tmp_path, PIXELS, "image.jpg", exif=turned(6))
+    data = path.read_bytes()
+    padded = data.replace(b"\xff\xe1", b"\xff\xff\xff\xe1", 1)
+    without_huffman_tables = data[: data.index(b"\xff\xc4")] + data[data.index(b"\xff\xda") :]  # As in Motion JPEG.
+    for variant in padded, without_huffman_tables, data + b"a trailer":
+        path.write_bytes(variant)
+        assert_as_in_pillow(seen, path)
 
 
 def test_resizing_normalisation_and_layout(seen, tmp_path):
@@ -89,8 +131,8 @@ def test_a_quantized_input_takes_levels_or_real_numbers(tmp_path):
 
 def wav(folder, data, width, coding=1, channels=1, extensible=False):
     header = struct.pack("<HHIIHH", 0xFFFE if extensible else coding, channels, 8000, 0, width * channels, 8 * width)
-    header += struct.pack("<HHIH14x", 22, 8 * width, 0, coding) if extensible else b""
-    chunks = (b"fmt ", header), (b"LIST", b"odd"), (b"data", data)
+    header += struct.pack("<HHIH", 22, 8 * width, 0, coding) + SUBFORMAT if extensible else b""
+    chunks = (b"fmt ", header), (b"JUNK", b"odd"), (b"data", data), (b"LIST", b"INFOISFT\4\0\0\0abc\0")
     body = b"".join(name + struct.pack("<I", len(part)) + part + bytes(len(part) % 2) for name, part in chunks)
     (folder / "sound.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body)
     return folder / "sound.wav"
@@ -112,6 +154,22 @@ def test_kinds_of_wav(form, seen, tmp_path):
     assert_close(seen("float[1, T, 1]", wav(tmp_path, *form)), np.float32(SAMPLES / 128)[None, :, None])
 
 
+@pytest.mark.parametrize(
+    ("container", "coding"),
+    [
+        *(("WAV", coding) for coding in ("ULAW", "IMA_ADPCM")),
+        *((container, "PCM_24") for container in ("RF64", "W64", "AIFF", "FLAC")),
+        ("OGG", "VORBIS"),
+        ("MP3", "MPEG_LAYER_III"),
+    ],
+)
+def test_kinds_of_sound(container, coding, seen, tmp_path):
+    stereo = np.sin(np.arange(5000)[:, None] * [0.05, 0.08]) / 2
+    soundfile.write(tmp_path / "sound", stereo, 16000, coding, format=container)
+    want = soundfile.read(tmp_path / "sound")[0].mean(1)
+    np.testing.assert_allclose(seen("float[N]", tmp_path / "sound", "--sample-rate", "16000"), want, atol=1e-6)
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_npz_feeds_inputs_by_name(save, tmp_path):
     onnx.save(parse("g (float[2, 3] a, float[2, 3] b) => (float[2, 3] y) { y = Sub(a, b) }"), tmp_path / "model")
@@ -129,9 +187,11 @@ def test_bad_files_are_explained(seen, tmp_path):
     np.savez(tmp_path / "in.npz", np.zeros(99, np.float32))
     flipped = damaged(tmp_path / "in.npz", lambda data: data[:300] + b"\1" + data[301:])
     assert "checksum" in seen("float[N]", flipped, status=1)
-    assert "cannot be decoded" in seen("float[H, W]", damaged(saved(tmp_path, PIXELS), lambda x: x[:60]), status=1)
-    assert "cut short" in seen("float[N]", damaged(wav(tmp_path, bytes(99), 1), lambda x: x[:-9]), status=1)
-    assert "compressed" in seen("float[N]", wav(tmp_path, bytes(8), 1, coding=7), status=1)
+    assert "cannot be decoded" in seen("float[N]", damaged(wav(tmp_path, bytes(99), 1), lambda x: x[:30]), status=1)
+    assert "is empty" in seen("float[N]", wav(tmp_path, b"", 2), status=1)
+    assert "not grey, RGB" in seen("float[H, W]", saved(tmp_path, GREY.astype(np.float32), "floats.tiff"), status=1)
+    (tmp_path / "drawing.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="4" height="4"/>')
+    assert "it is no .npy" in seen("float[H, W]", tmp_path / "drawing.svg", status=1)
     assert "8000 Hz" in seen("float[N]", wav(tmp_path, bytes(8), 1), "--sample-rate", "16000", status=1)
 
 
@@ -170,52 +230,20 @@ def test_a_folder_with_labels_and_a_bad_file(tmp_path):
     assert "2 labels" in command(*arguments[:2], folder / "a.png", *arguments[3:], status=1)
 
 
-@pytest.mark.parametrize("progressive", [False, True])
-@pytest.mark.parametrize(
-    ("marker", "offset", "patch", "cause"),
-    [
-        (b"\xff\xc4", 5, b"\xff" * 16, "4080 codes"),
-        (b"\xff\xc4", 4, b"\x03", "a Huffman table is missing"),
-        (b"\xff\xda", 6, b"\x33", "a Huffman table is missing"),
-        (b"\xff\xdb", 4, b"\x03", "a quantization table is missing"),
-        (b"\xff\xda", 1, b"\xd9", "a channel has no data"),
-    ],
-)
-def test_a_jpeg_with_a_damaged_segment(seen, tmp_path, progressive, marker, offset, patch, cause):
-    path = saved(tmp_path, GREY, "image.jpg", progressive=progressive)
-    np.testing.assert_allclose(seen("uint8[H, W]", path), np.asarray(Image.open(path), np.float32), atol=2)
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "gif", "tiff"])
+def test_an_image_that_is_cut_short(suffix, seen, tmp_path):
+    path = saved(tmp_path, noise(64, 64, 3, dtype=np.uint8), f"image.{suffix}")
     data = path.read_bytes()
-    at = data.index(marker) + offset
-    path.write_bytes(data[:at] + patch + data[at + len(patch) :])
-    assert cause in seen("float[H, W]", path, status=1)
+    for length in 20, len(data) // 2:
+        path.write_bytes(data[:length])
+        assert "cannot be decoded" in seen("float[H, W]", path, status=1)
 
 
-def test_a_jpeg_whose_data_ends_inside_a_coefficient(tmp_path):
-    path = saved(tmp_path, Image.new("L", (8, 8)), "image.jpg")
-    data = path.read_bytes()
-    path.write_bytes(data[: data.index(b"\xff\xda") + 10] + b"\x09\x77\xff\x00\x83\xff\xd9")
-    onnx.save(parse("g (float[H, W] x) => (float[H, W] y) { y = Identity(x) }"), tmp_path / "model.onnx")
-    arguments = [COMMAND, "run", tmp_path / "model.onnx", path, "-o", tmp_path]
-    done = subprocess.run(arguments, capture_output=True, text=True, check=False)
-    assert done.stderr == "" or "cannot be decoded" in done.stderr  # That depends on the version of stb.
-    assert done.returncode == bool(done.stderr)
-
-
-def test_a_png_with_odd_or_damaged_chunks(seen, tmp_path):
-    def chunk(contents):
-        return struct.pack(">I", len(contents) - 4) + contents + struct.pack(">I", zlib.crc32(contents))
-
-    header = b"IHDR" + struct.pack(">IIBBBBB", 2, 1, 8, 3, 0, 0, 0)
-    chunks = [header, b"PLTE\1\2\3", b"IDAT", b"IDAT" + zlib.compress(bytes([0, 0, 200])), b"IEND"]
-    data, path = b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)), tmp_path / "image.png"
-    path.write_bytes(data)
-    assert seen("uint8[H, W, 3]", path).tolist() == [[[1, 2, 3], [0, 0, 0]]]
-    path.write_bytes(data.replace(chunk(chunks[1]), chunk(b"PLTE")))
-    assert "cannot be decoded" in seen("uint8[H, W, 3]", path, status=1)
-    path.write_bytes(data.replace(b"PLTE\1", b"PLTE\7"))
-    assert "checksum of PLTE" in seen("uint8[H, W, 3]", path, status=1)
-    path.write_bytes(data.replace(b"\0\0\0\0IDAT", b"\x7f\0\0\0IDAT"))
-    assert "cut short" in seen("uint8[H, W, 3]", path, status=1)
+def test_a_large_photo_takes_little_more_memory_than_its_pixels(tmp_path):
+    onnx.save(parse("g (float[1, 3, 224, 224] x) => (float[1, 3, 224, 224] y) { y = Identity(x) }"), tmp_path / "model")
+    photo = saved(tmp_path, Image.new("RGB", (8000, 6000), "red"), "photo.jpg", exif=turned(6))
+    report = json.loads(command("bench", tmp_path / "model", photo, "--seconds", "0.01", "--json"))
+    assert report["peak_memory_bytes"] < 2 * 8000 * 6000 * 3
 
 
 def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):

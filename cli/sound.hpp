@@ -1,6 +1,8 @@
+// Sound files, as libsndfile decodes them.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -11,11 +13,7 @@ struct Sound {
   std::vector<double> samples;  ///< The mean of the channels, with full scale at 1.
 };
 
-inline bool is_wav(std::string_view bytes) {
-  return bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WAVE";
-}
-
-/// Throws InputError if it is damaged or compressed.
-Sound read_wav(std::string_view bytes);
+/// Nothing if the bytes are in no format of sound. Throws InputError if they are damaged, or hold no samples.
+std::optional<Sound> read_sound(std::string_view bytes);
 
 }  // namespace redpoll::cli
