@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <cstring>
 
 #include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/gguf/import.hpp"
+#include "import/lookalikes.hpp"
 #include "import/mnn/import.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
@@ -19,22 +19,6 @@ namespace fs = std::filesystem;
 
 // A large tensor is copied in pieces of this size, so that it is never in memory twice.
 constexpr size_t kCopyBytes = size_t{1} << 20;
-
-// What people find in place of a model when a download went wrong, or when the file is for another program.
-void refuse_lookalikes(std::string_view bytes) {
-  validate(!bytes.empty(), "the model is empty: it has 0 bytes");
-  validate(!bytes.starts_with("version https://git-lfs"),
-           "this is a Git LFS pointer, not the model itself; fetch it with 'git lfs pull'");
-  std::string start(bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), bytes.size()), 16));
-  for (char& c : start) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  validate(!start.starts_with("<!doctype") && !start.starts_with("<html") && !start.starts_with("<head"),
-           "this is an HTML page, not a model; the download link probably leads to a page about the file");
-  validate(!bytes.starts_with("PK\x03\x04"), "this is a zip archive, such as a PyTorch checkpoint, not a model");
-  validate(!bytes.starts_with("\x1F\x8B\x08") && !bytes.starts_with("\xFD\x37zXZ"),
-           "the file is compressed; unpack it first");
-  validate(!bytes.starts_with("lmgg") && !bytes.starts_with("fmgg") && !bytes.starts_with("tjgg"),
-           "this is a GGML file, the format that came before GGUF");
-}
 
 /// One that the build leaves out has only its name, and still knows its files.
 struct FrontEnd {
@@ -72,7 +56,7 @@ constexpr FrontEnd kFrontEnds[] = {
 // clang-format on
 
 const FrontEnd& front_end_for(const ModelSource& source) {
-  refuse_lookalikes(source.bytes);
+  if (!gguf::recognises(source.bytes) && !tflite::recognises(source.bytes)) refuse_lookalikes(source.bytes);
   const FrontEnd& found =
       *std::ranges::find_if(kFrontEnds, [&](const FrontEnd& x) { return x.recognises(source.bytes); });
   if (!source.signature.empty() && found.recognises != tflite::recognises)
