@@ -1,6 +1,7 @@
 """`redpoll run` on files as people save them, one at a time and by the folder."""
 
 import json
+import os
 import struct
 import subprocess
 
@@ -239,11 +240,17 @@ def test_an_image_that_is_cut_short(suffix, seen, tmp_path):
         assert "cannot be decoded" in seen("float[H, W]", path, status=1)
 
 
-def test_a_large_photo_takes_little_more_memory_than_its_pixels(tmp_path):
-    onnx.save(parse("g (float[1, 3, 224, 224] x) => (float[1, 3, 224, 224] y) { y = Identity(x) }"), tmp_path / "model")
-    photo = saved(tmp_path, Image.new("RGB", (8000, 6000), "red"), "photo.jpg", exif=turned(6))
-    report = json.loads(command("bench", tmp_path / "model", photo, "--seconds", "0.01", "--json"))
-    assert report["peak_memory_bytes"] < 2 * 8000 * 6000 * 3
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="the sanitizer keeps freed memory")
+def test_a_large_photo_is_in_memory_once(tmp_path):
+    onnx.save(parse("g (uint8[24, 32] x) => (uint8[24, 32] y) { y = Identity(x) }"), tmp_path / "model")
+
+    def peak(size):
+        photo = saved(tmp_path, Image.new("RGB", size, "red"), "photo.jpg", exif=turned(6))
+        # A process starts with its parent's peak, so a shell stands between.
+        bench = ["sh", "-c", '"$@"; exit', "sh", COMMAND, "bench", tmp_path / "model", photo, "--seconds", "0.01"]
+        return json.loads(subprocess.check_output([*bench, "--json"]))["peak_memory_bytes"]
+
+    assert peak((4000, 3000)) - peak((40, 30)) < 1.5 * 4000 * 3000 * 3
 
 
 def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):

@@ -49,7 +49,8 @@ def message(*fields):
 
 
 def safetensors(header_bytes):
-    return struct.pack("<Q", header_bytes) + b'{"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}'.ljust(header_bytes)
+    header = b'{"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}'
+    return struct.pack("<Q", header_bytes) + header.ljust(header_bytes)
 
 
 NODE = message((1, b"x"), (2, b"Placeholder"))
