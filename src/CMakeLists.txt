@@ -46,10 +46,10 @@ foreach(schema ${schemas})
   string(REGEX REPLACE "\\.fbs$" "_generated.h" reader ${PROJECT_BINARY_DIR}/generated/${schema})
   cmake_path(GET reader PARENT_PATH folder)
   # The object API makes a reader much longer. Only TFLite's importer uses it, to keep operators' options.
-  # MNN's walks the tables by their types, to find fields that it does not know.
+  # Both importers go by the tables' types to find fields that they do not know.
   set(extras "")
   if(schema MATCHES "/tflite/")
-    set(extras --gen-object-api)
+    set(extras --gen-object-api --reflect-types)
   elseif(schema MATCHES "/mnn/")
     set(extras --reflect-types)
   endif()

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import redpoll
-from ai_edge_litert import schema_py_generated as schema
 from numpy import float32, int8, int16, int32
 from onnx_helpers import noise
 from tflite_helpers import (
@@ -16,7 +15,6 @@ from tflite_helpers import (
     one_operator,
     quantized,
     result,
-    table,
     variable,
 )
 
@@ -247,10 +245,7 @@ def test_a_loop_that_is_handed_a_variable():
 
 
 def test_a_composite_is_its_decomposition():
-    model = one_operator("STABLEHLO_COMPOSITE", [noise(2, 3)])
+    model = one_operator("STABLEHLO_COMPOSITE", [noise(2, 3)], name="exp", decompositionSubgraphIndex=1)
     inner = Graph(model)
     inner.returns(inner.op("EXP", [noise(2, 3)]))
-    composite = model.main.stored.operators[0]
-    composite.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-    composite.builtinOptions2 = table("StableHLOCompositeOptions", name="exp", decompositionSubgraphIndex=inner.number)
     assert_matches_litert(model, like=one_operator("EXP", [noise(2, 3)]))

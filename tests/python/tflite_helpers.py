@@ -34,6 +34,7 @@ class Tensor:
     is_constant: bool = False
     is_variable: bool = False
     sparsity: object = None
+    blocks: tuple | None = None  # The scales, and how many neighbours share each.
 
 
 def const(data, dtype=None, **more):
@@ -56,7 +57,7 @@ def variable(*shape, dtype=np.float32, **more):
     return Tensor(dtype=dtype, shape=shape, is_variable=True, **more)
 
 
-def table(kind, **fields):
+def table(kind, /, **fields):
     made = getattr(schema, kind + "T")()
     for name, value in fields.items():
         assert hasattr(made, name), name
@@ -66,7 +67,8 @@ def table(kind, **fields):
 
 def options_of(op):
     name = next((name for name, users in OPTIONS.items() if op in users.split()), op.replace("_", ""))
-    return next(known for known in vars(schema.BuiltinOptions) if known.lower() == f"{name}options".lower())
+    names = [*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2)]
+    return next(known for known in names if known.lower() == f"{name}options".lower())
 
 
 class Graph:
@@ -81,6 +83,7 @@ class Graph:
         if item is None or type(item) is int:
             return -1 if item is None else item
         item = item if isinstance(item, Tensor) else Tensor(np.asarray(item))
+        scales_index = item.blocks and self.add(const(item.blocks[0]))
         index = len(self.stored.tensors)
         dtype = item.dtype or item.data.dtype
         shape = item.shape or (() if item.data is None else item.data.shape)
@@ -98,8 +101,14 @@ class Graph:
             stored.quantization = table(
                 "QuantizationParameters",
                 scale=scales,
-                zeroPoint=[item.zero] * len(scales),
+                zeroPoint=np.broadcast_to(item.zero, len(scales)).tolist(),
                 quantizedDimension=item.axis,
+            )
+        if item.blocks:
+            stored.quantization = table(
+                "QuantizationParameters",
+                detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+                details=table("BlockwiseQuantization", scales=scales_index, zeroPoints=-1, blockSize=item.blocks[1]),
             )
         if item.is_constant:
             stored.buffer = len(self.model.stored.buffers)
@@ -110,7 +119,7 @@ class Graph:
         self.stored.tensors.append(stored)
         return index
 
-    def op(self, name, inputs, outputs=np.float32, custom=None, intermediates=(), **options):
+    def op(self, name, /, inputs, outputs=np.float32, custom=None, intermediates=(), **options):
         """Returns the index of its output, or a list if `outputs` is one."""
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         codes = self.model.stored.operatorCodes
@@ -128,8 +137,13 @@ class Graph:
             customOptions=custom and list(custom),
         )
         if options:
-            stored.builtinOptionsType = getattr(schema.BuiltinOptions, options_of(name))
-            stored.builtinOptions = table(options_of(name), **options)
+            kind = options_of(name)
+            if hasattr(schema.BuiltinOptions, kind):
+                stored.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
+                stored.builtinOptions = table(kind, **options)
+            else:
+                stored.builtinOptions2Type = getattr(schema.BuiltinOptions2, kind)
+                stored.builtinOptions2 = table(kind, **options)
         self.stored.operators.append(stored)
         return stored.outputs if isinstance(outputs, list) else stored.outputs[0]
 
@@ -165,7 +179,7 @@ class Model:
         return bytes(builder.Output())
 
 
-def one_operator(name, inputs, outputs=np.float32, **more):
+def one_operator(name, /, inputs, outputs=np.float32, **more):
     model = Model()
     model.main.returns(*model.main.op(name, inputs, outputs if isinstance(outputs, list) else [outputs], **more))
     return model
@@ -176,7 +190,10 @@ def with_constants_fed(inputs):
 
 
 def litert(model, resolver):
-    interpreter = Interpreter(model_content=bytes(model), experimental_op_resolver_type=resolver)
+    return runner(Interpreter(model_content=bytes(model), experimental_op_resolver_type=resolver))
+
+
+def runner(interpreter):
     interpreter.allocate_tensors()
 
     def run(feeds):

@@ -82,6 +82,7 @@ void find_missing(const OperatorDef& def, std::set<std::string>& missing) {
     const bool is_custom = def.name.starts_with("custom.");
     missing.insert(is_custom ? "custom operator " + def.name.substr(def.name.find('.') + 1) : "operator " + def.name);
   }
+  if (is_known && !def.missing.empty()) missing.insert(def.missing + " in " + def.name);
   for (const auto* tensors : {&def.inputs, &def.outputs}) {
     for (const TensorPtr& tensor : *tensors) {
       if (tensor && !tensor->missing.empty()) missing.insert(tensor->missing);

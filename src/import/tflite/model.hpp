@@ -42,10 +42,12 @@ struct OperatorDef {
   std::vector<TensorPtr> outputs;
   std::vector<TensorPtr> intermediates;
   schema::OptionsUnion options;
+  schema::MoreOptionsUnion more_options;
   std::string custom_options;
   std::vector<std::shared_ptr<const Subgraph>> subgraphs;
   size_t handle = 0;        ///< The variable that a VAR_HANDLE names.
   bool uses_state = false;  ///< Whether it may read or write any variable.
+  std::string missing;      ///< What the file says about it that Redpoll does not understand, if anything.
 };
 
 struct Subgraph {

@@ -1,5 +1,6 @@
 #include "import/tflite/operation.hpp"
 
+#include "import/tflite/tensor_reader.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/quantize.hpp"
 #include "ops/core/reshape.hpp"
@@ -89,6 +90,12 @@ const TensorDef& Operation::input(size_t index) const {
 const TensorDef& Operation::output(size_t index) const {
   validate(index < output_count(), "output {} is missing", index);
   return *def_.outputs[index];
+}
+
+DType Operation::index_type(size_t output, int8_t number) const {
+  const DType dtype = this->output(output).encoding.dtype;
+  validate(number == 0 || dtype_numbered(number) == dtype, "the options name another type than output {} has", output);
+  return dtype;
 }
 
 void Operation::update(size_t input, Value* value) {

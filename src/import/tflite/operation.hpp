@@ -50,9 +50,18 @@ class Operation {
   template <class Table>
   typename Table::NativeTableType options() const {
     using Native = typename Table::NativeTableType;
-    const bool is_given = def_.options.type == schema::OptionsTraits<Table>::enum_value;
-    return is_given ? *static_cast<const Native*>(def_.options.value) : Native();
+    const auto held = [](const auto& given, auto type) {
+      return given.type == type ? *static_cast<const Native*>(given.value) : Native();
+    };
+    if constexpr (schema::OptionsTraits<Table>::enum_value != schema::Options::NONE) {
+      return held(def_.options, schema::OptionsTraits<Table>::enum_value);
+    } else {
+      return held(def_.more_options, schema::MoreOptionsTraits<Table>::enum_value);
+    }
   }
+
+  /// The type of an output of indices, which must agree with its number in the options unless that is 0.
+  DType index_type(size_t output, int8_t number) const;
 
   /// The model's variables, which the operator may replace.
   Values& variables() { return variables_; }

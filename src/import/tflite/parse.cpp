@@ -1,4 +1,5 @@
 #include "base/allowance.hpp"
+#include "import/tflite/fields.hpp"
 #include "import/tflite/model.hpp"
 #include "import/tflite/tensor_reader.hpp"
 
@@ -13,6 +14,10 @@ std::vector<int64_t> called_graphs(const schema::Operator& op) {
   if (const auto* options = op.options_as_If()) return {options->then_graph(), options->else_graph()};
   if (const auto* options = op.options_as_While()) return {options->condition_graph(), options->body_graph()};
   if (const auto* options = op.more_options_as_Composite()) return {options->graph()};
+  if (const auto* options = op.more_options_as_ScatterSlices()) return {options->graph()};
+  if (const auto* options = op.more_options_as_ReduceWindow()) return {options->graph()};
+  if (const auto* options = op.more_options_as_Case(); options != nullptr && options->graphs() != nullptr)
+    return {options->graphs()->begin(), options->graphs()->end()};
   return {};
 }
 
@@ -148,13 +153,20 @@ class Parser {
   std::shared_ptr<OperatorDef> read_operator(const schema::Operator& op, const Subgraph& graph) {
     count_structure<OperatorDef>();
     auto def = std::make_shared<OperatorDef>();
-    def->name = operator_name(entry_of(file_.codes(), op.code_index(), "operator code"));
+    const schema::OperatorCode& code = entry_of(file_.codes(), op.code_index(), "operator code");
+    def->name = operator_name(code);
+    def->missing = find_unknown_field(source_.bytes, code, op);
     def->inputs = tensors_at(graph, op.inputs(), true);
     def->outputs = tensors_at(graph, op.outputs());
     def->intermediates = tensors_at(graph, op.intermediates());
+    reader_.charge(count_listed_options(source_.bytes, op));
     if (op.options() != nullptr) {
       def->options.type = op.options_type();
       def->options.value = schema::OptionsUnion::UnPack(op.options(), op.options_type(), nullptr);
+    }
+    if (op.more_options() != nullptr) {
+      def->more_options.type = op.more_options_type();
+      def->more_options.value = schema::MoreOptionsUnion::UnPack(op.more_options(), op.more_options_type(), nullptr);
     }
     def->custom_options = reader_.bytes(op.custom_options(), op.custom_offset(), op.custom_size());
     reader_.charge(def->custom_options.size());

@@ -49,6 +49,8 @@ std::vector<Axis> level_axes(FileReader& reader, const schema::Sparsity& sparsit
 std::vector<int64_t> descend(FileReader& reader, const schema::Level& level, const Axis& axis,
                              const std::vector<int64_t>& parents, const MemoryBudget& memory) {
   std::vector<int64_t> places;
+  if (level.is_compressed() != 0 && level.is_compressed() != 1)
+    fail<UnsupportedError>("sparse tensors of the form {}", int{level.is_compressed()});
   if (level.is_compressed() == 0) {
     validate(level.dense_size() == axis.extent, "a level of a sparse tensor does not match its axis");
     memory.check_possible(std::ssize(parents) * axis.extent * static_cast<int64_t>(sizeof(int64_t)));

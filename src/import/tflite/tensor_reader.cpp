@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "import/tflite/fields.hpp"
 #include "import/tflite/sparse.hpp"
 
 namespace redpoll::tflite {
@@ -44,6 +45,10 @@ int64_t stored_bits(DType dtype) { return dtype == DType::kBool ? 8 : bits_of(dt
 
 }  // namespace
 
+std::optional<DType> dtype_numbered(int8_t number) {
+  return number >= 0 && number < std::ssize(kElementTypes) ? std::optional(kElementTypes[number].dtype) : std::nullopt;
+}
+
 FileReader::FileReader(const ModelSource& source, const schema::Model& file)
     : source_(source), file_(file), allowance_(4 * source.bytes.size() + (1 << 20)) {}
 
@@ -74,7 +79,7 @@ TensorDef FileReader::describe(const schema::Tensor& tensor) {
            "the tensor '{}' has the shape {}", def.name, to_string(def.shape));
   if (def.signature.size() != def.shape.size()) def.signature = def.shape;
   for (int64_t& extent : def.shape) extent = std::abs(extent);
-  if (tensor.type() < 0 || tensor.type() >= std::ssize(kElementTypes)) {
+  if (!dtype_numbered(tensor.type())) {
     def.missing = text("element type {}", int{tensor.type()});
     return def;
   }
@@ -82,6 +87,7 @@ TensorDef FileReader::describe(const schema::Tensor& tensor) {
   def.encoding.dtype = type.dtype;
   def.kind = type.kind;
   def.missing = tensor.external_buffer() != 0 ? "weights in other files" : type.missing;
+  if (def.missing.empty()) def.missing = find_unknown_field(file_, tensor);
   if (tensor.quantization() != nullptr) read_quantization(*tensor.quantization(), def);
   return def;
 }

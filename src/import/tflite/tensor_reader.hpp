@@ -47,6 +47,9 @@ class FileReader {
   std::map<std::tuple<uint32_t, DType, int64_t>, Tensor> shared_;  // By buffer, type and count.
 };
 
+/// The element type that has this number in a file, if any has.
+std::optional<DType> dtype_numbered(int8_t number);
+
 /// The entry at `index` of a list of tables that may be absent. Throws ModelError if there is none.
 template <class T>
 const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index, std::string_view what) {

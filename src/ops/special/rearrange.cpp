@@ -57,7 +57,14 @@ Dim product_after(const Value* x, size_t axis) { return product(std::span(x->sha
 SliceRange range_of(const Subscripts& s, size_t entry, int axis, const Dim& length) {
   const Dim backward = less(s.step[entry], 0);
   const bool is_open = (s.open_begin >> entry & 1) != 0;
-  const Dim end = (s.open_end >> entry & 1) != 0 ? select(backward, -4 * DimTable::kMaxExtent, length) : s.end[entry];
+  const Dim before_first = -4 * DimTable::kMaxExtent;
+  Dim end = s.end[entry];
+  if (s.end_is_offset) {
+    const Dim begin = is_open ? 0 - backward : s.begin[entry];
+    end = end + clamp(select(less(begin, 0), begin + length, begin), 0 - backward, length - backward);
+    end = select(less(end, 0), before_first, end);
+  }
+  if ((s.open_end >> entry & 1) != 0) end = select(backward, before_first, length);
   if (is_open) return {axis, 0 - backward, end, s.step[entry]};
   // Walking back from before the first element gives nothing, where strided_slice would start at that element.
   return {axis, s.begin[entry], select(both(backward, less(s.begin[entry], 0 - length)), length, end), s.step[entry]};

@@ -33,6 +33,7 @@ struct Subscripts {
   int64_t index = 0;  ///< The entry is `begin` alone, and drops its axis.
   int64_t ellipsis = 0;
   int64_t new_axis = 0;
+  bool end_is_offset = false;  ///< Each `end` is a distance from where its range starts.
 };
 
 Value* subscript(Builder& b, Value* x, const Subscripts& subscripts);

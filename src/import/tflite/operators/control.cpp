@@ -1,6 +1,7 @@
 // Branches, loops, calls and resource variables. The variables go through subgraphs as extra operands and results.
 #include "ops/core/control.hpp"
 #include "import/tflite/operators/tables.hpp"
+#include "ops/core/elementwise.hpp"
 
 namespace redpoll::tflite {
 namespace {
@@ -39,6 +40,33 @@ Values lower_if(Builder& b, Operation& n) {
   const auto branch = [&](size_t index) { return call_of(callee(n, index, inputs.size() - 1, n.output_count())); };
   const Values arguments = joined({inputs.begin() + 1, inputs.end()}, n.variables());
   return keep_variables(n, if_then_else(b, condition, arguments, branch(0), branch(1)));
+}
+
+// Halves the branches at each step. The first argument is the number of the one to take, and theirs start at `first`.
+Values take_branch(Builder& b, const std::vector<SubgraphPtr>& branches, int64_t first, const Values& arguments) {
+  if (branches.size() == 1) return lower_subgraph(b, *branches[0], {arguments.begin() + 1, arguments.end()});
+  const int64_t half = std::ssize(branches) / 2;
+  const auto among = [&](int64_t begin, int64_t end) -> Recipe {
+    return [part = std::vector(branches.begin() + begin, branches.begin() + end), number = first + begin](
+               Builder& inner, const Values& values) {
+      return lower(
+          inner, values, values.size() - 1 - part[0]->inputs.size() + part[0]->outputs.size(),
+          [part, number](Builder& later, const Values& known) { return take_branch(later, part, number, known); });
+    };
+  };
+  Value* is_early = binary(b, BinaryKind::kLess, arguments[0], static_cast<double>(first + half));
+  return if_then_else(b, is_early, arguments, among(0, half), among(half, std::ssize(branches)));
+}
+
+// A number that no branch has takes the last.
+Values lower_case(Builder& b, Operation& n) {
+  validate_integer(n[0], "the number of a branch");
+  const std::vector<SubgraphPtr>& branches = n.def().subgraphs;
+  for (size_t i = 0; i < std::max<size_t>(branches.size(), 1); ++i) callee(n, i, n.input_count() - 1, n.output_count());
+  Values arguments = joined(n.inputs(), n.variables());
+  Value* number = cast(b, n[0], DType::kInt64);
+  arguments[0] = select(b, binary(b, BinaryKind::kLess, number, 0.0), b.from_dim(std::ssize(branches)), number);
+  return keep_variables(n, take_branch(b, branches, 0, arguments));
 }
 
 Values lower_composite(Builder& b, Operation& n) {
@@ -124,6 +152,7 @@ constexpr OperatorEntry kControlTable[] = {
     {"CALL_ONCE", lower_call_once},
     {"IF", lower_if, kAnyType},
     {"READ_VARIABLE", lower_read, kAnyType},
+    {"STABLEHLO_CASE", lower_case, kAnyType},
     {"STABLEHLO_COMPOSITE", lower_composite, kAnyType},
     {"VAR_HANDLE", lower_handle},
     {"WHILE", lower_while, kAnyType},

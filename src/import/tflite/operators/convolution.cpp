@@ -1,6 +1,4 @@
 // Convolutions, products, pooling and resizing.
-#include <cstring>
-
 #include "import/tflite/operators/tables.hpp"
 #include "ir/usual_size.hpp"
 #include "ops/composite/conv_transpose.hpp"
@@ -9,6 +7,7 @@
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/pool.hpp"
+#include "ops/core/quantize.hpp"
 #include "ops/core/reshape.hpp"
 
 namespace redpoll::tflite {
@@ -77,16 +76,13 @@ Values lower_depthwise(Builder& b, Operation& n) {
   return {activate(b, sums, activation_of(options.activation))};
 }
 
-// From [filters, taps..., channels].
-Value* channels_first(Builder& b, Value* weights) { return move_axis(b, move_axis(b, weights, -1, 0), 1, -1); }
-
 // Inputs: the result's shape, weights, x, bias.
 template <class Table>
 Values lower_transpose_conv(Builder& b, Operation& n) {
   const auto options = n.options<Table>();
   Value* x = n.real(2);
-  Value* weights = n.weights(1);
-  weights = std::is_same_v<Table, schema::Conv3D> ? move_axis(b, weights, -1, 0) : channels_first(b, weights);
+  Value* weights = move_axis(b, n.weights(1), -1, 0);
+  if (!std::is_same_v<Table, schema::Conv3D>) weights = move_axis(b, weights, 1, -1);
   Window window = window_of(taps_of(weights), options);
   window.validate_for(x);
   const Shape shape = b.dims(n[0]);
@@ -97,32 +93,10 @@ Values lower_transpose_conv(Builder& b, Operation& n) {
   return {activate(b, conv_transpose(b, x, weights, n.bias(3, 2, 1), window), activation_of(options.activation))};
 }
 
-// MediaPipe's. Its options are three integers. Its result is cut by as much as the declared shapes show.
-Values lower_transpose_conv_with_bias(Builder& b, Operation& n) {
-  struct {
-    int32_t padding, stride_x, stride_y;
-  } options{};
-  const std::string& stored = n.def().custom_options;
-  validate(stored.size() >= sizeof(options), "the options have only {} bytes", stored.size());
-  std::memcpy(&options, stored.data(), sizeof(options));
-  validate(options.padding == 1 || options.padding == 2, "there is no padding number {}", options.padding);
-  Value* x = n.real(0);
-  Window window = window_of(taps_of(n[1]), options);
-  window.validate_for(x);
-  const bool has_shapes = n.input(0).shape.size() == 4 && n.output().shape.size() == 4;
-  for (int axis = 0; options.padding == 1 && axis < 2; ++axis) {
-    const int64_t stride = window.stride[axis];
-    const int64_t short_by = has_shapes ? n.input(0).shape[axis + 1] * stride - n.output().shape[axis + 1] : 0;
-    const int64_t cut = window.size[axis] - stride + std::clamp<int64_t>(short_by, 0, stride - 1);
-    window.pad_begin[axis] = std::max<int64_t>(cut, 0) / 2;
-    window.pad_end[axis] = cut - window.pad_begin[axis];
-  }
-  return {conv_transpose(b, x, channels_first(b, n.weights(1)), n.bias(2, 0, 1), window)};
-}
-
 Values lower_fully_connected(Builder& b, Operation& n) {
   const auto options = n.options<schema::FullyConnected>();
   if (options.weights_format != 0) fail<UnsupportedError>("shuffled weights");
+  if (!options.rounding_scheme.empty()) fail<UnsupportedError>("the option quant_spec");
   validate(n[1]->rank() == 2, "the weights must be a matrix, but have {} axes", n[1]->rank());
   Value* x = options.keeps_axes ? n.real(0) : reshape_inferring(b, n.real(0), {-1, n[1]->dim(1)});
   Value* sums = dynamic_range_product(b, n, x);
@@ -132,8 +106,11 @@ Values lower_fully_connected(Builder& b, Operation& n) {
 
 Values lower_batch_matmul(Builder& b, Operation& n) {
   const auto options = n.options<schema::BatchMatMul>();
+  // An int32 result is the sum of products of the stored numbers, whatever they stand for.
+  const bool gives_sums = n.output().encoding.dtype == DType::kInt32 && n[0]->dtype() == DType::kInt8;
   const auto operand = [&](size_t i, bool transposes) {
-    return transposes ? transpose_matrices(b, n.real(i)) : n.real(i);
+    Value* x = gives_sums ? centered(b, n[i], nullptr) : n.real(i);
+    return transposes ? transpose_matrices(b, x) : x;
   };
   return {matmul(b, operand(0, options.transposes_x), operand(1, options.transposes_y))};
 }
@@ -179,7 +156,6 @@ constexpr OperatorEntry kConvolutionTable[] = {
     {"RESIZE_BILINEAR", lower_resize<schema::ResizeBilinear, Interpolation::Filter::kLinear>},
     {"RESIZE_NEAREST_NEIGHBOR", lower_resize<schema::ResizeNearest, Interpolation::Filter::kNearest>},
     {"TRANSPOSE_CONV", lower_transpose_conv<schema::TransposeConv>},
-    {"custom.Convolution2DTransposeBias", lower_transpose_conv_with_bias},
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 // Non-maximum suppression.
-#include <flatbuffers/flexbuffers.h>
-
+#include "import/tflite/custom_options.hpp"
 #include "import/tflite/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/special/suppression.hpp"
@@ -17,33 +16,8 @@ Values lower_soft_suppression(Builder& b, Operation& n) {
   return select_boxes(b, n[0], n[1], b.dim(n[2]), n[3], n[4], n[5]);
 }
 
-// The numbers in a custom operator's map of options.
-class CustomOptions {
- public:
-  explicit CustomOptions(const std::string& stored) : bytes_(stored.begin(), stored.end()) {
-    std::vector<uint8_t> seen;
-    validate(flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &seen) && flexbuffers::GetRoot(bytes_).IsMap(),
-             "the options are damaged");
-  }
-
-  double number(const char* name, std::optional<double> otherwise = {}) const {
-    const flexbuffers::Reference value = flexbuffers::GetRoot(bytes_).AsMap()[name];
-    if (value.IsNull() && otherwise) return *otherwise;
-    validate((value.IsNumeric() || value.IsBool()) && std::abs(value.AsDouble()) <= INT32_MAX,
-             "the option '{}' is missing or out of range", name);
-    return value.AsDouble();
-  }
-  float real(const char* name) const { return static_cast<float>(number(name)); }
-  int64_t integer(const char* name, std::optional<double> otherwise = {}) const {
-    return static_cast<int64_t>(number(name, otherwise));
-  }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
-
 Values lower_detection(Builder& b, Operation& n) {
-  const CustomOptions options(n.def().custom_options);
+  const CustomOptions options(n);
   const int64_t classes = options.integer("num_classes");
   DetectionRules rules{
       .scales = {options.real("y_scale"), options.real("x_scale"), options.real("h_scale"), options.real("w_scale")},

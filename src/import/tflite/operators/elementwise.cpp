@@ -1,11 +1,9 @@
-// Arithmetic, comparisons, activations and conversions.
-#include <cmath>
+// Arithmetic, comparisons, logic and activations.
 #include <numbers>
 
 #include "import/tflite/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/reshape.hpp"
-#include "ops/special/rearrange.hpp"
 
 namespace redpoll::tflite {
 namespace {
@@ -52,6 +50,11 @@ Values lower_activated(Builder& b, Operation& n) {
   return {activate(b, lower_binary<kKind>(b, n)[0], activation_of(n.options<Table>().activation))};
 }
 
+template <BinaryKind kKind, BinaryKind kForBool>
+Values lower_or_logical(Builder& b, Operation& n) {
+  return {binary(b, n[0]->dtype() == DType::kBool ? kForBool : kKind, n.real(0), n.real(1))};
+}
+
 Values lower_not_equal(Builder& b, Operation& n) { return {unary(b, kNot, lower_binary<kEqual>(b, n)[0])}; }
 Values lower_squared_difference(Builder& b, Operation& n) {
   return {binary(b, kPow, lower_binary<kSub>(b, n)[0], 2.0)};
@@ -92,42 +95,18 @@ Values lower_select(Builder& b, Operation& n) {
   return {select(b, picks_rows ? along_axis(b, n[0], 0, n[1]->rank()) : n[0], n[1], n[2])};
 }
 
-Values lower_cast(Builder& b, Operation& n) { return {explicit_cast(b, n[0], n.output().encoding.dtype)}; }
-Values lower_bitcast(Builder& b, Operation& n) { return {reinterpret(b, n[0], n.output().encoding.dtype)}; }
-Values lower_convert(Builder& /*b*/, Operation& n) { return {n.real(0)}; }
-Values lower_densify(Builder& /*b*/, Operation& n) { return {n[0]}; }
-
-// The range moves a little, so that 0 is one of its levels.
-Values lower_fake_quant(Builder& b, Operation& n) {
-  const auto options = n.options<schema::FakeQuant>();
-  validate(options.bits >= 2 && options.bits <= 16 && options.low < options.high, "{} bits cannot span {} to {}",
-           options.bits, options.low, options.high);
-  const float first = options.is_narrow ? 1 : 0;
-  const auto last = static_cast<float>((1 << options.bits) - 1);
-  const float scale = (options.high - options.low) / (last - first);
-  const float zero = std::clamp(std::round(first - options.low / scale), first, last);
-  const float low = (first - zero) * scale;
-  Value* steps = mul(b, sub(b, unary(b, {kClamp, low, (last - zero) * scale}, n.real(0)), low), 1 / scale);
-  return {unary(b, {kAffine, scale, low}, unary(b, kFloor, add(b, steps, 0.5)))};
-}
-
 constexpr OperatorEntry kElementwiseTable[] = {
     {"ABS", lower_unary<kAbs>},
     {"ADD", lower_activated<kAdd, schema::Add>},
     {"ADD_N", lower_add_n},
     {"ATAN2", lower_atan2},
-    {"BITCAST", lower_bitcast},
     {"BITWISE_XOR", lower_binary<kXor>},
-    {"CAST", lower_cast},
     {"CEIL", lower_unary<kCeil>},
     {"COS", lower_unary<kCos>},
-    {"DENSIFY", lower_densify},
-    {.name = "DEQUANTIZE", .lower = lower_convert, .blockwise_input = 0},
     {"DIV", lower_activated<kDiv, schema::Div>},
     {"ELU", lower_elu},
     {"EQUAL", lower_binary<kEqual>},
     {"EXP", lower_unary<kExp>},
-    {"FAKE_QUANT", lower_fake_quant},
     {"FLOOR", lower_unary<kFloor>},
     {"FLOOR_DIV", lower_floor_div},
     {"FLOOR_MOD", lower_binary<kFloorMod>},
@@ -150,7 +129,6 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"NOT_EQUAL", lower_not_equal},
     {"POW", lower_binary<kPow>},
     {"PRELU", lower_binary<kPRelu>},
-    {"QUANTIZE", lower_convert},
     {"RELU", lower_relu},
     {"RELU6", lower_clamp<0, 6>},
     {"RELU_0_TO_1", lower_clamp<0, 1>},
@@ -165,6 +143,12 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"SQRT", lower_unary<kSqrt>},
     {"SQUARE", lower_square},
     {"SQUARED_DIFFERENCE", lower_squared_difference},
+    {"STABLEHLO_ADD", lower_or_logical<kAdd, kOr>},
+    {"STABLEHLO_AND", lower_binary<kAnd>},
+    {"STABLEHLO_MAXIMUM", lower_binary<kMax>},
+    {"STABLEHLO_MINIMUM", lower_binary<kMin>},
+    {"STABLEHLO_MULTIPLY", lower_or_logical<kMul, kAnd>},
+    {"STABLEHLO_SHIFT_LEFT", lower_binary<kShiftLeft>},
     {"SUB", lower_activated<kSub, schema::Sub>},
     {"TANH", lower_unary<kTanh>},
 };

@@ -9,14 +9,19 @@
 #include "ops/core/range.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/special/random_bits.hpp"
 #include "ops/special/rearrange.hpp"
+#include "ops/special/running_range.hpp"
 
 namespace redpoll::tflite {
 namespace {
 
 Values lower_fill(Builder& b, Operation& n) { return {broadcast_to(b, reshape(b, n[1], {}), b.dims(n[0]))}; }
 Values lower_zeros_like(Builder& b, Operation& n) { return {filled(b, n[0]->dtype(), n[0]->shape(), 0)}; }
-Values lower_range(Builder& b, Operation& n) { return {range(b, n[0], n[1], n[2])}; }
+
+Values lower_range(Builder& b, Operation& n) {
+  return {(n[0]->dtype() == DType::kFloat32 ? running_range : range)(b, n[0], n[1], n[2])};
+}
 
 Values lower_one_hot(Builder& b, Operation& n) {
   return {one_hot(b, n[0], b.dim(n[1]), n.options<schema::OneHot>().axis, n[2], n[3])};
@@ -55,6 +60,15 @@ Values lower_multinomial(Builder& b, Operation& n) {
   return {cast(b, draw_classes(b, n[0], b.dim(n[1]), seed_of(n)), n.output().encoding.dtype)};
 }
 
+// The declared shape of the second output is all that says how many bits to draw.
+Values lower_random_bits(Builder& b, Operation& n) {
+  constexpr int kThreefry = 2;
+  const int algorithm = n.options<schema::RandomBits>().algorithm;
+  if (algorithm < 0 || algorithm > kThreefry) fail<UnsupportedError>("the algorithm number {}", algorithm);
+  return random_bits(b, algorithm == kThreefry ? BitGenerator::kThreefry : BitGenerator::kPhilox, n[0],
+                     n.output(1).encoding.dtype, to_shape(n.output(1).shape));
+}
+
 Values lower_fourier(Builder& b, Operation& n) {
   const Shape lengths = b.dims(n[1]);
   validate(lengths.size() == 2 && n[0]->dtype() == DType::kFloat32, "the operands must be float32 and two lengths");
@@ -91,6 +105,7 @@ constexpr OperatorEntry kGeneratorTable[] = {
     {"RANGE", lower_range},
     {"REAL", lower_part<0>, kAnyType},
     {"RFFT2D", lower_fourier, kAnyType},
+    {"STABLEHLO_RNG_BIT_GENERATOR", lower_random_bits},
     {"ZEROS_LIKE", lower_zeros_like},
 };
 

@@ -39,6 +39,30 @@ Values lower_embedding(Builder& b, Operation& n) {
       gather(b, is_float(n.output().encoding.dtype) && n.encoding(1).quantization ? n.weights(1) : n[1], indices, 0)};
 }
 
+// Inputs: numbers of rows, their places in a sparse tensor, its shape, their weights, the table. The rows along its
+// last axis are added up, and divided by nothing, by the weights' sum or by their length.
+Values lower_sparse_embedding(Builder& b, Operation& n) {
+  constexpr int kMean = 1;
+  const int combiner = n.options<schema::SparseLookup>().combiner;
+  if (combiner < 0 || combiner > 2) fail<UnsupportedError>("the combiner number {}", combiner);
+  Shape groups = b.dims(n[2]);
+  validate(!groups.empty() && n[0]->rank() == 1 && n[4]->rank() > 0, "the operands have the wrong ranks");
+  Value* places = forbid_negative(b, reshape(b, n[1], {n[0]->dim(0), std::ssize(groups)}));
+  groups.pop_back();
+  places = slice_axis(b, places, 1, 0, std::ssize(groups));
+  const auto add_up = [&](Value* terms) {
+    Shape shape = groups;
+    shape.insert(shape.end(), terms->shape().begin() + 1, terms->shape().end());
+    return scatter_tuples(b, filled(b, terms->dtype(), shape, 0), places, terms, BinaryKind::kAdd);
+  };
+  Value* weights = along_axis(b, n[3], 0, n[4]->rank());
+  Value* sums = add_up(mul(b, gather(b, n.real(4), forbid_negative(b, n[0]), 0), weights));
+  if (combiner == 0) return {sums};
+  Value* divisors = combiner == kMean ? add_up(weights) : unary(b, UnaryKind::kSqrt, add_up(square(b, weights)));
+  Value* is_empty = binary(b, BinaryKind::kEqual, add_up(filled(b, DType::kInt64, weights->shape(), 1)), 0.0);
+  return {select(b, is_empty, sums, div(b, sums, divisors))};
+}
+
 Values lower_table_lookup(Builder& b, Operation& n) { return look_up_rows(b, n[0], n[1], n[2]); }
 
 Values lower_hash_projection(Builder& b, Operation& n) {
@@ -105,6 +129,7 @@ Values lower_update_slice(Builder& b, Operation& n) {
 constexpr OperatorEntry kIndexingTable[] = {
     {"DYNAMIC_UPDATE_SLICE", lower_update_slice},
     {.name = "EMBEDDING_LOOKUP", .lower = lower_embedding, .blockwise_input = 1},
+    {"EMBEDDING_LOOKUP_SPARSE", lower_sparse_embedding},
     {"GATHER", lower_gather, kAnyType},
     {"GATHER_ND", lower_gather_tuples},
     {"HASHTABLE_LOOKUP", lower_table_lookup},

@@ -1,5 +1,6 @@
 // Layers that keep their state in variable tensors.
 #include "import/tflite/operators/tables.hpp"
+#include "ops/core/elementwise.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/reshape.hpp"
 #include "ops/special/integer_lstm.hpp"
@@ -55,9 +56,25 @@ Value* run_lstm(Builder& b, Operation& n, Value* x, const Options& options) {
                         : run_integer_lstm(b, n, x, options.memory_clip, options.projection_clip));
 }
 
+// Inputs: x, the state, the weights of all gates for those two, the bias, the memory. Outputs: the state, the memory,
+// and the operand and result of the product.
+Values run_basic_lstm(Builder& b, Operation& n) {
+  if (!is_float(n[0]->dtype())) fail<UnsupportedError>("the basic kernel on integers");
+  Value* operand = concat(b, {n.real(0), n.real(1)}, -1);
+  Value* sums = linear(b, operand, n.real(2), n.real(3));
+  const Values parts = split_evenly(b, sums, -1, 4);
+  const auto gate = [&](size_t i) { return unary(b, i == 1 ? UnaryKind::kTanh : UnaryKind::kSigmoid, parts[i]); };
+  Value* memory = add(b, mul(b, gate(0), gate(1)), mul(b, gate(2), n.real(4)));
+  Value* state = mul(b, gate(3), unary(b, UnaryKind::kTanh, memory));
+  if (n.input(1).variable) n.update(1, state);
+  if (n.input(4).variable) n.update(4, memory);
+  return {state, memory, operand, sums};
+}
+
 Values lower_lstm(Builder& b, Operation& n) {
   const auto options = n.options<schema::Lstm>();
-  if (options.kernel != 0) fail<UnsupportedError>("the basic kernel");
+  if (options.kernel == 1) return run_basic_lstm(b, n);
+  if (options.kernel != 0) fail<UnsupportedError>("the kernel number {}", int{options.kernel});
   return {squeeze(b, run_lstm(b, n, steps_first(b, unsqueeze(b, n[0], {0}), true), options), {0})};
 }
 

@@ -11,18 +11,14 @@
 namespace redpoll::tflite {
 namespace {
 
-Value* as_index_output(Builder& b, const Operation& n, size_t output, Value* indices) {
-  return cast(b, indices, n.output(output).encoding.dtype);
-}
-
 template <ReduceKind kKind>
 Values lower_reduce(Builder& b, Operation& n) {
   return {reduce(b, kKind, n.real(0), demand_integers(n[1]), n.options<schema::Reduce>().keeps_axes)};
 }
 
-template <ReduceKind kKind>
+template <ReduceKind kKind, class Table>
 Values lower_arg_reduce(Builder& b, Operation& n) {
-  return {as_index_output(b, n, 0, arg_reduce(b, kKind, n[0], n.integer(1), false))};
+  return {cast(b, arg_reduce(b, kKind, n[0], n.integer(1), false), n.index_type(0, n.options<Table>().index_type))};
 }
 
 Values lower_cumsum(Builder& b, Operation& n) {
@@ -47,7 +43,7 @@ Values lower_local_response_norm(Builder& b, Operation& n) {
 
 Values lower_top_k(Builder& b, Operation& n) {
   const Values results = top_k(b, n[0], -1, b.dim(n[1]));
-  return {results[0], as_index_output(b, n, 1, results[1])};
+  return {results[0], cast(b, results[1], n.output(1).encoding.dtype)};
 }
 
 Values lower_where(Builder& b, Operation& n) { return {nonzero(b, n[0])}; }
@@ -55,7 +51,8 @@ Values lower_where(Builder& b, Operation& n) { return {nonzero(b, n[0])}; }
 Values lower_unique(Builder& b, Operation& n) {
   validate(n[0]->rank() == 1, "the operand must be a vector, but has {} axes", n[0]->rank());
   const Values results = unique(b, n[0], false);
-  return {gather(b, n[0], results[0], 0), as_index_output(b, n, 1, results[1])};
+  const DType dtype = n.index_type(1, n.options<schema::Unique>().index_type);
+  return {gather(b, n[0], results[0], 0), cast(b, results[1], dtype)};
 }
 
 Values lower_bucketize(Builder& b, Operation& n) {
@@ -68,8 +65,8 @@ Values lower_bucketize(Builder& b, Operation& n) {
 }
 
 constexpr OperatorEntry kReductionTable[] = {
-    {"ARG_MAX", lower_arg_reduce<ReduceKind::kMax>},
-    {"ARG_MIN", lower_arg_reduce<ReduceKind::kMin>},
+    {"ARG_MAX", lower_arg_reduce<ReduceKind::kMax, schema::ArgMax>},
+    {"ARG_MIN", lower_arg_reduce<ReduceKind::kMin, schema::ArgMin>},
     {"BUCKETIZE", lower_bucketize},
     {"CUMSUM", lower_cumsum},
     {"L2_NORMALIZATION", lower_l2_norm},

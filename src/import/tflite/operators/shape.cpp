@@ -13,7 +13,7 @@ namespace redpoll::tflite {
 namespace {
 
 Value* as_vector(Builder& b, const Operation& n, const Shape& elements) {
-  return b.from_dims(n.output().encoding.dtype, {std::ssize(elements)}, elements);
+  return b.from_dims(n.index_type(0, n.options<schema::ShapeOf>().index_type), {std::ssize(elements)}, elements);
 }
 
 Value* as_output(Builder& b, const Operation& n, size_t input) {
@@ -33,11 +33,29 @@ Values lower_broadcast_shapes(Builder& b, Operation& n) {
   return {as_vector(b, n, broadcast_shapes(b, b.dims(n[0]), b.dims(n[1])))};
 }
 
+// Where the target has both a 0 and a -1, the -1 is worked out as if each 0 of either shape were 1.
+Value* reshape_to(Builder& b, Value* x, Shape target) {
+  const auto count_without_zeros = [](Shape shape) {
+    for (Dim& extent : shape) extent = max(extent, 1);
+    return product(shape);
+  };
+  // An extent that comes from a shape is never negative, and cancels against the operand's even when it is 0.
+  Dim has_zero = 0;
+  for (const Dim& extent : target) {
+    if (extent.is_constant() || extent.lower() < 0) has_zero = either(has_zero, equal(extent, 0));
+  }
+  if (has_zero != 0) {
+    const Dim rest = floor_div(count_without_zeros(x->shape()), count_without_zeros(target));
+    for (Dim& extent : target) extent = select(both(has_zero, equal(extent, -1)), rest, extent);
+  }
+  return reshape_inferring(b, x, target);
+}
+
 // Older files give the shape in the options, where [0] stands for a scalar's.
 Values lower_reshape(Builder& b, Operation& n) {
-  if (n.optional(1) != nullptr && n[1]->rank() == 1) return {reshape_inferring(b, n[0], b.dims(n[1]))};
+  if (n.optional(1) != nullptr && n[1]->rank() == 1) return {reshape_to(b, n[0], b.dims(n[1]))};
   const std::vector<int32_t> shape = n.options<schema::Reshape>().shape;
-  return {reshape_inferring(b, n[0], shape == std::vector{0} ? Shape() : Shape(shape.begin(), shape.end()))};
+  return {reshape_to(b, n[0], shape == std::vector{0} ? Shape() : Shape(shape.begin(), shape.end()))};
 }
 
 Values lower_squeeze(Builder& b, Operation& n) {
@@ -62,11 +80,9 @@ Values lower_broadcast_to(Builder& b, Operation& n) {
 
 Values lower_strided_slice(Builder& b, Operation& n) {
   const auto options = n.options<schema::StridedSlice>();
-  Subscripts s{b.dims(n[1]),     b.dims(n[2]),  b.dims(n[3]),     options.open_begin,
-               options.open_end, options.index, options.ellipsis, options.new_axis};
-  for (size_t i = 0; options.end_is_offset && i < std::min(s.begin.size(), s.end.size()); ++i)
-    s.end[i] = s.end[i] + s.begin[i];
-  return {subscript(b, n[0], s)};
+  return {subscript(b, n[0],
+                    {b.dims(n[1]), b.dims(n[2]), b.dims(n[3]), options.open_begin, options.open_end, options.index,
+                     options.ellipsis, options.new_axis, options.end_is_offset})};
 }
 
 Values lower_concat(Builder& b, Operation& n) {

@@ -7,19 +7,25 @@
 
 namespace redpoll::tflite {
 
+OperatorTable audio_operators();
 OperatorTable control_operators();
+OperatorTable conversion_operators();
 OperatorTable convolution_operators();
 OperatorTable detection_operators();
 OperatorTable elementwise_operators();
 OperatorTable generator_operators();
 OperatorTable indexing_operators();
+OperatorTable mediapipe_operators();
 OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
 OperatorTable shape_operators();
+OperatorTable stablehlo_operators();
+OperatorTable transformer_operators();
 
-inline constexpr std::array kFamilies{control_operators,     convolution_operators, detection_operators,
-                                      elementwise_operators, generator_operators,   indexing_operators,
-                                      recurrent_operators,   reduction_operators,   shape_operators};
+inline constexpr std::array kFamilies{
+    audio_operators,       control_operators,   conversion_operators, convolution_operators, detection_operators,
+    elementwise_operators, generator_operators, indexing_operators,   mediapipe_operators,   recurrent_operators,
+    reduction_operators,   shape_operators,     stablehlo_operators,  transformer_operators};
 
 /// For the operators that only move elements, and for those that are about complex numbers.
 inline constexpr auto kAnyType = OperatorEntry::Complex::kAccepted;
