@@ -203,6 +203,14 @@ Value* tile(Builder& b, Value* x, const Shape& repeats) {
   Shape result;
   for (int axis = 0; axis < x->rank(); ++axis) {
     if (repeats[axis] != 1) {
+      if (std::ssize(spaced) + x->rank() - axis == kMaxRank && std::ssize(spaced) > axis) {
+        // There is no room for another axis, so this one and those after it are repeated first.
+        Shape early(repeats.begin(), repeats.begin() + axis);
+        Shape late = repeats;
+        early.resize(x->rank(), 1);
+        std::fill_n(late.begin(), axis, 1);
+        return tile(b, tile(b, x, late), early);
+      }
       spaced.emplace_back(1);
       spread.push_back(repeats[axis]);
     }

@@ -20,11 +20,29 @@ Values lower_if(Builder& b, const Operation& n) {
   return if_then_else(b, n[0], n.captures(), n.body("then_branch"), n.body("else_branch"));
 }
 
+// A body may declare the trip number or the condition as a vector of one element, and is then given that.
+Recipe loop_body(const Operation& n) {
+  std::array<Shape, 2> shapes;
+  const std::vector<DeclaredType>& declared = n.graph("body").inputs;
+  for (size_t i = 0; i < std::min(shapes.size(), declared.size()); ++i) {
+    if (const auto& shape = declared[i].info.shape; shape && shape->size() == 1) shapes[i] = {1};
+  }
+  return [body = n.body("body"), shapes](Builder& b, Values inputs) {
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const auto shaped = [shape = shapes[i]](Builder& builder, const Values& x) {
+        return Values{reshape(builder, x[0], shape)};
+      };
+      if (!shapes[i].empty()) inputs[i] = lower(b, {inputs[i]}, 1, shaped)[0];
+    }
+    return body(b, inputs);
+  };
+}
+
 Values lower_loop(Builder& b, const Operation& n) {
   // A loop with no condition of its own still ends when its body says so, as in the engines that models come from.
   return loop(
       b, {n.optional(0), n.optional(1) != nullptr ? n[1] : b.scalar(DType::kBool, 1), n.inputs_from(2), n.captures()},
-      n.body("body"));
+      loop_body(n));
 }
 
 // `scanned` are walked along their first axes.

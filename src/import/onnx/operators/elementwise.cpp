@@ -62,6 +62,12 @@ Values lower_shift(Builder& b, const Operation& n) {
   return {binary(b, n.choice<BinaryKind>("direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}}), n[0], n[1])};
 }
 
+// Versions 9 to 12 take integers too.
+Values lower_erf(Builder& b, const Operation& n) {
+  const DType dtype = n[0]->dtype();
+  return {cast(b, unary(b, kErf, is_integer(dtype) ? cast(b, n[0], DType::kFloat64) : n[0]), dtype)};
+}
+
 // The factor makes up for what is lost in rounding 1 + x.
 Values lower_log1p(Builder& b, const Operation& n) {
   Value* x = at_least_float32(b, n[0]);
@@ -102,12 +108,10 @@ Value* round_to_narrow_integer(Builder& b, Value* x, DType to) {
 Value* convert(Builder& b, const Operation& n, DType to) {
   Value* x = n[0];
   if (is_float(x->dtype()) && is_integer(to) && bits_of(to) < 8) x = round_to_narrow_integer(b, x, to);
-  if (to == DType::kFloat8E8M0) {
-    // This type holds only powers of two, and Cast takes the nearest. Scaling by just under the distance to the
-    // halfway point makes that the next one up, or down.
-    const auto nudge = n.choice<double>("round_mode", {{"up", 1.5 - 0x1p-50}, {"down", 0.75}, {"nearest", 1}});
-    x = mul(b, cast(b, x, DType::kFloat64), nudge);
-  }
+  // E8M0 holds only powers of two, and Cast takes the nearest. Scaling by just under the distance to the halfway
+  // point makes that the next one up, or down.
+  const auto nudge = n.choice<double>("round_mode", {{"up", 1.5 - 0x1p-50}, {"down", 0.75}, {"nearest", 1}});
+  if (to == DType::kFloat8E8M0) x = mul(b, cast(b, x, DType::kFloat64), nudge);
   return explicit_cast(b, x, to, n.flag("saturate", true));
 }
 
@@ -149,7 +153,7 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"Cosh", lower_unary<kCosh>},
     {"Div", lower_binary<kDiv>, "axis broadcast"},
     {"Equal", lower_binary<kEqual>, "axis broadcast"},
-    {"Erf", lower_unary<kErf>},
+    {"Erf", lower_erf},
     {"Exp", lower_unary<kExp>},
     {"Expm1", lower_expm1},
     {"Floor", lower_unary<kFloor>},

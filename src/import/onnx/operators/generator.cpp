@@ -13,6 +13,10 @@ namespace redpoll::onnx {
 namespace {
 
 Values lower_constant(Builder& b, const Operation& n) {
+  constexpr std::array kForms{"sparse_value", "value",      "value_float",  "value_floats",
+                              "value_int",    "value_ints", "value_string", "value_strings"};
+  const auto given = std::ranges::count_if(kForms, [&](const char* form) { return n.has(form); });
+  validate(given == 1, "one attribute must give the value, but {} do", given);
   if (n.has("value_string") || n.has("value_strings")) fail<UnsupportedError>("string tensors");
   if (n.has("value_int")) return {b.from_dim(n.integer("value_int"))};
   if (n.has("value_ints")) return {b.integers(n.integers("value_ints"))};
@@ -77,8 +81,9 @@ Values lower_dropout(Builder& b, const Operation& n) {
   const DType mask = n.version() < 10 ? x->dtype() : DType::kBool;
   Value* trains =
       n.optional(2) != nullptr ? n[2] : b.scalar(DType::kBool, n.version() < 7 && !n.flag("is_test") ? 1 : 0);
+  const float share = n.real("ratio", 0.5F);
   if (known_scalar(trains) == 0) return {x, filled(b, mask, x->shape(), 1)};
-  Value* ratio = n.optional(1) != nullptr ? cast(b, n[1], x->dtype()) : b.scalar(x->dtype(), n.real("ratio", 0.5F));
+  Value* ratio = n.optional(1) != nullptr ? cast(b, n[1], x->dtype()) : b.scalar(x->dtype(), share);
   ratio = select(b, reshape(b, trains, {}), reshape(b, ratio, {}), b.scalar(x->dtype(), 0));
   const auto seed = n.has("seed") ? std::optional<uint64_t>(n.integer("seed")) : std::nullopt;
   Value* kept = unary(b, UnaryKind::kNot, happens(b, ratio, x->shape(), seed));

@@ -13,7 +13,9 @@ namespace redpoll::onnx {
 namespace {
 
 Value* reduce_as_given(Builder& b, const Operation& n, ReduceKind kind, Value* x, bool keep_axes) {
-  const std::vector<int64_t> axes = n.constant_list("axes", 1);
+  std::vector<int64_t> axes = n.constant_list("axes", 1);
+  // As in PyTorch, a scalar may be reduced as if it were a vector.
+  if (x->rank() == 0) std::erase_if(axes, [](int64_t axis) { return axis == 0 || axis == -1; });
   return reduce(b, kind, x, axes.empty() && !n.flag("noop_with_empty_axes") ? axes_from(x) : axes, keep_axes);
 }
 
