@@ -1,5 +1,6 @@
 #include "ops/core/fourier.hpp"
 
+#include <array>
 #include <bit>
 #include <complex>
 #include <numbers>
@@ -35,7 +36,17 @@ class Transform {
     chirp_spectrum_ = work_;
   }
 
+  // The first and the middle bin are plain sums. Taken as such, they are exactly real for a real signal.
   void operator()(Signal& x) {
+    std::array<Complex, 2> sums{};  // Of the even samples, and of the odd ones.
+    for (size_t i = 0; i < length_; ++i) sums[i % 2] += x[i];
+    all_bins(x);
+    x[0] = sums[0] + sums[1];
+    if (length_ % 2 == 0) x[length_ / 2] = sums[0] - sums[1];
+  }
+
+ private:
+  void all_bins(Signal& x) {
     if (chirp_.empty()) return butterflies(x);
     for (size_t i = 0; i < work_.size(); ++i) work_[i] = i < length_ ? times(x[i], chirp_[i]) : 0;
     butterflies(work_);
@@ -44,7 +55,6 @@ class Transform {
     for (size_t i = 0; i < length_; ++i) x[i] = times(std::conj(work_[i]), chirp_[i]);
   }
 
- private:
   static Complex turn(size_t part, size_t whole) {
     count_work(64);
     return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
@@ -97,7 +107,8 @@ struct Fourier final : Operator {
       widen(out.dtype, call.input(0).data, first, 1, 2 * length, numbers);
       if (inverse) std::reverse(line.begin() + 1, line.end());
       transform(line);
-      for (Complex& x : line) x /= inverse ? static_cast<double>(length) : 1;
+      // Adding zero turns -0 into 0, so that the angle of silence is 0.
+      for (Complex& x : line) x = x / (inverse ? static_cast<double>(length) : 1) + Complex();
       narrow(numbers, 2 * length, out.dtype, out.data, first);
     }
   }

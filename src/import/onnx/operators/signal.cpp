@@ -29,12 +29,12 @@ Values lower_dft(Builder& b, const Operation& n) {
     Value* y = fourier(b, x, axis, length, n.flag("inverse"));
     return {n.flag("onesided") ? lower_half(b, y, axis) : y};
   }
-  // Each bin with a mirror image in the missing half counts twice, and none beyond the middle counts.
+  // None beyond the middle counts, and each bin with a mirror image in the missing half counts twice.
+  x = slice_axis(b, x, axis, 0, min(x->dim(axis), floor_div(length, 2) + 1));
   Value* twice = mul(b, iota(b, x->dim(axis)), 2.0);
   Value* mirrored = binary(b, BinaryKind::kAnd, cast(b, twice, DType::kBool),
                            binary(b, BinaryKind::kLess, twice, b.from_dim(length)));
-  Value* counts = add(b, cast(b, mirrored, x->dtype()),
-                      cast(b, binary(b, BinaryKind::kLessEqual, twice, b.from_dim(length)), x->dtype()));
+  Value* counts = add(b, cast(b, mirrored, x->dtype()), 1.0);
   return {slice_axis(b, fourier(b, mul(b, x, along_axis(b, counts, axis, x->rank())), axis, length, true), -1, 0, 1)};
 }
 
