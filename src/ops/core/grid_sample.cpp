@@ -29,10 +29,17 @@ struct GridSample final : Operator {
   explicit GridSample(const GridSampling& sampling) : how(sampling) {}
   std::string_view name() const override { return "GridSample"; }
 
-  AxisTaps taps_at(double x, int64_t length) const {
+  // In the grid's own precision, whose last bit decides which pixel is nearest to a point between two.
+  template <class Real>
+  Real in_pixels(Real x, int64_t length) const {
+    if (how.units == Units::kCornersAtOne) return (x + 1) / 2 * static_cast<Real>(length - 1);
+    return how.units == Units::kEdgesAtOne ? ((x + 1) * static_cast<Real>(length) - 1) / 2 : x;
+  }
+
+  AxisTaps taps_at(const TensorRef& grid, int64_t index, int64_t length) const {
     const auto last = static_cast<double>(length - 1);
-    if (how.units == Units::kCornersAtOne) x = (x + 1) / 2 * last;
-    if (how.units == Units::kEdgesAtOne) x = ((x + 1) * (last + 1) - 1) / 2;
+    auto x = grid.get<double>(index);
+    x = grid.dtype == DType::kFloat64 ? in_pixels(x, length) : in_pixels(static_cast<float>(x), length);
     if (std::isnan(x)) return {1, {0}, {x}};
     x = std::clamp(x, -0x1p52, 0x1p52);
 
@@ -40,12 +47,12 @@ struct GridSample final : Operator {
     const auto add = [&](double pixel, double weight) {
       const double margin = how.units == Units::kEdgesAtOne ? 0.5 : 0;
       if (how.outside == Outside::kReflection) pixel = reflected(pixel, -margin, last + margin);
-      if (how.outside == Outside::kZeros && (pixel < 0 || pixel > last)) return;
+      if (weight == 0 || (how.outside == Outside::kZeros && (pixel < 0 || pixel > last))) return;
       taps.pixels[taps.count] = static_cast<int64_t>(std::clamp(pixel, 0.0, last));
       taps.weights[taps.count++] = weight;
     };
     if (how.filter == Filter::kNearest) {
-      add(std::nearbyint(static_cast<float>(x)), 1);
+      add(std::nearbyint(x), 1);
       return taps;
     }
     const int reach = how.filter == Filter::kLinear ? 1 : 2;
@@ -65,7 +72,7 @@ struct GridSample final : Operator {
     for (int64_t point = 0; point < points; ++point) {
       Extents counts;
       for (int axis = 0; axis < image.size(); ++axis) {
-        taps[axis] = taps_at(call.input(1).get<double>((point + 1) * image.size() - 1 - axis), image[axis]);
+        taps[axis] = taps_at(call.input(1), (point + 1) * image.size() - 1 - axis, image[axis]);
         counts.push_back(taps[axis].count);
       }
       std::ranges::fill(sums, 0);

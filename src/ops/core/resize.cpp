@@ -44,7 +44,32 @@ double stepped_coordinate(const Interpolation& how, double i, double from, doubl
   return std::floor(i * (std::floor(step * kUnit) + 1) / kUnit);
 }
 
-double rounded(Rounding rounding, double x) {
+// The order of the operations matters here, since each of them rounds.
+float coordinate_by_scale(Coordinates mode, float i, float from, float to, float scale, const double* region) {
+  const float unshifted = (i + 0.5F) / scale;
+  const auto start = static_cast<float>(region[0]);
+  const auto end = static_cast<float>(region[1]);
+  switch (mode) {
+    case Coordinates::kHalfPixel:
+      return unshifted - 0.5F;
+    case Coordinates::kHalfPixelSymmetric:
+      return static_cast<float>(from / 2 * (1 - to / (scale * from)) + (i + 0.5) / scale - 0.5);
+    case Coordinates::kHalfPixelOrFirst:
+      return to > 1 ? unshifted - 0.5F : 0;
+    case Coordinates::kHalfPixelUnshifted:
+      return unshifted;
+    case Coordinates::kAsymmetric:
+      return i / scale;
+    case Coordinates::kAlignCorners:
+      return to > 1 ? i * (from - 1) / (to - 1) : 0;
+    case Coordinates::kCrop:
+      return to > 1 ? start * (from - 1) + i * (end - start) * (from - 1) / (to - 1) : (start + end) / 2 * (from - 1);
+  }
+  return 0;
+}
+
+double rounded(Rounding rounding, double x, bool shrinks) {
+  if (rounding == Rounding::kUpIfShrinking) rounding = shrinks ? Rounding::kUp : Rounding::kDown;
   x = static_cast<float>(x);  // A scale such as 0.6f is meant to hit whole numbers, and does so in its own precision.
   if (rounding == Rounding::kHalfDown) return std::ceil(x - 0.5);
   if (rounding == Rounding::kHalfUp) return std::floor(x + 0.5);
@@ -84,13 +109,20 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
   const auto from = static_cast<double>(length);
   const auto to = static_cast<double>(call.output().shape[axis]);
   const double ideal = numbers[0] > 0 ? numbers[0] * from : to;
-  double at = how.step == Interpolation::Step::kExact
-                  ? coordinate_of(how.coordinates, static_cast<double>(position), from, to, ideal, numbers + 1)
-                  : stepped_coordinate(how, static_cast<double>(position), from, to);
+  const auto index = static_cast<double>(position);
+  double at = 0;
+  if (how.step == Interpolation::Step::kExact) {
+    at = coordinate_of(how.coordinates, index, from, to, ideal, numbers + 1);
+  } else if (how.step == Interpolation::Step::kByScale) {
+    at = coordinate_by_scale(how.coordinates, static_cast<float>(index), static_cast<float>(from),
+                             static_cast<float>(to), static_cast<float>(ideal / from), numbers + 1);
+  } else {
+    at = stepped_coordinate(how, index, from, to);
+  }
   if (std::isnan(at) || (how.coordinates == Coordinates::kCrop && (at < 0 || at > from - 1))) return;
   at = std::clamp(at, -1.0, from);
   if (how.filter == Filter::kNearest)
-    return visit(static_cast<int64_t>(std::clamp(rounded(how.rounding, at), 0.0, from - 1)), 1);
+    return visit(static_cast<int64_t>(std::clamp(rounded(how.rounding, at, ideal < from), 0.0, from - 1)), 1);
 
   const double stretch = how.antialias ? std::clamp(from / ideal, 1.0, from) : 1;
   const double reach = (how.filter == Filter::kLinear ? 1 : 2) * stretch;

@@ -20,14 +20,15 @@ struct Interpolation {
     kCrop,                ///< They coincide with the ends of a region. Beyond the operand, the result is `outside`.
   };
 
-  enum class Rounding { kHalfDown, kHalfUp, kDown, kUp };
+  enum class Rounding { kHalfDown, kHalfUp, kDown, kUp, kUpIfShrinking };
 
   /// How the distance between two results is rounded before it is multiplied by an index. That decides which element
-  /// is the nearest. Only kHalfPixelUnshifted, kAsymmetric and kAlignCorners go by it.
+  /// is the nearest. kFloat32 and kFixedPoint serve only kHalfPixelUnshifted, kAsymmetric and kAlignCorners.
   enum class Step {
     kExact,
     kFloat32,
     kFixedPoint,  ///< The next greater multiple of 2^-16. Coordinates then round down.
+    kByScale,     ///< The index is divided by the scale instead, and all is in float32.
   };
 
   Filter filter = Filter::kNearest;

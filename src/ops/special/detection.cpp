@@ -71,12 +71,18 @@ struct PoolRegions final : Operator {
       for (int64_t i = inside(std::floor(static_cast<float>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
       return taps;
     }
+    // In float32, where the last bit decides how many samples there are, and whether one is inside.
+    if (sampling.half_pixel) {
+      start -= 0.5F;
+      end -= 0.5F;
+    }
     const float size = (sampling.half_pixel ? end - start : std::max(end - start, 1.0F)) / static_cast<float>(bins);
     const double count = samples > 0 ? static_cast<double>(samples) : std::ceil(size);
     if (count > kMaxSamplesPerBin) fail<LimitError>("a bin of a region needs {} samples along one axis", count);
     const double share = sampling.mode == RoiSampling::Mode::kMean ? 1 / count : 1;
     for (int i = 0; i < count && length > 0; ++i) {
-      const double at = start - (sampling.half_pixel ? 0.5 : 0) + (static_cast<double>(bin) + (i + 0.5) / count) * size;
+      const double at =
+          start + static_cast<float>(bin) * size + (static_cast<float>(i) + 0.5F) * size / static_cast<float>(count);
       const double weight = at < -1 || at > last + 1 ? 0 : share;
       const double clamped = std::clamp(at, 0.0, last);
       const auto low = static_cast<int64_t>(clamped);
@@ -107,9 +113,10 @@ struct PoolRegions final : Operator {
       for (const Tap& y : rows) {
         for (const Tap& x : columns) {
           const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
+          const double weight = y.weight * x.weight;
           widen(images.dtype, images.data, first, 1, channels, pixel.data());
           for (int64_t c = 0; c < channels; ++c) {
-            const double term = y.weight * x.weight * pixel[c];
+            const double term = weight != 0 ? weight * pixel[c] : 0;
             totals[c] = is_mean ? totals[c] + term : std::max(totals[c], term);
           }
         }

@@ -31,8 +31,11 @@ Filter filter_of(const Operation& n, std::string_view otherwise) {
 Interpolation interpolation_of(const Operation& n) {
   using enum Interpolation::Coordinates;
   using enum Interpolation::Rounding;
-  if (n.version() < 11) return {filter_of(n, "nearest"), kAsymmetric, kDown};
-  return {filter_of(n, "nearest"),
+  const Filter filter = filter_of(n, "nearest");
+  const bool blends_doubles = filter != Filter::kNearest && n[0]->dtype() == DType::kFloat64;
+  const auto step = blends_doubles ? Interpolation::Step::kExact : Interpolation::Step::kByScale;
+  if (n.version() < 11) return {.filter = filter, .coordinates = kAsymmetric, .rounding = kUpIfShrinking, .step = step};
+  return {filter,
           n.choice<Interpolation::Coordinates>("coordinate_transformation_mode",
                                                {{"half_pixel", kHalfPixel},
                                                 {"half_pixel_symmetric", kHalfPixelSymmetric},
@@ -47,7 +50,8 @@ Interpolation interpolation_of(const Operation& n) {
           n.real("cubic_coeff_a", -0.75F),
           n.flag("exclude_outside"),
           n.flag("antialias"),
-          n.real("extrapolation_value", 0)};
+          n.real("extrapolation_value", 0),
+          step};
 }
 
 // The product rounds in the scale's own type, as in ONNX's shape inference, and then down.
@@ -73,7 +77,7 @@ Value* resize_axes(Builder& b, const Operation& n, Value* scales, Value* sizes, 
   double rounding = 0;
   if (sizes != nullptr && keeps_aspect) {
     Value* own = gather(b, b.from_dims(n[0]->shape()), b.integers(axes), 0);
-    Value* ratios = div(b, cast(b, sizes, DType::kFloat64), cast(b, own, DType::kFloat64));
+    Value* ratios = div(b, cast(b, sizes, DType::kFloat32), cast(b, own, DType::kFloat32));
     scales = broadcast_to(b, reduce(b, *keeps_aspect, ratios, {0}), count);
     rounding = 0.5;
   }
@@ -98,9 +102,8 @@ Value* resize_axes(Builder& b, const Operation& n, Value* scales, Value* sizes, 
 
 Values lower_upsample(Builder& b, const Operation& n) {
   if (n.optional(1) != nullptr) return {resize_axes(b, n, n[1], nullptr, nullptr)};
-  const std::vector<float> scales = n.has("scales")
-                                        ? n.attribute("scales").reals
-                                        : std::vector<float>{1, 1, n.real("height_scale", 1), n.real("width_scale", 1)};
+  const std::vector<float> scales =
+      n.has("scales") ? n.reals("scales") : std::vector<float>{1, 1, n.real("height_scale"), n.real("width_scale")};
   return {resize_axes(b, n, b.constant(b.memory().copy(Tensor::view(scales, {std::ssize(scales)}))), nullptr, nullptr)};
 }
 
