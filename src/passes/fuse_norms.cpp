@@ -7,9 +7,9 @@
 namespace redpoll {
 namespace {
 
-int first_reduced_axis(const Value* mean) {
+int first_reduced_axis(const Value* reduced) {
   int axis = 0;
-  while (!mean->made_by<Reduce>()->axes[axis]) ++axis;
+  while (!reduced->made_by<Reduce>()->axes[axis]) ++axis;
   return axis;
 }
 
@@ -49,6 +49,22 @@ struct SpeltOutNorm {
       numerator / deviation | numerator * (1 / deviation | pattern::unary(UnaryKind::kReciprocal, deviation));
 };
 
+Pattern along_one_axis(ReduceKind kind, const Pattern& x) {
+  return pattern::op<Reduce>({x}, [kind](const Reduce& op) { return op.kind == kind && op.axes.count() == 1; });
+}
+
+Value* fuse_softmax(Builder& b, const Value* out) {
+  static const Pattern x, highest = along_one_axis(ReduceKind::kMax, x), shifted = x - highest;
+  static const Pattern weights = pattern::unary(UnaryKind::kExp, shifted);
+  static const Pattern sum = along_one_axis(ReduceKind::kSum, weights),
+                       logarithm = pattern::unary(UnaryKind::kLog, sum);
+  static const Pattern whole = weights / sum | (shifted - logarithm);
+  return whole.apply(out, [&](const Match& m) -> Value* {
+    const int axis = first_reduced_axis(m[sum]);
+    return first_reduced_axis(m[highest]) == axis ? softmax(b, m[x], axis, m[logarithm] != nullptr) : nullptr;
+  });
+}
+
 }  // namespace
 
 void fuse_norms(Graph& graph, const MemoryBudget& memory) {
@@ -56,7 +72,8 @@ void fuse_norms(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
     if (!is_full_float(node.output())) return nullptr;
     Value* fused = layer_norm.fuse(b, node.output());
-    return fused != nullptr ? fused : rms_norm.fuse(b, node.output());
+    if (fused == nullptr) fused = rms_norm.fuse(b, node.output());
+    return fused != nullptr ? fused : fuse_softmax(b, node.output());
   });
 }
 

@@ -27,7 +27,7 @@ void keep_compressed(Graph& graph, const MemoryBudget& memory);
 /// Evaluates the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const MemoryBudget& memory);
 
-/// Replaces the spelt-out forms of layer norm and root-mean-square norm.
+/// Replaces the spelt-out forms of layer norm, root-mean-square norm, softmax and its logarithm.
 void fuse_norms(Graph& graph, const MemoryBudget& memory);
 
 /// Replaces the spelt-out forms of GELU, SiLU and hard swish.

@@ -72,6 +72,21 @@ TEST(Passes, ASpeltOutLayerNormIsOneStep) {
       {random_tensor({2, 3, 19})}, 1e-5, {"Norm"});
 }
 
+TEST(Passes, ASpeltOutSoftmaxIsOneStep) {
+  const auto spelt_out = [](bool logarithmic, int64_t sum_axis) {
+    return [=](Builder& b, const Values& x) {
+      Value* shifted = sub(b, x[0], reduce(b, ReduceKind::kMax, x[0], {-1}));
+      Value* terms = unary(b, UnaryKind::kExp, shifted);
+      Value* sum = reduce(b, ReduceKind::kSum, terms, {sum_axis});
+      return logarithmic ? sub(b, shifted, unary(b, UnaryKind::kLog, sum)) : div(b, terms, sum);
+    };
+  };
+  for (const bool logarithmic : {false, true}) {
+    expect_matches_plain(spelt_out(logarithmic, -1), {random_tensor({2, 3, 19})}, 1e-5, {"Softmax"});
+    expect_matches_plain(spelt_out(logarithmic, 1), {random_tensor({2, 3, 19})});
+  }
+}
+
 TEST(Passes, SpeltOutActivationsJoinTheProduct) {
   using enum UnaryKind;
   const std::vector<std::function<Value*(Builder&, Value*)>> spellings{

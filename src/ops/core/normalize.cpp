@@ -16,11 +16,17 @@ void Softmax::evaluate(const Call& call) const {
     const auto at = [&](int64_t i) { return split.start(line) + i * split.inner; };
     double highest = -INFINITY;
     for (int64_t i = 0; i < split.length; ++i) highest = std::max(highest, in.get<double>(at(i)));
-    double sum = 0;
-    for (int64_t i = 0; i < split.length; ++i) sum += std::exp(in.get<double>(at(i)) - highest);
+    // The greatest elements weigh 1 each. The others are summed apart, or a logarithm near 0 would lose them.
+    double ones = 0;
+    double others = 0;
     for (int64_t i = 0; i < split.length; ++i) {
       const double shifted = in.get<double>(at(i)) - highest;
-      call.output().set(at(i), logarithmic ? shifted - std::log(sum) : std::exp(shifted) / sum);
+      (shifted == 0 ? ones : others) += std::exp(shifted);
+    }
+    const double log_of_sum = std::log1p(ones - 1 + others);
+    for (int64_t i = 0; i < split.length; ++i) {
+      const double shifted = in.get<double>(at(i)) - highest;
+      call.output().set(at(i), logarithmic ? shifted - log_of_sum : std::exp(shifted) / (ones + others));
     }
   }
 }

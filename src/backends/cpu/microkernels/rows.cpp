@@ -121,10 +121,13 @@ void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t
       const Vec shifted = load(x + i, n) - highest;
       const Vec weight = exp_of_nonpositive(shifted);
       store(logarithmic ? shifted : weight, y + i, n);
-      return weight;
+      return logarithmic ? hn::IfThenZeroElse(shifted == splat(0), weight) : weight;
     });
+    // The greatest elements weigh 1 each. They are summed apart, or a logarithm near 0 would lose the others.
+    const auto ones = [=](int64_t i, int64_t n)
+                          HWY_ATTR { return hn::IfThenElseZero(load(y + i, n) == splat(0), splat(1)); };
     const Vec scale = splat(logarithmic ? 1 : 1 / sum);
-    const Vec shift = splat(logarithmic ? -std::log(sum) : 0);
+    const Vec shift = splat(logarithmic ? -std::log1p(sum_row(length, ones) - 1 + sum) : 0);
     for_each_vector(length,
                     [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
   }
