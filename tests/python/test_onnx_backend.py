@@ -14,8 +14,6 @@ from onnx.backend.test.loader import DATA_DIR, load_model_tests
 ABSENT = "|".join(
     [
         r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder",
-        r"operator DequantizePacked\b",
-        r"dilation of CausalConvWithState|epsilon of MeanVarianceNormalization",
     ]
 )
 DIFFERENT = {

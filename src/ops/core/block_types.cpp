@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "base/small_float.hpp"
@@ -94,6 +95,39 @@ float iq4_xs(Block block, int i) {
   return scaled(scaled(half(block), scale - 32), kNonLinearLevels[field(block + kCodes, i, 4, 16)]);
 }
 
+float q8_1(Block block, int i) { return scaled(half(block), read<std::int8_t>(block + 4 + i)); }
+float q8_k(Block block, int i) { return scaled(read<float>(block), read<std::int8_t>(block + 4 + i)); }
+float q1_0(Block block, int i) { return scaled(half(block), 2 * field(block + 2, i, 1, 1) - 1); }
+float q2_0(Block block, int i) { return scaled(half(block), field(block + 2, i, 2, 1) - 1); }
+float tq2_0(Block block, int i) { return scaled(half(block + 64), field(block, i, 2, 32) - 1); }
+
+// A byte is a fraction of 256, whose first digits in base three are the codes. The runs have 32, 16 and 4 bytes.
+float tq1_0(Block block, int i) {
+  constexpr int kDigits = 5, kScale = 52;
+  const auto [first, width] =
+      i < 32 * kDigits ? std::pair(0, 32) : (i < 48 * kDigits ? std::pair(32, 16) : std::pair(48, 4));
+  i -= first * kDigits;
+  int fraction = block[first + i % width];
+  for (int digit = 0; digit < i / width; ++digit) fraction = fraction * 3 % 256;
+  return scaled(half(block + kScale), fraction * 3 / 256 - 1);
+}
+
+// These have floats of four bits. Doubled, those are whole numbers, and the scale is halved to match.
+int doubled(int code) { return static_cast<int>(2 * decode_small_float(DType::kFloat4E2M1, code)); }
+
+float mxfp4(Block block, int i) {
+  return scaled(std::ldexp(1.0F, block[0] - 128), doubled(field(block + 1, i, 4, 16)));
+}
+
+float nvfp4(Block block, int i) {
+  constexpr int kCodes = 4, kNotANumber = 0x7F;
+  const int bits = block[i / 16];
+  // The scale has no sign. The pattern of NaN counts as zero, or with the top bit set as the number that it spells.
+  const double scale =
+      bits % 128 == kNotANumber ? 480 * (bits / 128) : decode_small_float(DType::kFloat8E4M3FN, bits % 128);
+  return scaled(static_cast<float>(scale / 2), doubled(field(block + kCodes, i, 4, 8)));
+}
+
 template <float (*kWeight)(Block, int), int kWeights>
 constexpr BlockType type(std::string_view name, int bytes, int group) {
   const auto decode = [](Block block, float* weights) {
@@ -110,10 +144,18 @@ constexpr std::array kTypes{
     type<q6_k, 256>("Q6_K", 210, 16), type<iq4_nl, 32>("IQ4_NL", 18, 32), type<iq4_xs, 256>("IQ4_XS", 136, 32),
 };
 
+constexpr std::array kRareTypes{
+    type<q8_1, 32>("Q8_1", 36, 32),   type<q8_k, 256>("Q8_K", 292, 256),  type<q1_0, 128>("Q1_0", 18, 128),
+    type<q2_0, 64>("Q2_0", 18, 64),   type<tq1_0, 256>("TQ1_0", 54, 256), type<tq2_0, 256>("TQ2_0", 66, 256),
+    type<mxfp4, 32>("MXFP4", 17, 32), type<nvfp4, 64>("NVFP4", 36, 16),
+};
+
 }  // namespace block_layouts
 }  // namespace
 
 std::span<const BlockType> block_types() { return block_layouts::kTypes; }
+
+std::span<const BlockType> rare_block_types() { return block_layouts::kRareTypes; }
 
 const BlockType* find_block_type(std::string_view name) {
   const auto found = std::ranges::find(block_types(), name, &BlockType::name);

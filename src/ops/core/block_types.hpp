@@ -17,9 +17,13 @@ struct BlockType {
   void (*decode)(const std::uint8_t* block, float* weights);
 };
 
+/// Those that products have kernels for.
 std::span<const BlockType> block_types();
 
-/// Null if there is none of this name.
+/// Those that are always expanded to float32.
+std::span<const BlockType> rare_block_types();
+
+/// Among the first kind. Null if there is none of this name.
 const BlockType* find_block_type(std::string_view name);
 
 }  // namespace redpoll

@@ -47,7 +47,10 @@ Scaling scaling_of(Builder& b, const Quantization& quantization, DType stored, c
 Value* spread_parameter(Builder& b, Value* parameter, const Shape& shape, int64_t axis, int64_t block_size) {
   if (product(parameter->shape()) == 1) return reshape(b, parameter, {});
   const int64_t rank = std::ssize(shape);
-  validate(axis >= -rank && axis < rank, "axis {} is out of range for a tensor of rank {}", axis, rank);
+  if (axis < -rank || axis >= rank) {
+    b.require(equal(product(parameter->shape()), 1), "axis {} is out of range for a tensor of rank {}", {axis, rank});
+    return reshape(b, parameter, {});
+  }
   const auto along = static_cast<int>((axis + rank) % rank);
   if (block_size <= 0) return along_axis(b, parameter, along, static_cast<int>(rank));
   return gather(b, parameter, div(b, iota(b, shape[along]), b.from_dim(block_size)), along);

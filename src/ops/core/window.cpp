@@ -55,9 +55,11 @@ Shape Window::output_shape(Builder& b, const Value* x, const Dim& channels, bool
     Dim count = (round_up ? ceil_div : floor_div)(room, stride[axis]);
     // Rounding up adds no window that would start beyond the input.
     if (round_up) count = count - less_equal(length + pad_begin[axis], (count - 1) * stride[axis]);
+    const bool can_exceed = may_exceed_image && less(pad_begin[axis] + pad_end[axis], span(axis) - 1) == 1;
+    if (can_exceed && !round_up && stride[axis] > 1) count = max(count, less(0, room));
     if (count != length) {
-      b.require(either(less(0, count), equal(length, 0)), "a window of {} does not fit an axis of length {}",
-                {span(axis), length});
+      b.require(either(can_exceed ? less(-stride[axis], room) : less(0, count), equal(length, 0)),
+                "a window of {} does not fit an axis of length {}", {span(axis), length});
     }
     shape.push_back(count);
   }

@@ -31,6 +31,10 @@ struct Window {
   Extents dilation;
   Shape pad_begin;
   Shape pad_end;
+
+  /// Lets the window exceed the padded image. By less than a stride it then gives one result, and by less than two
+  /// strides none.
+  bool may_exceed_image = false;
 };
 
 /// The spatial extents of a channels-last shape.

@@ -46,12 +46,13 @@ Window window_over(const Operation& n, const Value* x, const Extents& taps) {
 }
 
 Extents taps_of(const Value* channels_last_weights) { return spatial(demand_extents(channels_last_weights)); }
-Extents kernel_shape(const Operation& n) { return Extents(n.attribute("kernel_shape").integers); }
+Extents kernel_shape(const Operation& n) { return Extents(n.required_integers("kernel_shape")); }
 
 Value* pool_as_given(Builder& b, const Operation& n, PoolKind kind, Value* x) {
   x = to_channels_last(b, x);
-  const bool round_up = n.flag("ceil_mode") && auto_pad_of(n) == AutoPad::kExplicit;
-  return to_channels_first(b, pool(b, kind, x, window_over(n, x, kernel_shape(n)), round_up));
+  Window window = window_over(n, x, kernel_shape(n));
+  window.may_exceed_image = auto_pad_of(n) < AutoPad::kSameUpper;
+  return to_channels_first(b, pool(b, kind, x, window, window.may_exceed_image && n.flag("ceil_mode")));
 }
 
 }  // namespace
@@ -82,7 +83,8 @@ Values lower_conv_transpose(Builder& b, const Operation& n) {
   for (int axis = 0; axis < window.rank(); ++axis) {
     if (!wanted.empty() || auto_pad_of(n) >= AutoPad::kSameUpper) {
       const Dim extent = wanted.empty() ? x->dim(axis + 1) * window.stride[axis] : wanted.end()[axis - window.rank()];
-      const Dim total = uncut_extent(x, window, axis) + extra[axis] - extent;
+      Dim total = uncut_extent(x, window, axis) + extra[axis] - extent;
+      if (wanted.empty()) total = max(total, 0);
       window.pad_begin[axis] = (auto_pad_of(n) == AutoPad::kSameUpper ? floor_div : ceil_div)(max(total, 0), 2);
       window.pad_end[axis] = total - window.pad_begin[axis];
     }
@@ -94,13 +96,18 @@ Values lower_conv_transpose(Builder& b, const Operation& n) {
 Values lower_causal_conv(Builder& b, const Operation& n) {
   const Extents extents = demand_extents(n[1]);
   validate(extents.size() == 3, "the weights must have 3 axes, but have {}", extents.size());
-  const Dim kept = extents[2] - 1;
+  Window window({extents[2]});
+  window.dilation = {n.integer("dilation", 1)};
+  window.validate_for(n[0]);
+  const Dim kept = window.span(0) - 1;
+  window.pad_end = {equal(n[0]->dim(2), 0)};  // A window must fit even with no new samples. Its result is dropped.
   Value* signal = n.optional(3) != nullptr ? concat(b, {n[3], n[0]}, 2) : pad(b, n[0], {0, 0, kept}, {0, 0, 0});
   const auto wide = [&](Value* x) { return at_least_float32(b, x); };
   Value* y = conv(b, to_channels_last(b, wide(signal)), to_channels_last(b, wide(n[1])),
-                  n.optional(2) != nullptr ? wide(n[2]) : nullptr, Window({extents[2]}), extents[0]);
+                  n.optional(2) != nullptr ? wide(n[2]) : nullptr, window, extents[0]);
   if (n.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}}))
     y = unary(b, UnaryKind::kSilu, y);
+  y = slice_axis(b, y, 1, 0, n[0]->dim(2));
   return {cast(b, to_channels_first(b, y), n[0]->dtype()), slice_axis(b, signal, 2, n[0]->dim(2), kept)};
 }
 
@@ -222,7 +229,7 @@ Values lower_lp_pool(Builder& b, const Operation& n) {
 
 constexpr OperatorEntry kConvolutionTable[] = {
     {"AveragePool", lower_average_pool, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
-    {"CausalConvWithState", lower_causal_conv, "activation"},
+    {"CausalConvWithState", lower_causal_conv, "activation dilation"},
     {"Col2Im", lower_col2im, "dilations pads strides"},
     {"Conv", lower_conv, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", lower_conv_transpose,

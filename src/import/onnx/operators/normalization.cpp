@@ -35,8 +35,9 @@ Values lower_batch_norm(Builder& b, const Operation& n) {
   Value* mean = per_channel(b, n[3], x);
   Value* variance = per_channel(b, n[4], x);
   Values results{nullptr};
-  if (n.version() < 14 && n.wants(1)) fail<UnsupportedError>("training statistics before version 14");
-  if (n.flag("training_mode")) {
+  const bool trains = n.version() < 14 ? n.wants(1) : n.flag("training_mode");
+  if (trains) {
+    if (!n.flag("spatial", true)) fail<UnsupportedError>("training with statistics for each position");
     std::vector<int64_t> axes = axes_from(x, 2);
     axes.push_back(0);
     const float momentum = n.real("momentum", 0.9F);
@@ -47,9 +48,21 @@ Values lower_batch_norm(Builder& b, const Operation& n) {
     update(mean, reduce(b, ReduceKind::kMean, x, axes), n[3]);
     update(variance, variance_about(b, x, mean, axes), n[4]);
   }
-  Value* scale = div(b, per_channel(b, n[1], x), unary(b, UnaryKind::kSqrt, add(b, variance, epsilon_of(n))));
+  Value* deviation = unary(b, UnaryKind::kSqrt, add(b, variance, epsilon_of(n)));
+  if (trains && n.version() < 14) {
+    // ONNX Runtime saves the reciprocal of the deviation, where the specification speaks of a variance.
+    for (Value* saved : {mean, unary(b, UnaryKind::kReciprocal, deviation)})
+      results.push_back(cast(b, reshape(b, saved, n[3]->shape()), n[3]->dtype()));
+  }
+  Value* scale = div(b, per_channel(b, n[1], x), deviation);
   results[0] = cast(b, add(b, mul(b, sub(b, x, mean), scale), per_channel(b, n[2], x)), n[0]->dtype());
   return results;
+}
+
+Value* stashed(Builder& b, const Operation& n, Value* x) { return cast(b, x, n.dtype("stash_type", DType::kFloat32)); }
+
+Value* inverse_deviation(Builder& b, const Operation& n, Value* variance) {
+  return stashed(b, n, unary(b, UnaryKind::kReciprocal, unary(b, UnaryKind::kSqrt, add(b, variance, epsilon_of(n)))));
 }
 
 Values lower_layer_norm(Builder& b, const Operation& n) {
@@ -58,13 +71,15 @@ Values lower_layer_norm(Builder& b, const Operation& n) {
   if (!n.wants(1) && !n.wants(2)) return {y};
   Value* x = at_least_float32(b, n[0]);
   Value* mean = reduce(b, ReduceKind::kMean, x, axes_from(x, axis));
-  Value* deviation = unary(b, UnaryKind::kSqrt, add(b, variance_about(b, x, mean, axes_from(x, axis)), epsilon_of(n)));
-  const DType stash = n.dtype("stash_type", DType::kFloat32);
-  return {y, cast(b, mean, stash), cast(b, unary(b, UnaryKind::kReciprocal, deviation), stash)};
+  return {y, stashed(b, n, mean), inverse_deviation(b, n, variance_about(b, x, mean, axes_from(x, axis)))};
 }
 
 Values lower_rms_norm(Builder& b, const Operation& n) {
-  return {layer_norm(b, n[0], n[1], nullptr, n.integer("axis", -1), epsilon_of(n), false)};
+  const int axis = n[0]->axis(n.integer("axis", -1));
+  Value* y = layer_norm(b, n[0], n[1], nullptr, axis, epsilon_of(n), false);
+  if (!n.wants(1)) return {y};
+  Value* x = at_least_float32(b, n[0]);
+  return {y, inverse_deviation(b, n, reduce(b, ReduceKind::kMean, square(b, x), axes_from(x, axis)))};
 }
 
 Values lower_instance_norm(Builder& b, const Operation& n) {
@@ -83,11 +98,14 @@ Values lower_group_norm(Builder& b, const Operation& n) {
 }
 
 Values lower_mean_variance_norm(Builder& b, const Operation& n) {
-  const std::vector<int64_t> axes = n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3};
+  std::vector<int64_t> axes = n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3};
+  if (axes.empty() || n.flag("across_channels")) axes = axes_from(n[0]);
   Value* x = at_least_float32(b, n[0]);
   Value* mean = reduce(b, ReduceKind::kMean, x, axes);
-  return {cast(b, div(b, sub(b, x, mean), add(b, unary(b, UnaryKind::kSqrt, variance_about(b, x, mean, axes)), 1e-9)),
-               n[0]->dtype())};
+  Value* y = sub(b, x, mean);
+  if (n.flag("normalize_variance", true))
+    y = div(b, y, add(b, unary(b, UnaryKind::kSqrt, variance_about(b, x, mean, axes)), n.real("epsilon", 1e-9F)));
+  return {cast(b, y, n[0]->dtype())};
 }
 
 Values lower_lp_norm(Builder& b, const Operation& n) {
@@ -122,8 +140,10 @@ Value* plain_softmax(Builder& b, Value* x, int64_t axis) { return softmax(b, x, 
 Value* log_softmax(Builder& b, Value* x, int64_t axis) { return softmax(b, x, axis, true); }
 
 Value* hardmax(Builder& b, Value* x, int64_t axis) {
-  return one_hot(b, arg_reduce(b, ReduceKind::kMax, x, axis, false), x->dim(axis), axis, b.scalar(x->dtype(), 1),
-                 b.scalar(x->dtype(), 0));
+  Shape after(x->rank(), 0);
+  after[axis] = equal(x->dim(axis), 0);  // An empty axis has no greatest element.
+  Value* winners = arg_reduce(b, ReduceKind::kMax, pad(b, x, Shape(x->rank(), 0), after), axis, false);
+  return one_hot(b, winners, x->dim(axis), axis, b.scalar(x->dtype(), 1), b.scalar(x->dtype(), 0));
 }
 
 constexpr OperatorEntry kNormalizationTable[] = {
@@ -135,7 +155,7 @@ constexpr OperatorEntry kNormalizationTable[] = {
     {"LayerNormalization", lower_layer_norm, "axis epsilon stash_type"},
     {"LogSoftmax", lower_along_axis<log_softmax>, "axis"},
     {"LpNormalization", lower_lp_norm, "axis p"},
-    {"MeanVarianceNormalization", lower_mean_variance_norm, "axes"},
+    {"MeanVarianceNormalization", lower_mean_variance_norm, "across_channels axes epsilon normalize_variance"},
     {"RMSNormalization", lower_rms_norm, "axis epsilon stash_type"},
     {"SimplifiedLayerNormalization", lower_rms_norm, "axis epsilon stash_type"},
     {"Softmax", lower_along_axis<plain_softmax>, "axis"},

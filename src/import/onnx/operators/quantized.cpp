@@ -1,5 +1,7 @@
 #include "import/onnx/operators/quantized.hpp"
 
+#include <cctype>
+
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/core/decompress.hpp"
@@ -66,15 +68,43 @@ Values lower_matmul_integer(Builder& b, const Operation& n) {
 }
 
 Values lower_qlinear_matmul(Builder& b, const Operation& n) {
-  Value* sums = integer_product(b, n[0], n[2], n[3], n[5]);
-  return {requantize(b, sums,
-                     multiplier_of(b, along(b, n[1], sums, -2), along(b, n[4], sums, -1), along(b, n[6], sums, -2)),
-                     along(b, n[7], sums, -2))};
+  // The scales broadcast against a matrix, so the axis that a vector lacks is dropped only at the end.
+  std::vector<int64_t> lacking;
+  const auto matrix = [&](Value* x, int64_t axis) {
+    return x->rank() == 1 ? unsqueeze(b, x, {lacking.emplace_back(axis)}) : x;
+  };
+  Value* sums = integer_product(b, matrix(n[0], -2), n[2], matrix(n[3], -1), n[5]);
+  Value* multiplier = multiplier_of(b, along(b, n[1], sums, -2), along(b, n[4], sums, -1), along(b, n[6], sums, -2));
+  return {squeeze(b, requantize(b, sums, multiplier, along(b, n[7], sums, -2)), lacking)};
+}
+
+const BlockType& block_type_of(const std::string& format) {
+  for (const std::span<const BlockType> types : {block_types(), rare_block_types()}) {
+    for (const BlockType& type : types) {
+      std::string name = text("gguf:{}", type.name);
+      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+      if (name == format && type.group > 0) return type;
+    }
+  }
+  fail<UnsupportedError>("format '{}'", format);
+}
+
+Values lower_dequantize_packed(Builder& b, const Operation& n) {
+  const BlockType& type = block_type_of(n.text("format"));
+  const Extents shape(n.required_integers("shape"));
+  checked_count(shape);
+  validate(shape.size() > 0 && shape.back() % type.weights == 0, "the shape {} has no rows of {} blocks",
+           to_string(shape), type.name);
+  const DType dtype = n.dtype("output_dtype", DType::kFloat32);
+  validate(is_float(dtype) && size_of(dtype) > 1, "the result cannot be {}", name_of(dtype));
+  const Shape rows{checked_count(shape.sub(0, shape.size() - 1)), checked_mul(shape.back() / type.weights, type.bytes)};
+  return {cast(b, reshape(b, decompress(b, reshape(b, n[0], rows), type), to_shape(shape)), dtype)};
 }
 
 constexpr OperatorEntry kQuantizedTable[] = {
     {"ConvInteger", lower_conv_integer, "auto_pad dilations group kernel_shape pads strides"},
     {"DequantizeLinear", lower_dequantize, "axis block_size output_dtype"},
+    {"DequantizePacked", lower_dequantize_packed, "format output_dtype shape"},
     {"DynamicQuantizeLinear", lower_dynamic_quantize},
     {"MatMulInteger", lower_matmul_integer},
     {"QLinearConv", lower_qlinear_conv, "auto_pad dilations group kernel_shape pads strides"},

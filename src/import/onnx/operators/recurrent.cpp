@@ -86,7 +86,13 @@ Values run_direction(Builder& b, const Operation& n, const Cell& cell, int direc
     }
     operands.projected = add(b, operands.projected, add(b, biases[0], biases[1]));
   }
-  return recurrent(b, cell, operands);
+  Values results = recurrent(b, cell, operands);
+  if (operands.lengths == nullptr) return results;
+  // ONNX Runtime ends a row that has no steps with zeros, and not with its initial state.
+  Value* has_steps = cast(b, reshape(b, operands.lengths, {x->dim(1), 1}), DType::kBool);
+  for (const size_t last : {Recurrent::kLastState, Recurrent::kLastMemory})
+    results[last] = select(b, has_steps, results[last], b.scalar(x->dtype(), 0));
+  return results;
 }
 
 template <Cell::Kind kKind>
