@@ -6,6 +6,7 @@
 #include "ops/core/conv.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
@@ -91,6 +92,24 @@ TEST_F(WeightFormats, BlocksTimesInt8) {
     };
     SCOPED_TRACE(text("{} by {} by {}, {} in blocks of {}", m, k, n, name_of(form.dtype), form.block));
     expect_matches_plain(function, {random({2, m, k}), random({2, m, n})}, 1e-4, {"QuantizeGroups", "FusedMatMul"});
+  }
+}
+
+TEST_F(WeightFormats, ExpertsInBlocks) {
+  for (int trial = 0; trial < 16; ++trial) {
+    const int64_t k = any({131, 192, 549});
+    const int64_t n = any({9, 64, 71});
+    const Blocks form = any_blocks(k);
+    const bool is_rounded = trial % 2 == 0;
+    const Function function = [=](Builder& b, const Values& x) {
+      Value* w = quantized_rows(b, form, 4 * n, k);
+      return expert_matmul(b, is_rounded ? round_for(b, x[0], w) : x[0], w, x[1], 4);
+    };
+    SCOPED_TRACE(text("{} by {}, {} in blocks of {}", k, n, name_of(form.dtype), form.block));
+    const Tensors inputs{random({9, k}), integers({9}, {0, 0, 0, 0, 0, 3, 3, 1, 0})};
+    std::vector<std::string> steps{"ExpertMatMul"};
+    if (is_rounded) steps.insert(steps.begin(), "QuantizeGroups");
+    expect_matches_plain(function, inputs, 1e-4, steps);
   }
 }
 

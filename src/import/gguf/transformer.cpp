@@ -1,5 +1,6 @@
 #include "import/gguf/transformer.hpp"
 
+#include "ops/composite/experts.hpp"
 #include "ops/composite/heads.hpp"
 #include "ops/core/cached_attention.hpp"
 #include "ops/core/decompress.hpp"
@@ -114,29 +115,22 @@ class Transformer {
     return projected(gated(halves[0], halves[1]), "ffn_down", d_.width);
   }
 
-  // Each token becomes a row for each of its experts. Those rows are sorted by expert, so that its weights are read
-  // once.
-  Value* mix_experts(Value* x) {
-    const Dim tokens = x->dim(0);
-    const Dim rows = tokens * d_.experts_used;
+  Value* mixture(Value* x) {
     Value* scores = projected(x, "ffn_gate_inp", d_.experts);
     begin("Route", "ffn_route");
     const Values best = top_k(b_, scores, 1, d_.experts_used);
-    const Values sorted = top_k(b_, reshape(b_, best[1], {rows}), 0, rows, false);
-    Value* order = sorted[1];
-    Value* spread = gather(b_, x, div(b_, order, static_cast<double>(d_.experts_used)), 0);
+    const Routes routes = route_to_experts(b_, x, best[1]);
 
     const auto expert = [&](Value* y, std::string_view name, int64_t columns) {
       begin("ExpertMatMul", name);
       Value* w = weights_.matrix(b_, weight(name), {d_.experts, columns, y->dim(1).constant()});
-      return expert_matmul(b_, round_for(b_, y, w), w, sorted[0], d_.experts);
+      return expert_matmul(b_, round_for(b_, y, w), w, routes.experts, d_.experts);
     };
-    Value* gate = expert(spread, "ffn_gate_exps", d_.hidden);
-    Value* y = expert(gated(gate, expert(spread, "ffn_up_exps", d_.hidden)), "ffn_down_exps", d_.width);
+    Value* gate = expert(routes.rows, "ffn_gate_exps", d_.hidden);
+    Value* y = expert(gated(gate, expert(routes.rows, "ffn_up_exps", d_.hidden)), "ffn_down_exps", d_.width);
 
     attribute("Route", "ffn_route");
-    y = reshape(b_, gather(b_, y, top_k(b_, order, 0, rows, false)[1], 0), {tokens, d_.experts_used, d_.width});
-    return reshape(b_, matmul(b_, unsqueeze(b_, softmax(b_, best[0], 1), {1}), y), {tokens, d_.width});
+    return mix_experts(b_, routes, y, softmax(b_, best[0], 1));
   }
 
   Value* block(Value* x, const Angles& angles, bool is_local, bool is_last) {
@@ -150,7 +144,7 @@ class Transformer {
     }
     add_result(projected(y, "attn_output", d_.width), "post_attention_norm");
     y = normalized(x, "ffn_norm");
-    add_result(d_.experts > 0 ? mix_experts(y) : feed_forward(y), "post_ffw_norm");
+    add_result(d_.experts > 0 ? mixture(y) : feed_forward(y), "post_ffw_norm");
     return x;
   }
 

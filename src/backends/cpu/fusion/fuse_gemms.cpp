@@ -106,13 +106,17 @@ class MatMulFusion {
   Value* fuse_experts(Builder& b, const Node& node) {
     static const Pattern x, choices, product = pattern::op<ExpertMatMul>({x, compressed_matrix(), choices});
     const Match m = product.match(node.output());
-    if (!m || m.op<Decompress>(compressed_matrix()).block_type == nullptr) return nullptr;
+    if (!m) return nullptr;
     const Node& weights = m.node(compressed_matrix());
     const StoredMatrix stored{*weights.as<Decompress>(), constant_extents(weights.output()->shape()), true,
                               node.output()->dim(1).constant()};
-    Value* rows = takes_floats(stored.form) ? m[x] : int8_rows(b, m[x], stored);
-    if (rows == nullptr) return nullptr;
-    return add_fused(b, std::make_shared<PackedExperts>(stored), {rows, weights.inputs[0], m[choices]}, node.output());
+    if (stored.form.block_type == nullptr && !stored.form.is_quantized()) return nullptr;
+    Value* rows = int8_rows(b, m[x], stored);
+    if (rows == nullptr && !takes_floats(stored.form)) return nullptr;
+    Values inputs = weights.inputs;
+    inputs.insert(inputs.begin(), rows != nullptr ? rows : m[x]);
+    inputs.push_back(m[choices]);
+    return add_fused(b, std::make_shared<PackedExperts>(stored), std::move(inputs), node.output());
   }
 
  private:

@@ -97,7 +97,7 @@ struct PackedGather final : Op {
   StoredMatrix table;
 };
 
-/// ExpertMatMul over a stored format. Inputs: x, from QuantizeGroups if the weights are quantized; their bytes; the
+/// ExpertMatMul over compressed weights. Inputs: x, which may come from QuantizeGroups; those of the weights' form; the
 /// choices.
 struct PackedExperts final : Op {
   explicit PackedExperts(StoredMatrix matrix) : weights(std::move(matrix)) {}

@@ -1,4 +1,4 @@
-// Each run of rows that make the same choice is one product with that expert's part of a stored matrix.
+// Each run of rows that make the same choice is one product with that expert's part of a matrix.
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/gemm/packed_matrix.hpp"
 #include "ops/core/gather.hpp"
@@ -16,12 +16,11 @@ class PackedExpertsKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const int64_t rows = call.output().shape[0];
     const double operations = operations_of(call.output(), matrix_.layout().k);
-    const bool takes_int8 = matrix_.gemm_s8() != nullptr;
     return {[this, &call](std::byte* scratch) { multiply(call, find_runs(call, scratch)); },
             rows * int64_t{sizeof(Run)},
             matrix_.format().name,
-            takes_int8 ? 0 : operations,
-            takes_int8 ? operations : 0,
+            takes_int8(call) ? 0 : operations,
+            takes_int8(call) ? operations : 0,
             std::min(rows * call.output().shape[1], matrix_.n()) * matrix_.column_bytes()};
   }
 
@@ -34,11 +33,13 @@ class PackedExpertsKernel final : public Kernel {
     int64_t rows;
   };
 
+  static bool takes_int8(const Call& call) { return call.input(0).dtype == DType::kUInt8; }
+
   std::span<const Run> find_runs(const Call& call, std::byte* scratch) const {
     auto* const runs = reinterpret_cast<Run*>(scratch);
     size_t count = 0;
     for (int64_t row = 0; row < call.output().shape[0]; ++row) {
-      const int64_t expert = read_index(call.input(2), row, matrix_.n() / call.output().shape[1]);
+      const int64_t expert = read_index(*call.inputs.back(), row, matrix_.n() / call.output().shape[1]);
       if (count == 0 || runs[count - 1].expert != expert || runs[count - 1].rows == kMaxRunRows)
         runs[count++] = {expert, row, 0};
       ++runs[count - 1].rows;
@@ -48,7 +49,7 @@ class PackedExpertsKernel final : public Kernel {
 
   void multiply(const Call& call, std::span<const Run> runs) const {
     const Microkernels& ukernels = context_.ukernels;
-    const WeightFormat::Multiply microkernel = matrix_.gemm_s8() != nullptr ? matrix_.gemm_s8() : matrix_.format().gemv;
+    const WeightFormat::Multiply microkernel = takes_int8(call) ? matrix_.gemm_s8() : matrix_.format().gemv;
     const int64_t n = call.output().shape[1];
     const int64_t panels = div_up(n, ukernels.nr);
     const int64_t row_words = call.input(0).shape[1] * call.input(0).element_size() / kWordBytes;
@@ -64,7 +65,7 @@ class PackedExpertsKernel final : public Kernel {
         const Panel panel{.a = call.input(0).as<Word>() + run.first_row * row_words,
                           .row_offsets = offsets.data(),
                           .m = run.rows,
-                          .weights = matrix_.panel(run.expert * n + column),
+                          .weights = matrix_.panel(run.expert, column),
                           .n = std::min(ukernels.nr, n - column)};
         microkernel(panel, matrix_.layout(), {call.output().as<float>() + run.first_row * n + column, n});
       }

@@ -71,14 +71,19 @@ std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::pack(const StoredMatri
   const int64_t nr = ukernels_.nr;
   auto panels = std::make_shared<Panels>(Panels{layout_of(matrix, stored, ukernels_)});
   panels->column_bytes = format_->column_bytes(panels->layout, matrix.k());
-  panels->bytes = context.allocate<std::byte>(
-      checked_mul(panels->column_bytes, round_up(n_, format_->is_plain() ? ukernels_.lanes : nr)));
+  const int64_t part_columns = matrix.part_columns > 0 ? matrix.part_columns : n_;
+  const int64_t parts = matrix.part_columns > 0 ? n_ / part_columns : 1;
+  const int64_t stride = panels->part_stride = round_up(part_columns, format_->is_plain() ? ukernels_.lanes : nr);
+  panels->bytes = context.allocate<std::byte>(checked_mul(panels->column_bytes, checked_mul(parts, stride)));
   panels->first = panels->bytes.get();
   if (matrix.k() == 0 || n_ == 0) return panels;
-  context.threads.for_ranges(div_up(n_, nr), nr * panels->column_bytes / 4, [&](int64_t first, int64_t last, int) {
-    for (int64_t column = first * nr; column < last * nr; column += nr) {
-      format_->pack(columns_of(matrix, stored, column, std::min(nr, n_ - column)), panels->layout,
-                    panels->bytes.get() + column * panels->column_bytes);
+  const int64_t in_part = div_up(part_columns, nr);
+  context.threads.for_ranges(parts * in_part, nr * panels->column_bytes / 4, [&](int64_t first, int64_t last, int) {
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t part = task / in_part;
+      const int64_t column = task % in_part * nr;
+      format_->pack(columns_of(matrix, stored, part * part_columns + column, std::min(nr, part_columns - column)),
+                    panels->layout, panels->bytes.get() + (part * stride + column) * panels->column_bytes);
     }
   });
   return panels;
@@ -93,6 +98,7 @@ std::shared_ptr<const PackedMatrix::Panels> PackedMatrix::borrow(const StoredMat
   auto panels = std::make_shared<Panels>(Panels{
       {matrix.k()}, column_bytes, nullptr, is_aligned ? context.memory.keep(stored) : context.memory.copy(stored)});
   panels->first = static_cast<const std::byte*>(panels->stored.data());
+  panels->part_stride = matrix.part_columns;
   if (copied == 0) return panels;
   panels->first_copied = n_ - copied;
   panels->bytes = context.allocate<std::byte>((copied + ukernels_.nr) * column_bytes);

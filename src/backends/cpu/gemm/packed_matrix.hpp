@@ -26,6 +26,9 @@ class PackedMatrix {
     return all.first + column * all.column_bytes;
   }
 
+  /// The same within one of several matrices that lie side by side.
+  const std::byte* panel(int64_t part, int64_t column) const { return panel(part * panels_->part_stride + column); }
+
   int64_t column_bytes() const { return panels_->column_bytes; }
 
   /// The microkernel for int8 activations.
@@ -45,6 +48,7 @@ class PackedMatrix {
     Tensor stored;
     const std::byte* first = nullptr;
     int64_t first_copied = kInt64Max;  // Of a stored format, the columns from here on are in `bytes`.
+    int64_t part_stride = 0;           // In columns. A packed part starts a panel of its own.
   };
 
   std::shared_ptr<const Panels> pack(const StoredMatrix& matrix, std::span<Value* const> stored,
