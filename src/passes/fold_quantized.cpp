@@ -73,7 +73,10 @@ Value* fold_product(Builder& b, const Node& node) {
   const auto w = match_stored(node.inputs[1]);
   if (!x || !w || x->scale == nullptr || product(x->scale->shape()) != 1 || product(x->zero->shape()) != 1)
     return nullptr;
-  if (bits_of(x->integers->dtype()) > 16 || bits_of(w->integers->dtype()) > 16) return nullptr;
+  // Integer kernels take bytes, and symmetric int16 with symmetric weights. The rest is far faster in float32.
+  const bool is_symmetric_int16 =
+      x->integers->dtype() == DType::kInt16 && known_scalar(x->zero) == 0 && known_scalar(shrink(b, w->zero)) == 0;
+  if ((bits_of(x->integers->dtype()) > 8 && !is_symmetric_int16) || bits_of(w->integers->dtype()) > 8) return nullptr;
   Value* weight_scale = per_column(b, w->scale, w->integers, is_conv ? 0 : -1);
   if (weight_scale == nullptr) return nullptr;
 
