@@ -5,6 +5,11 @@
 namespace redpoll::onnx {
 namespace {
 
+// Such a file does not say how many channels are in a block: it is as many as the saving processor's vectors hold.
+constexpr std::string_view kBlockedLayout =
+    "the operators of com.microsoft.nchwc, which fit only the processor that saved the file (save it at ONNX Runtime's "
+    "level ORT_ENABLE_EXTENDED)";
+
 bool knows_attribute(const OperatorEntry& entry, const std::string& name) {
   // Tools leave notes of their own under names that start with an underscore, and `consumed_inputs` of the oldest
   // operator sets only says which buffers may be overwritten.
@@ -57,7 +62,7 @@ void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
   for (const auto& node : graph.nodes) {
     const auto entry = operator_table().find(node->op);
     const bool is_known = entry != operator_table().end();
-    if (!is_known) note("operator " + node->op);
+    if (!is_known) note(node->domain == "com.microsoft.nchwc" ? std::string(kBlockedLayout) : "operator " + node->op);
     validate(node->version > 0 || !node->domain.empty(),
              "the model does not say which operator set it uses; the file may be cut short");
     for (const auto& [name, attribute] : node->attributes) {

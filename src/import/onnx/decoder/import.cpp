@@ -116,10 +116,6 @@ std::optional<DecoderInfo> build_decoder(GraphProto& proto, const ModelSource& s
 }  // namespace
 
 void import_decoder(GraphProto& graph, const ModelSource& source, ImportedModel& result) {
-  for (const auto& node : graph.nodes) {
-    // This says only how ONNX Runtime lays out its own cache.
-    if (node->op == kGroupQuery) node->attributes.erase("sliding_window_cache");
-  }
   while (!result.decoder) {
     result.graph = std::make_unique<Graph>();
     result.decoder = build_decoder(graph, source, *result.graph);

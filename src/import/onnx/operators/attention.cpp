@@ -132,21 +132,21 @@ Values lower_linear_attention(Builder& b, const Operation& n) {
   const auto [decays, corrects] = n.choice<std::pair<bool, bool>>(
       "update_rule",
       {{"gated_delta", {true, true}}, {"gated", {true, false}}, {"delta", {false, true}}, {"linear", {false, false}}});
-  // With a count of their own, the values have several heads for each of the queries and keys.
-  const int64_t key_heads = n.integer("kv_num_heads");
-  const int64_t value_heads = n.flag("v_num_heads") ? n.integer("v_num_heads") : key_heads;
-  validate(key_heads > 0 && value_heads % key_heads == 0 &&
-               (!n.flag("v_num_heads") || n.integer("q_num_heads") == key_heads),
-           "{} heads of values do not fit those of the queries and keys", value_heads);
-  const auto heads = [&](size_t input, int64_t count) { return split_heads(b, at_least_float32(b, n[input]), count); };
-  const auto repeated = [&](Value* x) {
-    const int64_t repeats = value_heads / key_heads;
-    return reshape(b, broadcast_to(b, unsqueeze(b, x, {2}), {repeats, 1, 1}),
-                   {x->dim(0), x->dim(1) * repeats, x->dim(2), x->dim(3)});
+  // The state has a head for each of the values'. Queries or keys with fewer heads share theirs.
+  const int64_t query_heads = n.integer("q_num_heads");
+  const int64_t value_heads = n.flag("v_num_heads") ? n.integer("v_num_heads") : n.integer("kv_num_heads");
+  const auto heads = [&](size_t input, const Dim& count) {
+    return split_heads(b, at_least_float32(b, n[input]), count);
   };
-  Value* queries = repeated(heads(0, n.integer("q_num_heads")));
-  Value* keys = repeated(heads(1, key_heads));
+  const auto repeated = [&](Value* x) {
+    const Dim repeats = max(floor_div(value_heads, x->dim(1)), 1);
+    return reshape(b, broadcast_to(b, unsqueeze(b, x, {2}), {repeats, 1, 1}),
+                   {x->dim(0), max(x->dim(1), value_heads), x->dim(2), x->dim(3)});
+  };
+  Value* queries = repeated(heads(0, query_heads));
+  Value* keys = repeated(heads(1, floor_div(n[1]->dim(2), queries->dim(3))));
   Value* values = heads(2, value_heads);
+  b.require_equal(keys->dim(1), value_heads, "{} heads of values do not fit those of the keys", {value_heads});
   const DType dtype = queries->dtype();
   Value* ones = filled(b, dtype, {1, 1, keys->dim(2), 1}, 1);
   Value* factors = decays ? unary(b, UnaryKind::kExp, heads(4, value_heads)) : ones;

@@ -16,14 +16,6 @@ inline Pairing pairing_of(const Operation& n, std::string_view interleaved) {
   return n.flag(interleaved) ? Pairing::kNeighbours : Pairing::kHalves;
 }
 
-/// ONNX Runtime adds inputs to its operators without giving them a new version.
-inline void refuse_inputs_from(const Operation& n, size_t first) {
-  constexpr size_t kMaxLaterInputs = 16;
-  for (size_t i = first; i < first + kMaxLaterInputs; ++i) {
-    if (n.optional(i) != nullptr) fail<UnsupportedError>("input {}", i);
-  }
-}
-
 namespace group_query {
 
 enum Input : size_t {
@@ -43,6 +35,7 @@ enum Input : size_t {
   kValueScale,
   kQueryNorm,
   kKeyNorm,
+  kQueryLengths,
 };
 
 /// The node's attention, with the keys and values of the new tokens alone, for a cache that is kept elsewhere. Its past

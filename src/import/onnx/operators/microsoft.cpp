@@ -1,21 +1,19 @@
-// The fused operators that ONNX Runtime's optimiser leaves in the files that it saves.
+// The fused activations, convolutions and products that ONNX Runtime's optimizers leave in the files that they save.
+#include "import/onnx/operators/microsoft.hpp"
+
 #include <cmath>
 
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/core/elementwise.hpp"
-#include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
-#include "ops/core/range.hpp"
-#include "ops/core/reduce.hpp"
+#include "ops/core/normalize.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll::onnx {
 namespace {
 
 using enum UnaryKind;
-
-Value* plus_optional(Builder& b, Value* x, Value* y) { return y != nullptr ? add(b, x, y) : x; }
 
 template <UnaryKind kKind>
 Values lower_biased_gelu(Builder& b, const Operation& n) {
@@ -23,7 +21,8 @@ Values lower_biased_gelu(Builder& b, const Operation& n) {
 }
 
 Values lower_quick_gelu(Builder& b, const Operation& n) {
-  return {mul(b, n[0], unary(b, kSigmoid, mul(b, n[0], n.real("alpha", 1.702F))))};
+  Value* x = at_least_float32(b, n[0]);
+  return {cast(b, mul(b, x, unary(b, kSigmoid, mul(b, x, n.real("alpha", 1.702F)))), n[0]->dtype())};
 }
 
 Values lower_split_gelu(Builder& b, const Operation& n) {
@@ -31,40 +30,54 @@ Values lower_split_gelu(Builder& b, const Operation& n) {
   return {mul(b, halves[0], unary(b, kGelu, halves[1]))};
 }
 
+Values lower_scaled_silu(Builder& b, const Operation& n) {
+  Value* x = at_least_float32(b, n[0]);
+  x = n.optional(1) != nullptr ? mul(b, x, cast(b, reshape(b, n[1], {}), x->dtype())) : mul(b, x, n.real("alpha", 1));
+  return {cast(b, unary(b, kSilu, x), n[0]->dtype())};
+}
+
 Values lower_bias_add(Builder& b, const Operation& n) { return {add(b, add(b, n[0], n[1]), n[2])}; }
 
-template <bool kCentered>
-Values lower_skip_norm(Builder& b, const Operation& n) {
-  if (n.wants(1) || n.wants(2)) fail<UnsupportedError>("training statistics");
-  Value* sum = add(b, plus_optional(b, n[0], n.optional(kCentered ? 4 : 3)), n[1]);
-  return {layer_norm(b, sum, n[2], kCentered ? n.optional(3) : nullptr, -1, n.real("epsilon", 1e-12F), kCentered),
-          nullptr, nullptr, sum};
+Values lower_gated_add(Builder& b, const Operation& n) {
+  Value* gate = n.optional(3) != nullptr ? unary(b, kSigmoid, matmul(b, n[2], n[3])) : n[2];
+  return {add(b, n[0], mul(b, n[1], gate))};
 }
 
-Values lower_embed_norm(Builder& b, const Operation& n) {
-  Value* sum =
-      add(b, gather(b, n[2], n[0], 0), gather(b, n[3], n.optional(8) != nullptr ? n[8] : iota(b, n[0]->dim(1)), 0));
-  if (n.optional(1) != nullptr) sum = add(b, sum, gather(b, n[4], n[1], 0));
-  Value* lengths = n.optional(7) != nullptr ? reduce(b, ReduceKind::kSum, n[7], {1}, false)
-                                            : filled(b, DType::kInt32, {n[0]->dim(0)}, 0);
-  return {layer_norm(b, sum, n[5], n[6], -1, n.real("epsilon", 1e-12F)), lengths, sum};
+// Each row of the bias serves neighbouring rows of the scores, or else the whole bias repeats.
+Values lower_bias_softmax(Builder& b, const Operation& n) {
+  const Dim length = product(std::span(n[0]->shape()).subspan(n[0]->axis(n.integer("axis", 1))));
+  Value* bias = unsqueeze(b, reshape_inferring(b, n[1], {-1, length}), {n.integer("is_inner_broadcast") != 0 ? 1 : 0});
+  Shape shape = bias->shape();
+  shape[n.flag("is_inner_broadcast") ? 1 : 0] = -1;
+  return {reshape(b, softmax(b, add(b, reshape_inferring(b, n[0], shape), bias), 2), n[0]->shape())};
 }
 
+// The parameters are in the order of the attributes of the operator that the activation was.
 Value* activated(Builder& b, const Operation& n, Value* x, float alpha, float beta) {
-  return unary(b,
-               n.choice<UnaryFunction>("activation", {{"", {kClamp, -INFINITY, INFINITY}},
-                                                      {"Relu", {kClamp, 0, INFINITY}},
-                                                      {"Tanh", {kTanh}},
-                                                      {"Sigmoid", {kSigmoid}},
-                                                      {"LeakyRelu", {kLeakyRelu, alpha}},
-                                                      {"Clip", {kClamp, alpha, beta}},
-                                                      {"HardSigmoid", {kHardSigmoid, alpha, beta}},
-                                                      {"HardSwish", {kHardSwish, 1.0F / 6, 0.5F}},
-                                                      {"Elu", {kElu, alpha}},
-                                                      {"Softplus", {kSoftplus}},
-                                                      {"Softsign", {kSoftsign}},
-                                                      {"ThresholdedRelu", {kThreshold, alpha}}}),
-               x);
+  struct Scaled {
+    UnaryFunction function;
+    float before = 1;
+    float after = 1;
+  };
+  if (!n.has("activation") || n.attribute("activation").text.empty()) return x;
+  const auto [function, before, after] =
+      n.choice<Scaled>("activation", {{"Celu", {{kElu, 1}, 1 / alpha, alpha}},
+                                      {"Clip", {{kClamp, alpha, beta}}},
+                                      {"Elu", {{kElu, alpha}}},
+                                      {"HardSigmoid", {{kHardSigmoid, alpha, beta}}},
+                                      {"HardSwish", {{kHardSwish, 1.0F / 6, 0.5F}}},
+                                      {"LeakyRelu", {{kLeakyRelu, alpha}}},
+                                      {"ParametricSoftplus", {{kSoftplus}, beta, alpha}},
+                                      {"Relu", {{kClamp, 0, INFINITY}}},
+                                      {"ScaledTanh", {{kScaledTanh, alpha, beta}}},
+                                      {"Selu", {{kElu, alpha}, 1, n.real("activation_gamma", 1.050701F)}},
+                                      {"Sigmoid", {{kSigmoid}}},
+                                      {"Softplus", {{kSoftplus}}},
+                                      {"Softsign", {{kSoftsign}}},
+                                      {"Tanh", {{kTanh}}},
+                                      {"ThresholdedRelu", {{kThreshold, alpha}}}});
+  Value* y = unary(b, function, before == 1 ? x : mul(b, x, before));
+  return after == 1 ? y : mul(b, y, after);
 }
 
 Values lower_fused_conv(Builder& b, const Operation& n) {
@@ -75,9 +88,28 @@ Values lower_fused_conv(Builder& b, const Operation& n) {
                     parameters[1])};
 }
 
+Values lower_nhwc_fused_conv(Builder& b, const Operation& n) {
+  Value* residual = n.optional(3) != nullptr ? to_channels_first(b, n[3]) : nullptr;
+  const Operation turned = n.with_input(0, to_channels_first(b, n[0])).with_input(3, residual);
+  return {to_channels_last(b, lower_fused_conv(b, turned)[0])};
+}
+
+// Unlike NhwcFusedConv's, these weights are channels-last too.
+Values lower_nhwc_conv(Builder& b, const Operation& n) {
+  return lower_nhwc_fused_conv(b, n.with_input(1, to_channels_first(b, n[1])));
+}
+
+Values lower_nhwc_max_pool(Builder& b, const Operation& n) {
+  return {to_channels_last(b, lower_as("MaxPool", b, n.with_input(0, to_channels_first(b, n[0])))[0])};
+}
+
 Values lower_fused_gemm(Builder& b, const Operation& n) {
   return {activated(b, n, gemm(b, n, n[0], n[1], n.optional(2)), n.real("activation_alpha", 0),
                     n.real("activation_beta", 0))};
+}
+
+Values lower_gemm_gelu(Builder& b, const Operation& n) {
+  return {unary(b, kGeluTanh, plus_optional(b, matmul(b, n[0], n[1]), n.optional(2)))};
 }
 
 Values lower_fused_matmul(Builder& b, const Operation& n) {
@@ -86,24 +118,32 @@ Values lower_fused_matmul(Builder& b, const Operation& n) {
     return n.flag(flag) && x->rank() > 1 ? transpose_matrices(b, x) : x;
   };
   Value* y = matmul(b, oriented(n[0], "transBatchA", "transA"), oriented(n[1], "transBatchB", "transB"));
-  return {n.real("alpha", 1) == 1 ? y : mul(b, y, n.real("alpha", 1))};
+  if (n.real("alpha", 1) == 1) return {y};
+  return {cast(b, mul(b, at_least_float32(b, y), n.real("alpha", 1)), y->dtype())};
 }
+
+constexpr std::string_view kFusedConvAttributes =
+    "activation activation_params auto_pad dilations group kernel_shape pads strides";
 
 constexpr OperatorEntry kMicrosoftTable[] = {
     {"com.microsoft.BiasAdd", lower_bias_add},
     {"com.microsoft.BiasGelu", lower_biased_gelu<kGelu>},
+    {"com.microsoft.BiasSoftmax", lower_bias_softmax, "axis is_inner_broadcast"},
     {"com.microsoft.BiasSplitGelu", lower_split_gelu},
-    {"com.microsoft.EmbedLayerNormalization", lower_embed_norm, "epsilon mask_index_type"},
     {"com.microsoft.FastGelu", lower_biased_gelu<kGeluTanh>},
-    {"com.microsoft.FusedConv", lower_fused_conv,
-     "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+    {"com.microsoft.FusedConv", lower_fused_conv, kFusedConvAttributes},
     {"com.microsoft.FusedGemm", lower_fused_gemm,
-     "activation activation_alpha activation_beta alpha beta transA transB"},
+     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
     {"com.microsoft.FusedMatMul", lower_fused_matmul, "alpha transA transB transBatchA transBatchB"},
+    {"com.microsoft.GatedAdd", lower_gated_add},
     {"com.microsoft.Gelu", lower_biased_gelu<kGelu>},
+    {"com.microsoft.GemmFastGelu", lower_gemm_gelu},
+    {"com.microsoft.NhwcConv", lower_nhwc_conv, "auto_pad dilations group kernel_shape pads strides"},
+    {"com.microsoft.NhwcFusedConv", lower_nhwc_fused_conv, kFusedConvAttributes},
+    {"com.microsoft.NhwcMaxPool", lower_nhwc_max_pool, "auto_pad ceil_mode dilations kernel_shape pads strides"},
     {"com.microsoft.QuickGelu", lower_quick_gelu, "alpha"},
-    {"com.microsoft.SkipLayerNormalization", lower_skip_norm<true>, "epsilon"},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", lower_skip_norm<false>, "epsilon"},
+    {"com.microsoft.ScaledSiLU", lower_scaled_silu, "alpha"},
+    {"com.microsoft.TransposeMatMul", lower_fused_matmul, "alpha transA transB"},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "base/function_ref.hpp"
 #include "import/onnx/operators/attention.hpp"
+#include "import/onnx/operators/microsoft.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/composite/heads.hpp"
 #include "ops/core/attention.hpp"
@@ -14,30 +15,34 @@
 #include "ops/core/quantize.hpp"
 #include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
-#include "ops/core/rotary.hpp"
 
 namespace redpoll::onnx {
 namespace {
 
 using enum BinaryKind;
 
-// Which keys a query may see: from flags per key or per pair, from lengths, or from ends followed by starts.
+// Which keys a query may see: from flags per key or per pair, from lengths, or from ends followed by starts. In a
+// fourth form, the lengths are followed by two tables of offsets that only CUDA's kernels read.
 Value* allowed_by(Builder& b, Value* mask, const AttentionOperands& heads) {
   if (mask->rank() > 3) fail<UnsupportedError>("a mask of {} axes", mask->rank());
   if (mask->rank() > 1)
     return unsqueeze(b, binary(b, kLess, b.scalar(mask->dtype(), 0), mask),
                      mask->rank() == 2 ? std::vector<int64_t>{1, 2} : std::vector<int64_t>{1});
   const Dim batch = heads.queries->dim(0);
-  b.require(either(equal(mask->dim(0), batch), equal(mask->dim(0), 2 * batch)),
+  const Dim has_starts = equal(mask->dim(0), 2 * batch);
+  b.require(either(has_starts, either(equal(mask->dim(0), batch), equal(mask->dim(0), 3 * batch + 2))),
             "a mask of {} entries does not fit a batch of {}", {mask->dim(0), batch});
-  const Values bounds = split_evenly(b, pad(b, cast(b, mask, DType::kInt64), {0}, {2 * batch - mask->dim(0)}), 0, 2);
+  const Dim starts = has_starts * batch;
+  mask = slice_axis(b, cast(b, mask, DType::kInt64), 0, 0, batch + starts);
+  const Values bounds = split_evenly(b, pad(b, mask, {0}, {batch - starts}), 0, 2);
   Value* keys = iota(b, heads.keys->dim(2));
   return binary(b, kAnd, binary(b, kLess, keys, along_axis(b, bounds[0], 0, 4)),
                 binary(b, kLessEqual, along_axis(b, bounds[1], 0, 4), keys));
 }
 
 // The first `past` keys come before the queries. `mask` and `bias` may be null.
-Value* attend(Builder& b, const Operation& n, AttentionOperands heads, const Dim& past, Value* mask, Value* bias) {
+Value* attend(Builder& b, const Operation& n, AttentionOperands heads, const Dim& past, Value* mask, Value* bias,
+              Value** scores = nullptr) {
   AttentionOptions options{.scale = given_scale(n), .offset = past, .undefined = AttentionOptions::Undefined::kNaN};
   if (bias != nullptr) heads.masks.push_back({bias});
   if (mask != nullptr) {
@@ -55,15 +60,19 @@ Value* attend(Builder& b, const Operation& n, AttentionOperands heads, const Dim
         select(b, binary(b, kLess, query, b.from_dim(queries - 1)), add(b, query, b.from_dim(past)), b.from_dim(keys));
     heads.masks.push_back({binary(b, kLessEqual, iota(b, keys), limit), {MaskRule::Kind::kKeep}});
   }
-  return merge_heads(b, attention(b, heads, options));
+  Value* y = merge_heads(b, attention(b, heads, options));
+  if (scores == nullptr) return y;
+  options.result = AttentionOptions::Result::kScores;
+  *scores = attention(b, heads, options);
+  if (n.flag("unidirectional"))  // ONNX Runtime hides the future with the lowest finite number.
+    *scores = binary(b, kMax, *scores, std::numeric_limits<float>::lowest());
+  return y;
 }
 
 // `project(first, count)` gives those columns of the product with the weights.
 Values attend_projected(Builder& b, const Operation& n, FunctionRef<Value*(const Dim&, const Dim&)> project,
                         Value* mask, Value* past, Value* bias) {
-  for (const char* option : {"do_rotary", "past_present_share_buffer"}) {
-    if (n.flag(option)) fail<UnsupportedError>("{}", option);
-  }
+  refuse_flags(n, {"do_rotary", "past_present_share_buffer"});
   const Shape sizes =
       n.has("qkv_hidden_sizes") ? to_shape(n.integers("qkv_hidden_sizes")) : Shape(3, floor_div(n[1]->dim(1), 3));
   validate(sizes.size() == 3, "qkv_hidden_sizes must have 3 elements");
@@ -95,30 +104,50 @@ Values lower_quantized_attention(Builder& b, const Operation& n) {
   return attend_projected(b, n, project, n.optional(5), n.optional(8), nullptr);
 }
 
-Values lower_multi_head(Builder& b, const Operation& n) {
-  enum Input : size_t {
-    kQueries,
-    kKeys,
-    kValues,
-    kBias,
-    kMask,
-    kScoreBias,
-    kPastKeys,
-    kPastValues,
-    kPastLength,
-    kBeams
-  };
-  refuse_inputs_from(n, kBeams);
-  if (n[kQueries]->rank() == 5 || n[kKeys]->rank() == 5) fail<UnsupportedError>("packed operands");
-  Dim first = 0;
-  const auto heads = [&](size_t input) {
-    Value* x = n[input];
-    if (x->rank() != 3) return x;  // These are finished keys or values, from an earlier run.
+namespace multi_head {
+
+enum Input : size_t { kQueries, kKeys, kValues, kBias, kMask, kScoreBias, kPastKeys, kPastValues, kPastLength, kBeams };
+
+// The queries, keys and values with their bias. Those that are packed share an axis after the heads'.
+AttentionOperands new_heads(Builder& b, const Operation& n) {
+  Values parts{n[kQueries], n.optional(kKeys), n.optional(kValues)};
+  for (const size_t first : {kKeys, kQueries}) {
+    Value* packed = parts[first];
+    if (packed == nullptr || packed->rank() != 5) continue;
+    for (size_t i = first; i < parts.size(); ++i)
+      parts[i] = merge_heads(b, swap_heads(b, pick(b, packed, 3, static_cast<int64_t>(i - first))));
+  }
+  Dim column = 0;
+  for (Value*& x : parts) {
+    validate(x != nullptr, "the keys or the values are missing");
+    if (x->rank() != 3) continue;  // These are finished keys or values, from an earlier run.
     if (n.optional(kBias) != nullptr)
-      x = add(b, x, slice_axis(b, n[kBias], 0, std::exchange(first, first + x->dim(2)), x->dim(2)));
-    return split_heads(b, x, n.integer("num_heads"));
-  };
-  AttentionOperands operands{heads(kQueries), heads(kKeys), heads(kValues)};
+      x = add(b, x, slice_axis(b, n[kBias], 0, std::exchange(column, column + x->dim(2)), x->dim(2)));
+    x = split_heads(b, x, n.integer("num_heads"));
+  }
+  return {parts[0], parts[1], parts[2]};
+}
+
+// In a beam search, each of the first `past` tokens of a row lies in the cache of the beam that it came from.
+Value* follow_beams(Builder& b, Value* cache, Value* beams, const Dim& past) {
+  validate(beams->rank() == 3, "the beam indices need 3 axes, but have {}", beams->rank());
+  const Dim width = beams->dim(1);
+  Value* sources =
+      concat(b,
+             {cast(b, slice_axis(b, beams, 2, 0, past), DType::kInt64),
+              broadcast_to(b, along_axis(b, iota(b, width), 1, 3), {beams->dim(0), width, cache->dim(2) - past})},
+             2);
+  Value* by_beam = reshape(b, cache, {beams->dim(0), width, cache->dim(1), cache->dim(2), cache->dim(3)});
+  Value* picked = gather_elements(b, by_beam, broadcast_to(b, unsqueeze(b, sources, {2, 4}), by_beam->shape()), 1);
+  return reshape(b, picked, cache->shape());
+}
+
+}  // namespace multi_head
+
+Values lower_multi_head(Builder& b, const Operation& n) {
+  using namespace multi_head;
+  refuse_inputs_from(n, kBeams + 1);
+  AttentionOperands operands = new_heads(b, n);
   const bool has_past = n.optional(kPastKeys) != nullptr;
   const bool has_room = has_past && n.optional(kPastLength) != nullptr;
   const Dim past = has_room ? b.dim(n[kPastLength]) : (has_past ? n[kPastKeys]->dim(2) : 0);
@@ -132,43 +161,29 @@ Values lower_multi_head(Builder& b, const Operation& n) {
   };
   Value* keys = present(operands.keys, kPastKeys);
   Value* values = present(operands.values, kPastValues);
-  operands.keys = has_room ? slice_axis(b, keys, 2, 0, total) : keys;
-  operands.values = has_room ? slice_axis(b, values, 2, 0, total) : values;
-  return {attend(b, n, operands, past, n.optional(kMask), n.optional(kScoreBias)), keys, values};
-}
-
-Values lower_microsoft_rotary(Builder& b, const Operation& n) {
-  enum Input : size_t { kX, kPositions, kCosines, kSines };
-  if (n.flag("is_packed_batching") || n.real("scale", 1) != 1) fail<UnsupportedError>("packed batches or a scale");
-  const Dim pairs = n.flag("rotary_embedding_dim") ? n.integer("rotary_embedding_dim") / 2 : n[kCosines]->dim(1);
-  const bool is_packed = n[kX]->rank() == 3;
-  Value* x = n[kX];
-  if (is_packed)
-    x = unflatten_heads(b, x, n.flag("num_heads") ? n.integer("num_heads") : floor_div(x->dim(2), 2 * pairs));
-  validate(x->rank() == 4, "the input needs 3 or 4 axes, but has {}", x->rank());
-  // ONNX Runtime takes each row of a table to hold one angle for each pair, even if the table is wider.
-  const auto table = [&](Value* given) {
-    Value* flat = reshape(b, given, {product(given->shape())});
-    return reshape(b, slice_axis(b, flat, 0, 0, given->dim(0) * pairs), {given->dim(0), pairs});
+  const auto valid = [&](Value* cache) {
+    if (!has_room) return cache;
+    cache = slice_axis(b, cache, 2, 0, total);
+    return n.optional(kBeams) != nullptr ? follow_beams(b, cache, n[kBeams], past) : cache;
   };
-  Value* positions = n[kPositions];
-  if (positions->rank() != 2) positions = add(b, reshape(b, positions, {1, 1}), iota(b, x->dim(is_packed ? 1 : 2)));
-  Value* y = rotary(b, {x, table(n[kCosines]), table(n[kSines]), unsqueeze(b, positions, {is_packed ? 2 : 1})},
-                    pairing_of(n, "interleaved"), pairs);
-  return {reshape(b, y, n[kX]->shape())};
+  operands.keys = valid(keys);
+  operands.values = valid(values);
+  Value* scores = nullptr;
+  Value* y = attend(b, n, operands, past, n.optional(kMask), n.optional(kScoreBias), n.wants(3) ? &scores : nullptr);
+  return {y, keys, values, scores};
 }
 
 constexpr OperatorEntry kMicrosoftAttentionTable[] = {
     {"com.microsoft.Attention", lower_packed_attention,
-     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale unidirectional"},
+     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
+     "unidirectional"},
     {"com.microsoft.GroupQueryAttention", lower_group_query,
-     "causal do_rotary kv_num_heads local_window_size num_heads qk_norm_epsilon qk_output rotary_interleaved scale "
-     "smooth_softmax softcap"},
+     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads "
+     "q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap "
+     "v_quant_type"},
     {"com.microsoft.MultiHeadAttention", lower_multi_head, "mask_filter_value num_heads scale unidirectional"},
     {"com.microsoft.QAttention", lower_quantized_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
-    {"com.microsoft.RotaryEmbedding", lower_microsoft_rotary,
-     "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 };
 
 }  // namespace

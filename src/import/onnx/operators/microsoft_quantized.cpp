@@ -1,13 +1,13 @@
 // The operators of com.microsoft that ONNX Runtime's quantizers write.
+#include "import/onnx/operators/microsoft.hpp"
 #include "import/onnx/operators/quantized.hpp"
 #include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
-#include "ops/core/conv.hpp"
-#include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/quantize.hpp"
+#include "ops/core/range.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
 
@@ -19,9 +19,14 @@ Value* real_at(Builder& b, const Operation& n, size_t input) {
   return dequantize(b, n[input], scaling_at(b, n, input + 1, n[input]->dtype()));
 }
 
+// The optimizer fuses whatever the sums were multiplied by, in either order. So both scales broadcast as they do in
+// Mul, and a vector runs along the columns.
 Value* to_float(Builder& b, Value* sums, Value* x_scale, Value* y_scale, Value* bias) {
-  Value* y = mul(b, cast(b, sums, y_scale->dtype()), mul(b, along(b, x_scale, sums, -2), along(b, y_scale, sums, -1)));
-  return bias != nullptr ? add(b, y, bias) : y;
+  const auto wide = [&](Value* x) {
+    return cast(b, product(x->shape()) == 1 ? reshape(b, x, {}) : x, DType::kFloat32);
+  };
+  Value* y = mul(b, cast(b, sums, DType::kFloat32), mul(b, wide(x_scale), wide(y_scale)));
+  return plus_optional(b, cast(b, y, y_scale->dtype()), bias);
 }
 
 Values lower_matmul_to_float(Builder& b, const Operation& n) {
@@ -41,9 +46,41 @@ Values lower_qgemm(Builder& b, const Operation& n) {
   Value* sums = integer_product(b, oriented(0, "transA"), n.optional(2), oriented(3, "transB"), n.optional(5));
   if (n.optional(6) != nullptr) sums = add(b, sums, n[6]);
   Value* x_scale = mul(b, reshape(b, n[1], {}), n.real("alpha", 1));
-  if (n.optional(7) == nullptr) return {to_float(b, sums, x_scale, n[4], nullptr)};
+  if (n.optional(8) == nullptr) {  // Without a zero point, the result stays a float.
+    return {to_float(b, sums, n.optional(7) != nullptr ? div(b, x_scale, n[7]) : x_scale, n[4], nullptr)};
+  }
   const Scaling result = scaling_at(b, n, 7, n[0]->dtype());
   return {requantize(b, sums, multiplier_of(b, x_scale, along(b, n[4], sums, -1), result.scale), result.zero)};
+}
+
+Values lower_matmul_int16(Builder& b, const Operation& n) {
+  return {matmul(b, cast(b, n[0], DType::kInt32), cast(b, n[1], DType::kInt32))};
+}
+
+Values lower_microsoft_qlinear_conv(Builder& b, const Operation& n) {
+  if (!n.flag("channels_last")) return lower_qlinear_conv(b, n);
+  return {to_channels_last(b, lower_qlinear_conv(b, n.with_input(0, to_channels_first(b, n[0])))[0])};
+}
+
+// An LSTM whose input is rounded to bytes, so that its product is one of integers. The state is not rounded.
+Values lower_dynamic_lstm(Builder& b, const Operation& n) {
+  enum Input : size_t { kX, kWeights, kStateWeights, kLengths = 4, kScale = 8, kStateScale = 10 };
+  const auto real = [&](size_t input, size_t scale) {
+    validate(n[input]->rank() == 3, "the weights need 3 axes, but have {}", n[input]->rank());
+    const auto by_gate = [&](Value* x) { return reshape_inferring(b, x, {n[input]->dim(0), -1, 1}); };
+    return dequantize(b, transpose_matrices(b, n[input]), {by_gate(n[scale]), by_gate(n[scale + 1])});
+  };
+  Value* x = n[kX];
+  if (n.optional(kLengths) != nullptr) {  // The steps that no row reaches have no part in the scale.
+    Value* longest = reduce(b, ReduceKind::kMax, cast(b, n[kLengths], DType::kInt64), {0});
+    Value* is_reached = binary(b, BinaryKind::kLess, iota(b, x->dim(0)), longest);
+    x = select(b, along_axis(b, is_reached, 0, 3), x, b.scalar(x->dtype(), 0));
+  }
+  const Scaling scaling = fit_scaling(b, x);
+  return lower_as("LSTM", b,
+                  n.with_input(kX, dequantize(b, quantize(b, x, scaling), scaling))
+                      .with_input(kWeights, real(kWeights, kScale))
+                      .with_input(kStateWeights, real(kStateWeights, kStateScale)));
 }
 
 // The rest of the QLinear family is a float operator between two conversions.
@@ -93,13 +130,18 @@ Values lower_qlinear_where(Builder& b, const Operation& n) {
 
 constexpr OperatorEntry kMicrosoftQuantizedTable[] = {
     {"com.microsoft.DequantizeLinear", lower_dequantize, "axis"},
+    {"com.microsoft.DynamicQuantizeLSTM", lower_dynamic_lstm,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
     {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},
+    {"com.microsoft.MatMulInteger16", lower_matmul_int16},
     {"com.microsoft.MatMulIntegerToFloat", lower_matmul_to_float},
     {"com.microsoft.QGemm", lower_qgemm, "alpha transA transB"},
     {"com.microsoft.QLinearAdd", lower_qlinear_binary<BinaryKind::kAdd>},
     {"com.microsoft.QLinearAveragePool", lower_qlinear_pool,
      "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
     {"com.microsoft.QLinearConcat", lower_qlinear_concat, "axis"},
+    {"com.microsoft.QLinearConv", lower_microsoft_qlinear_conv,
+     "auto_pad channels_last dilations group kernel_shape pads strides"},
     {"com.microsoft.QLinearGlobalAveragePool", lower_qlinear_pool, "channels_last"},
     {"com.microsoft.QLinearLeakyRelu", lower_qlinear_unary<UnaryKind::kLeakyRelu>, "alpha"},
     {"com.microsoft.QLinearMul", lower_qlinear_binary<BinaryKind::kMul>},
