@@ -7,6 +7,7 @@
 
 #include "ops/core/elementwise.hpp"
 #include "ops/core/movement.hpp"
+#include "ops/core/reshape.hpp"
 
 namespace redpoll {
 namespace {
@@ -87,7 +88,7 @@ class Transform {
   Signal chirp_spectrum_;
 };
 
-/// Input: [..., length, 2].
+/// Inputs: [..., length, 2], and optionally a window of [length].
 struct Fourier final : Operator {
   explicit Fourier(bool backwards) : inverse(backwards) {}
   std::string_view name() const override { return "DFT"; }
@@ -105,6 +106,7 @@ struct Fourier final : Operator {
     auto* numbers = reinterpret_cast<double*>(line.data());  // The standard guarantees this layout.
     for (int64_t first = 0; first < out.count(); first += 2 * length) {
       widen(out.dtype, call.input(0).data, first, 1, 2 * length, numbers);
+      for (int64_t i = 0; call.inputs.size() > 1 && i < length; ++i) line[i] *= call.input(1).get<double>(i);
       if (inverse) std::reverse(line.begin() + 1, line.end());
       transform(line);
       // Adding zero turns -0 into 0, so that the angle of silence is 0.
@@ -118,7 +120,7 @@ struct Fourier final : Operator {
 
 }  // namespace
 
-Value* fourier(Builder& b, Value* x, int64_t axis, const Dim& length, bool inverse) {
+Value* fourier(Builder& b, Value* x, int64_t axis, const Dim& length, bool inverse, Value* window) {
   validate_float(x);
   const int along = x->axis(axis);
   validate(along + 1 < x->rank(), "the last axis holds the parts of a number, and cannot be transformed");
@@ -129,7 +131,12 @@ Value* fourier(Builder& b, Value* x, int64_t axis, const Dim& length, bool inver
   after[along] = length - x->dim(along);
   after.back() = 2 - x->dim(-1);
   x = move_axis(b, pad(b, x, Shape(x->rank(), 0), after), along, -2);
-  return move_axis(b, b.add(std::make_shared<Fourier>(inverse), {x}, x->dtype(), x->shape()), -2, along);
+  Values operands{x};
+  if (window != nullptr) {
+    validate_float(window);
+    operands.push_back(reshape(b, window, {length}));
+  }
+  return move_axis(b, b.add(std::make_shared<Fourier>(inverse), operands, x->dtype(), x->shape()), -2, along);
 }
 
 }  // namespace redpoll

@@ -79,7 +79,7 @@ Lowering read_stft(Operation& n) {
     Value* starts =
         range(b, b.from_dim(0), b.from_dim(signal->dim(1) - length + 1), b.from_dim(first_integer(b, x[1])));
     Value* frames = gather(b, signal, add(b, unsqueeze(b, starts, {1}), iota(b, length)), 1);
-    Value* spectra = fourier(b, mul(b, frames, reshape(b, x[2], {length, 1})), 2, length);
+    Value* spectra = fourier(b, frames, 2, length, false, x[2]);
     return slice_axis(b, spectra, 2, 0, one_sided ? floor_div(length, 2) + 1 : length);
   };
 }

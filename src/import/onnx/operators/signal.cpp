@@ -46,8 +46,7 @@ Values lower_stft(Builder& b, const Operation& n) {
             "frames of {} at steps of {} do not fit a signal of {}", {length, step, signal->dim(1)});
   Value* starts = mul(b, iota(b, floor_div(signal->dim(1) - length, step) + 1), b.from_dim(step));
   Value* frames = gather(b, signal, add(b, unsqueeze(b, starts, {1}), iota(b, length)), 1);
-  if (n.optional(2) != nullptr) frames = mul(b, frames, reshape(b, n[2], {length, 1}));
-  Value* spectra = fourier(b, frames, 2, length);
+  Value* spectra = fourier(b, frames, 2, length, false, n.optional(2));
   return {n.flag("onesided", true) ? lower_half(b, spectra, 2) : spectra};
 }
 
