@@ -68,8 +68,12 @@ float coordinate_by_scale(Coordinates mode, float i, float from, float to, float
   return 0;
 }
 
-double rounded(Rounding rounding, double x, bool shrinks) {
+double rounded(const Interpolation& how, double x, bool shrinks) {
+  constexpr float kTie = 1e-6F;  // ONNX Runtime takes what is this close to a half for a half.
+  Rounding rounding = how.rounding;
   if (rounding == Rounding::kUpIfShrinking) rounding = shrinks ? Rounding::kUp : Rounding::kDown;
+  const double half = std::floor(x) + 0.5;
+  if (how.step == Interpolation::Step::kByScale && std::abs(x - half) <= kTie) x = half;
   x = static_cast<float>(x);  // A scale such as 0.6f is meant to hit whole numbers, and does so in its own precision.
   if (rounding == Rounding::kHalfDown) return std::ceil(x - 0.5);
   if (rounding == Rounding::kHalfUp) return std::floor(x + 0.5);
@@ -122,7 +126,7 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
   if (std::isnan(at) || (how.coordinates == Coordinates::kCrop && (at < 0 || at > from - 1))) return;
   at = std::clamp(at, -1.0, from);
   if (how.filter == Filter::kNearest)
-    return visit(static_cast<int64_t>(std::clamp(rounded(how.rounding, at, ideal < from), 0.0, from - 1)), 1);
+    return visit(static_cast<int64_t>(std::clamp(rounded(how, at, ideal < from), 0.0, from - 1)), 1);
 
   const double stretch = how.antialias ? std::clamp(from / ideal, 1.0, from) : 1;
   const double reach = (how.filter == Filter::kLinear ? 1 : 2) * stretch;
