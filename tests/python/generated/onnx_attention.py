@@ -4,7 +4,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx_helpers import one_node, onnx_runtime
 
-from .onnx_layer_trials import TOLERANCES, any_version, float_type, layer_trial, onnx_reference
+from .onnx_general_trials import reference
+from .onnx_layer_trials import TOLERANCES, any_version, float_type, layer_trial
 from .onnx_trials import model_trial
 from .trials import generates
 
@@ -28,7 +29,7 @@ def attention_trial(random, opset, peer):
     q, k, v = heads_of(random, float_type(random))
     attributes = {"is_causal": random.pick(None, 0, 1), "scale": random.pick(None, 0.2)}
     attributes |= {"softcap": random.pick(None, 0.0, 1.5), "qk_matmul_output_mode": random.pick(None, 0, 1, 2, 3)}
-    if peer is onnx_reference and not attributes["qk_matmul_output_mode"]:
+    if peer is reference and not attributes["qk_matmul_output_mode"]:
         attributes["softcap"] = None  # The reference caps even the products that it shows.
     attributes["softmax_precision"] = random.pick(None, None, TensorProto.FLOAT)
     if opset >= 25:
@@ -44,7 +45,7 @@ def attention_trial(random, opset, peer):
         attributes["is_causal"] = None  # ONNX Runtime lets a lone query after a past see all the new keys.
     shape = [*(random.pick(n, 1) for n in q.shape[random.between(0, 2) : 2]), q.shape[2]]
     # The reference makes its causal mask only as large as the given one.
-    if peer is onnx_reference and not attributes["is_causal"] and random.chance(0.3):
+    if peer is reference and not attributes["is_causal"] and random.chance(0.3):
         shape[-1] = 1
     flags, bias = random.random([*shape, columns]) < 0.7, random.array([*shape, columns], q.dtype)
     mask = random.pick(None, flags, bias, np.where(flags, bias, -np.inf).astype(q.dtype))
@@ -67,7 +68,7 @@ def attention(random, *_):
 
 @generates("onnx", "Attention")
 def attention_by_the_reference(random, operator, _):
-    return attention_trial(random, any_version(random, operator), onnx_reference)
+    return attention_trial(random, any_version(random, operator), reference)
 
 
 @generates("onnx", "RotaryEmbedding")
@@ -102,7 +103,7 @@ def linear_attention(random, operator, _):
     attributes["v_num_heads"] = heads if repeats_values else None
     attributes |= {"update_rule": rule, "scale": random.pick(None, 0.0, 0.3), "chunk_size": random.pick(None, 2)}
     outputs = random.between(2, 3 if opset >= 29 else 2)
-    return layer_trial(random, operator, inputs, opset, attributes, outputs=outputs, peer=onnx_reference)
+    return layer_trial(random, operator, inputs, opset, attributes, outputs=outputs, peer=reference)
 
 
 def modifier(operator, operand):
@@ -124,4 +125,4 @@ def flex_attention(random, operator, _):
     given = {name: value for name, value in attributes.items() if value is not None}
     model, feeds = one_node(operator, [q, k, v], 1, 26, attributes=given)
     model.opset_import.append(helper.make_opsetid("ai.onnx.preview", 1))
-    return model_trial(model, feeds, tolerance=TOLERANCES[q.dtype.name], peer=onnx_reference)
+    return model_trial(model, feeds, tolerance=TOLERANCES[q.dtype.name], peer=reference)

@@ -1,16 +1,11 @@
 """What the generators of ONNX's layers share."""
 
 import numpy as np
-from onnx.reference import ReferenceEvaluator
 
-from .onnx_trials import NEWEST_OPSET, node_trial, versions
+from .onnx_general_trials import general_model, load_reference, reference
+from .onnx_trials import NEWEST_OPSET, model_trial, versions
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-6}
-
-
-def onnx_reference(source):
-    evaluator = ReferenceEvaluator(source)
-    return lambda feeds: dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True))
 
 
 def any_version(random, operator, oldest=7, newest=NEWEST_OPSET):
@@ -32,12 +27,14 @@ def spoil(random, x, values=(np.inf, -np.inf, np.nan)):
     return x
 
 
-def layer_trial(random, operator, inputs, opset, attributes=None, **more):
+def layer_trial(random, operator, inputs, opset, attributes=None, *, outputs=1, constants=(), **comparison):
     """With a tolerance for the type of the first input."""
     while inputs[-1] is None:
         inputs = inputs[:-1]
-    more.setdefault("tolerance", TOLERANCES.get(inputs[0].dtype.name, 1e-4))
-    return node_trial(random, operator, inputs, opset=opset, attributes=attributes, **more)
+    if comparison.get("peer") is reference:
+        load_reference()
+    comparison.setdefault("tolerance", TOLERANCES.get(inputs[0].dtype.name, 1e-4))
+    return model_trial(*general_model(random, operator, inputs, opset, attributes, outputs, constants), **comparison)
 
 
 def with_weights_of_zero(trial):

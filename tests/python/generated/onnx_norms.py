@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .onnx_layer_trials import any_version, batch, float_type, layer_trial, onnx_reference, spoil
+from .onnx_general_trials import reference
+from .onnx_layer_trials import any_version, batch, float_type, layer_trial, spoil
 from .trials import generates
 
 
@@ -76,7 +77,7 @@ def mean_variance_norm(random, operator, _):
     attributes = {"axes": random.pick(None, [1], [-1, 1], [2, 3], [0, 1, 2, 3])}
     if opset < 29:
         return layer_trial(random, operator, [x], opset, attributes)
-    return layer_trial(random, operator, [x], opset, attributes | epsilon(random), peer=onnx_reference)
+    return layer_trial(random, operator, [x], opset, attributes | epsilon(random), peer=reference)
 
 
 @generates("onnx", "LpNormalization")

@@ -5,7 +5,8 @@ import numpy as np
 from onnx import TensorProto, helper
 from onnx_helpers import one_node
 
-from .onnx_layer_trials import any_version, batch, layer_trial, onnx_reference, spoil
+from .onnx_general_trials import reference, type_code
+from .onnx_layer_trials import any_version, batch, layer_trial, spoil
 from .onnx_trials import model_trial
 from .onnx_windows import any_window, channel_counts, conv_attributes, without_negative_pads
 from .trials import generates
@@ -18,10 +19,6 @@ PACKED = {"q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22), "q5_1": (32, 24)
 PACKED |= {"q2_k": (256, 84), "q3_k": (256, 110), "q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210)}
 PACKED |= {"q8_k": (256, 292), "iq4_nl": (32, 18), "iq4_xs": (256, 136), "tq1_0": (256, 54), "tq2_0": (256, 66)}
 PACKED |= {"mxfp4": (32, 17), "nvfp4": (64, 36), "q1_0": (128, 18), "q2_0": (64, 18)}
-
-
-def code_of(dtype):
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 def is_float(dtype):
@@ -57,7 +54,7 @@ def conversion(random, operator, *more_types):
 
 
 def peer_for(stored):
-    return {"peer": onnx_reference} if stored == ml_dtypes.float4_e2m1fn else {}
+    return {"peer": reference} if stored == ml_dtypes.float4_e2m1fn else {}
 
 
 @generates("onnx", "QuantizeLinear")
@@ -67,7 +64,7 @@ def quantize(random, operator, _):
     if opset >= 19:
         attributes["saturate"] = random.pick(None, 0, 1)
     if opset >= 21 and random.chance(0.3):
-        zeros, attributes["output_dtype"] = random.pick(None, zeros), code_of(stored)
+        zeros, attributes["output_dtype"] = random.pick(None, zeros), type_code(stored)
     elif stored == np.uint8 and random.chance():
         zeros = None
     given = {name: value for name, value in attributes.items() if value is not None}
@@ -92,6 +89,12 @@ def dequantize(random, operator, _):
     return layer_trial(random, operator, inputs, opset, attributes, constants=constants, **comparison)
 
 
+def assert_same_weights(got, want):
+    """But for those with a subnormal scale, which counts as zero."""
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=0, atol=2e-36)
+
+
 @generates("onnx", "DequantizePacked")
 def dequantize_packed(random, operator, _):
     name = random.pick(*PACKED)
@@ -99,8 +102,9 @@ def dequantize_packed(random, operator, _):
     x = random.array([int(np.prod(rows)) * blocks * size], np.uint8)
     attributes = {"format": f"gguf:{name}", "shape": [*rows, blocks * weights]}
     attributes["output_dtype"] = random.pick(None, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
-    constants = random.pick([], [0])
-    return layer_trial(random, operator, [x], 29, attributes, constants=constants, tolerance=0, peer=onnx_reference)
+    trial = layer_trial(random, operator, [x], 29, attributes, constants=random.pick([], [0]), peer=reference)
+    trial.compare = assert_same_weights
+    return trial
 
 
 @generates("onnx", "DynamicQuantizeLinear")

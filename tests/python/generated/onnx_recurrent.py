@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .onnx_layer_trials import any_version, float_type, layer_trial, onnx_reference
+from .onnx_general_trials import reference
+from .onnx_layer_trials import any_version, float_type, layer_trial
 from .trials import generates
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -60,4 +61,4 @@ def batch_first(random, operator, _):
     inputs[4] = None
     inputs = [x.swapaxes(0, 1).copy() if i in (0, 5, 6) and x is not None else x for i, x in enumerate(inputs)]
     attributes = {"hidden_size": width, "layout": 1}
-    return layer_trial(random, operator, inputs, 22, attributes, outputs=2, peer=onnx_reference)
+    return layer_trial(random, operator, inputs, 22, attributes, outputs=2, peer=reference)

@@ -3,7 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from .onnx_layer_trials import float_type, layer_trial, onnx_reference, spoil, with_weights_of_zero
+from .onnx_general_trials import reference
+from .onnx_layer_trials import float_type, layer_trial, spoil, with_weights_of_zero
 from .trials import generates
 
 
@@ -47,7 +48,7 @@ def window(random, operator, _):
     inputs = [count(random, random.pick(0, 1, 2, 7, 16, 400))]
     if operator == "HammingWindow" and random.chance():
         attributes |= {"alpha": random.pick(None, 0.6), "beta": random.pick(None, 0.3)}
-        return layer_trial(random, operator, inputs, 29, attributes, peer=onnx_reference)
+        return layer_trial(random, operator, inputs, 29, attributes, peer=reference)
     return layer_trial(random, operator, inputs, 17, attributes)
 
 

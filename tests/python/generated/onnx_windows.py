@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from onnx_helpers import onnx_runtime
 
+from .onnx_general_trials import reference
 from .onnx_layer_trials import (
     any_version,
     batch,
     float_type,
     layer_trial,
-    onnx_reference,
     spoil,
     with_weights_of_zero,
 )
@@ -119,7 +119,7 @@ def causal_conv(random, operator, _):
         random.pick(None, random.array([rows, channels, (taps - 1) * (dilation or 1)], dtype)),
     ]
     attributes = {"dilation": dilation, "activation": random.pick(None, "none", "silu", "swish")}
-    return layer_trial(random, operator, inputs, opset, attributes, outputs=2, peer=onnx_reference)
+    return layer_trial(random, operator, inputs, opset, attributes, outputs=2, peer=reference)
 
 
 @generates("onnx", "DeformConv")
@@ -148,7 +148,7 @@ def col2im(random, operator, _):
     shape = [batch(random), random.between(1, 3) * window.taps.prod(), np.prod(window.counts(image))]
     inputs = [spoil(random, random.array(shape, float_type(random))), np.array(image), window.taps]
     # With three axes, ONNX Runtime goes wrong for some dilations.
-    peer = onnx_reference if len(image) == 3 and window.dilations.max() > 1 else onnx_runtime
+    peer = reference if len(image) == 3 and window.dilations.max() > 1 else onnx_runtime
     return layer_trial(random, operator, inputs, 18, window.attributes(random), peer=peer)
 
 
