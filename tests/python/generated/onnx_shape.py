@@ -1,11 +1,9 @@
 """ONNX's operators that rearrange elements, or ask about shapes."""
 
 import numpy as np
-from onnx_helpers import parse
 
-from .onnx_general_trials import any_shape, broadcastable, general_trial, pick_opset, pick_type
+from .onnx_general_trials import BFLOAT16, any_shape, broadcastable, general_trial, pick_opset, pick_type
 from .onnx_reduction import FLAG, some_axes
-from .onnx_trials import model_trial
 from .trials import generates
 
 INT64 = np.iinfo(np.int64)
@@ -31,7 +29,7 @@ def one_operand(random, operator, _):
     if operator == "Shape" and opset >= 15:
         attributes = {name: random.pick(None, random.between(-6, 6)) for name in ("start", "end")}
     if operator == "Flatten":
-        attributes["axis"] = random.pick(None, random.between(-x.ndim if opset >= 11 else 0, x.ndim))
+        attributes["axis"] = random.pick(None if x.ndim else 0, random.between(-x.ndim if opset >= 11 else 0, x.ndim))
     if operator == "Transpose":
         attributes["perm"] = random.pick(None, random.permutation(x.ndim).tolist())
     return general_trial(random, operator, [x], opset, attributes)
@@ -57,7 +55,8 @@ def squeeze(random, operator, _):
     rank = x.ndim + random.between(1, 2)
     axes = [int(axis) - random.pick(0, rank) * (opset >= 11) for axis in random.permutation(rank)[x.ndim :]]
     if operator == "Squeeze":
-        x, axes = np.expand_dims(x, axes), random.pick(None, [], axes, axes[:1])
+        # To ONNX's evaluator, which runs bfloat16, an empty list is not the same as none.
+        x, axes = np.expand_dims(x, axes), random.pick(None, None if x.dtype == BFLOAT16 else [], axes, axes[:1])
     return listed_trial(random, operator, x, opset, 13, {"axes": axes})
 
 
@@ -69,12 +68,6 @@ def concat(random, operator, _):
         shape[axis] = random.between(0, 3)
         inputs.append(random.array(shape, x.dtype))
     return general_trial(random, operator, inputs, opset, {"axis": axis})
-
-
-@generates("onnx", "Concat")
-def concat_to_empty_vector(random, operator, _):
-    model = parse("g (float[] none, float[] x) => (float[] y) { y = Concat<axis = 0>(none, x, x) }")
-    return model_trial(model, {"none": np.float32([]), "x": random.array(random.shape(1))})
 
 
 @generates("onnx", "Split")

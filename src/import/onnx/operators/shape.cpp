@@ -53,17 +53,8 @@ Values lower_transpose(Builder& b, const Operation& n) {
   return {transpose(b, n[0], order)};
 }
 
-// Beside parts with more axes, an empty vector stands for no part. PyTorch's loops start from one.
 Values lower_concat(Builder& b, const Operation& n) {
-  Values parts = n.inputs_from(0);
-  if (std::ranges::any_of(parts, [](const Value* x) { return x->rank() > 1; })) {
-    for (const Value* x : parts) {
-      if (x->rank() == 1)
-        b.require(equal(x->dim(0), 0), "the shape {} cannot be joined to one with more axes", {x->shape()});
-    }
-    std::erase_if(parts, [](const Value* x) { return x->rank() == 1; });
-  }
-  return {concat(b, parts, n.version() < 4 ? n.integer("axis", 1) : n.integer("axis"))};
+  return {concat(b, n.inputs_from(0), n.version() < 4 ? n.integer("axis", 1) : n.integer("axis"))};
 }
 
 // The first versions of Split and Tile take counts in the type of their data.
