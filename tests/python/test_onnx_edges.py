@@ -19,6 +19,7 @@ INFINITIES = f32([np.inf, -np.inf, np.nan, 1])
         ("Compress", [f32([1, 2]), [True, False, True]], {}),
         ("ReduceSum", [f32(2), [-1]], {}),
         ("Tile", [noise(2, 1, 2, 1, 1, 2, 1, 2), [2, 2, 1, 2, 2, 3, 2, 2]], {}),
+        ("SplitToSequence", [noise(2, 3), 1], {"axis": 1, "keepdims": 0}),
         ("Concat", [noise(2, 3), noise(1, 3)], {"opset": 4, "axis": 0}),
         (
             "TfIdfVectorizer",

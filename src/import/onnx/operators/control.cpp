@@ -168,8 +168,10 @@ Values lower_split_to_sequence(Builder& b, const Operation& n) {
   Shape sizes(length / size, size);
   if (length % size > 0) sizes.emplace_back(length % size);
   Values pieces = split(b, x, axis, sizes);
-  for (Value*& piece : pieces)
-    piece = n.optional(1) != nullptr || n.flag("keepdims", true) ? piece : squeeze(b, piece, {axis});
+  // The specification ignores keepdims beside a size, but PyTorch writes its unbind with the size 1.
+  if (!n.flag("keepdims", true) && std::min(size, length) == 1) {
+    for (Value*& piece : pieces) piece = squeeze(b, piece, {axis});
+  }
   return {make_sequence(b, x->dtype(), pieces)};
 }
 
