@@ -13,21 +13,6 @@ constexpr std::string_view kHoldsTensor = "a tensor";
 constexpr std::string_view kHoldsType = "a type";
 constexpr std::string_view kHoldsGraph = "a graph";
 
-// The attribute, which must hold nothing but the `wanted` kind of value.
-const Attribute& holding(const Operation& n, std::string_view name, std::string_view wanted) {
-  const Attribute& found = n.attribute(name);
-  const std::pair<bool, std::string_view> fields[]{
-      {found.integer.has_value(), kHoldsInteger}, {found.real.has_value(), kHoldsReal},
-      {!found.text.empty(), kHoldsText},          {!found.integers.empty(), kHoldsIntegers},
-      {!found.reals.empty(), kHoldsReals},        {!found.texts.empty(), kHoldsTexts},
-      {found.tensor.has_value(), kHoldsTensor},   {found.type.has_value(), kHoldsType},
-      {found.graph != nullptr, kHoldsGraph}};
-  for (const auto& [is_set, kind] : fields)
-    validate(!is_set || kind == wanted, "the attribute '{}' must be {}, but is {}", name, wanted, kind);
-  count_work(std::ssize(found.integers) + std::ssize(found.reals) + 16 * std::ssize(found.texts));
-  return found;
-}
-
 }  // namespace
 
 Operation::Operation(std::shared_ptr<const NodeProto> node, const Values& values) : node_(std::move(node)) {
@@ -54,23 +39,31 @@ Operation Operation::with_input(size_t input, Value* value) const {
   return changed;
 }
 
-const Attribute& Operation::attribute(std::string_view name) const {
+const Attribute& Operation::attribute(std::string_view name, std::string_view wanted) const {
   validate(has(name), "the attribute '{}' is missing", name);
-  return node_->attributes.find(name)->second;
+  const Attribute& found = node_->attributes.find(name)->second;
+  const std::pair<bool, std::string_view> fields[]{
+      {found.integer.has_value(), kHoldsInteger}, {found.real.has_value(), kHoldsReal},
+      {!found.text.empty(), kHoldsText},          {!found.integers.empty(), kHoldsIntegers},
+      {!found.reals.empty(), kHoldsReals},        {!found.texts.empty(), kHoldsTexts},
+      {found.tensor.has_value(), kHoldsTensor},   {found.type.has_value(), kHoldsType},
+      {found.graph != nullptr, kHoldsGraph}};
+  for (const auto& [is_set, kind] : fields)
+    validate(!is_set || kind == wanted, "the attribute '{}' must be {}, but is {}", name, wanted, kind);
+  count_work(std::ssize(found.integers) + std::ssize(found.reals) + 16 * std::ssize(found.texts));
+  return found;
 }
 
 DType Operation::dtype(std::string_view name, DType otherwise) const {
   return integer(name, 0) == 0 ? otherwise : dtype_from(integer(name));
 }
 
-int64_t Operation::integer(std::string_view name) const {
-  return holding(*this, name, kHoldsInteger).integer.value_or(0);
-}
-float Operation::real(std::string_view name) const { return holding(*this, name, kHoldsReal).real.value_or(0); }
-const std::string& Operation::text(std::string_view name) const { return holding(*this, name, kHoldsText).text; }
+int64_t Operation::integer(std::string_view name) const { return attribute(name, kHoldsInteger).integer.value_or(0); }
+float Operation::real(std::string_view name) const { return attribute(name, kHoldsReal).real.value_or(0); }
+const std::string& Operation::text(std::string_view name) const { return attribute(name, kHoldsText).text; }
 
 std::vector<int64_t> Operation::required_integers(std::string_view name) const {
-  return holding(*this, name, kHoldsIntegers).integers;
+  return attribute(name, kHoldsIntegers).integers;
 }
 
 std::vector<int64_t> Operation::integers(std::string_view name) const {
@@ -78,32 +71,32 @@ std::vector<int64_t> Operation::integers(std::string_view name) const {
 }
 
 std::vector<float> Operation::reals(std::string_view name) const {
-  return has(name) ? holding(*this, name, kHoldsReals).reals : std::vector<float>();
+  return has(name) ? attribute(name, kHoldsReals).reals : std::vector<float>();
 }
 
 std::vector<std::string> Operation::texts(std::string_view name) const {
-  return has(name) ? holding(*this, name, kHoldsTexts).texts : std::vector<std::string>();
+  return has(name) ? attribute(name, kHoldsTexts).texts : std::vector<std::string>();
 }
 
 Value* Operation::real_tensor(Builder& b, std::string_view name) const {
-  const std::vector<float>& values = holding(*this, name, kHoldsReals).reals;
+  const std::vector<float>& values = attribute(name, kHoldsReals).reals;
   return b.constant(b.memory().copy(Tensor::view(values, {std::ssize(values)})));
 }
 
 const DeclaredType& Operation::type(std::string_view name) const {
-  const std::optional<DeclaredType>& declared = holding(*this, name, kHoldsType).type;
+  const std::optional<DeclaredType>& declared = attribute(name, kHoldsType).type;
   if (!declared) fail<ModelError>("the attribute '{}' is no type", name);
   return *declared;
 }
 
 const GraphProto& Operation::graph(std::string_view name) const {
-  const std::shared_ptr<GraphProto>& nested = holding(*this, name, kHoldsGraph).graph;
+  const std::shared_ptr<GraphProto>& nested = attribute(name, kHoldsGraph).graph;
   validate(nested != nullptr, "the attribute '{}' is no graph", name);
   return *nested;
 }
 
 const Tensor& Operation::tensor(std::string_view name) const {
-  const std::optional<StoredTensor>& stored = holding(*this, name, kHoldsTensor).tensor;
+  const std::optional<StoredTensor>& stored = attribute(name, kHoldsTensor).tensor;
   if (!stored) fail<ModelError>("the attribute '{}' is no tensor", name);
   return stored->tensor;
 }

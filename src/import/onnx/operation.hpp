@@ -29,7 +29,6 @@ class Operation {
   Operation with_input(size_t input, Value* value) const;
 
   bool has(std::string_view name) const { return node_->attributes.contains(name); }
-  const Attribute& attribute(std::string_view name) const;
   int64_t integer(std::string_view name) const;
   int64_t integer(std::string_view name, int64_t otherwise) const { return has(name) ? integer(name) : otherwise; }
   bool flag(std::string_view name, bool otherwise = false) const { return has(name) ? integer(name) != 0 : otherwise; }
@@ -66,6 +65,9 @@ class Operation {
   Recipe body(std::string_view name) const;
 
  private:
+  /// The attribute, which must hold nothing but the `wanted` kind of value.
+  const Attribute& attribute(std::string_view name, std::string_view wanted) const;
+
   std::shared_ptr<const NodeProto> node_;
   Values inputs_;
   Values captures_;

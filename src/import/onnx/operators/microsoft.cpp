@@ -59,7 +59,7 @@ Value* activated(Builder& b, const Operation& n, Value* x, float alpha, float be
     float before = 1;
     float after = 1;
   };
-  if (!n.has("activation") || n.attribute("activation").text.empty()) return x;
+  if (!n.has("activation") || n.text("activation").empty()) return x;
   const auto [function, before, after] =
       n.choice<Scaled>("activation", {{"Celu", {{kElu, 1}, 1 / alpha, alpha}},
                                       {"Clip", {{kClamp, alpha, beta}}},
@@ -81,8 +81,7 @@ Value* activated(Builder& b, const Operation& n, Value* x, float alpha, float be
 }
 
 Values lower_fused_conv(Builder& b, const Operation& n) {
-  std::vector<float> parameters =
-      n.has("activation_params") ? n.attribute("activation_params").reals : std::vector<float>();
+  std::vector<float> parameters = n.reals("activation_params");
   parameters.resize(2);
   return {activated(b, n, plus_optional(b, convolve(b, n, n[0], n[1], n.optional(2)), n.optional(3)), parameters[0],
                     parameters[1])};

@@ -30,18 +30,17 @@ std::vector<UnaryFunction> activations_of(const Operation& n) {
                                                   {"elu", {{kElu, 1}, 1}},
                                                   {"softsign", {{kSoftsign}, 0}},
                                                   {"softplus", {{kSoftplus}, 0}}};
-  const auto take = [&](std::string_view list, size_t& next, float& parameter) {
-    if (n.has(list) && next < n.attribute(list).reals.size()) parameter = n.attribute(list).reals[next++];
-  };
+  const std::vector<float> alphas = n.reals("activation_alpha");
+  const std::vector<float> betas = n.reals("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
   std::vector<UnaryFunction> functions;
-  size_t alphas = 0;
-  size_t betas = 0;
-  for (std::string name : n.has("activations") ? n.attribute("activations").texts : std::vector<std::string>()) {
+  for (std::string name : n.texts("activations")) {
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     if (!known.contains(name)) fail<UnsupportedError>("the activation '{}'", name);
     UnaryFunction& function = functions.emplace_back(known.at(name).defaults);
-    if (known.at(name).parameters > 0) take("activation_alpha", alphas, function.alpha);
-    if (known.at(name).parameters > 1) take("activation_beta", betas, function.beta);
+    if (known.at(name).parameters > 0 && alpha != alphas.end()) function.alpha = *alpha++;
+    if (known.at(name).parameters > 1 && beta != betas.end()) function.beta = *beta++;
   }
   return functions;
 }
