@@ -193,8 +193,8 @@ def test_tflite_blockwise_embedding():
     ("op", "details", "error", "words"),
     [
         ("ADD", {}, redpoll.UnsupportedError, "blockwise quantization in ADD"),
-        ("FULLY_CONNECTED", {"blockShape": [2, 32]}, redpoll.UnsupportedError, "blocks that do not run along"),
-        ("FULLY_CONNECTED", {"blockSize": 0}, redpoll.ModelError, "blocks of 0"),
+        ("FULLY_CONNECTED", {"blockShape": [1, 1, 32]}, redpoll.ModelError, r"blocks of .1, 1, 32."),
+        ("FULLY_CONNECTED", {"blockSize": 0}, redpoll.ModelError, "blocks of .1, 0."),
         ("FULLY_CONNECTED", {"blockSize": 16}, redpoll.ModelError, "shape"),
         ("FULLY_CONNECTED", {"scales": 99}, redpoll.ModelError, "no tensor number 99"),
     ],

@@ -34,7 +34,7 @@ class Tensor:
     is_constant: bool = False
     is_variable: bool = False
     sparsity: object = None
-    blocks: tuple | None = None  # The scales, and how many neighbours share each.
+    blocks: tuple | None = None  # The scales, and how many neighbours share each or the shape that does.
 
 
 def const(data, dtype=None, **more):
@@ -105,10 +105,11 @@ class Graph:
                 quantizedDimension=item.axis,
             )
         if item.blocks:
+            size = {"blockSize" if isinstance(item.blocks[1], int) else "blockShape": item.blocks[1]}
             stored.quantization = table(
                 "QuantizationParameters",
                 detailsType=schema.QuantizationDetails.BlockwiseQuantization,
-                details=table("BlockwiseQuantization", scales=scales_index, zeroPoints=-1, blockSize=item.blocks[1]),
+                details=table("BlockwiseQuantization", scales=scales_index, zeroPoints=-1, **size),
             )
         if item.is_constant:
             stored.buffer = len(self.model.stored.buffers)

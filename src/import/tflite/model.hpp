@@ -14,9 +14,9 @@ struct TensorDef {
     kHandle,   ///< Of a resource variable: its number in Model::variables, as an int32.
   };
 
-  /// Of a matrix with a scale for each run of `size` neighbours in a row.
+  /// Of a tensor with a scale for each block of `shape`.
   struct Blocks {
-    int64_t size;
+    std::vector<int64_t> shape;
     Tensor scales;
     std::optional<Tensor> zero_points;
   };

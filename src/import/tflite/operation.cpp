@@ -39,12 +39,23 @@ Value* Operation::real(size_t input) const {
 Value* Operation::compressed_rows(size_t input) const {
   Value* stored = (*this)[input];
   if (const auto& blocks = this->input(input).blocks) {
+    const int rank = stored->rank();
+    validate(rank == std::ssize(blocks->shape), "blocks of {} axes do not fit a tensor of {}", blocks->shape.size(),
+             rank);
+    // One for each block along the last axis, and for each index of the others.
     const auto by_block = [&](const Tensor& numbers) {
       Value* value = b_.constant(numbers);
-      return numbers.size() == 1 ? reshape(b_, value, {}) : reshape_inferring(b_, value, {stored->dim(0), -1});
+      if (numbers.size() == 1) return reshape(b_, value, {});
+      Shape counts;
+      for (int axis = 0; axis < rank; ++axis) counts.push_back(ceil_div(stored->dim(axis), blocks->shape[axis]));
+      value = reshape(b_, value, counts);
+      for (int axis = 0; axis + 1 < rank; ++axis) {
+        if (blocks->shape[axis] > 1) value = spread_parameter(b_, value, stored->shape(), axis, blocks->shape[axis]);
+      }
+      return value;
     };
     return dequantize_blocks(b_, stored, by_block(blocks->scales),
-                             blocks->zero_points ? by_block(*blocks->zero_points) : nullptr, 1, blocks->size);
+                             blocks->zero_points ? by_block(*blocks->zero_points) : nullptr, -1, blocks->shape.back());
   }
   const Encoding form = weights_encoding(input);
   if (!form.quantization || form.quantization->axis != 0 || bits_of(form.dtype) > 8 || !stored->constant ||

@@ -32,7 +32,7 @@ class Operation {
   Value* bias(size_t input, size_t x, size_t weights) const;
 
   /// Quantized constant weights as a matrix that stays compressed, with a row for each index of their first axis. Null
-  /// unless they are such, and the operator gives floats.
+  /// unless they are such, and the operator gives floats. Weights in blocks keep their shape.
   Value* compressed_rows(size_t input) const;
 
   /// The one element of an input that a shape depends on, such as an axis.

@@ -125,23 +125,27 @@ void FileReader::read_blocks(const schema::Subgraph& graph, const schema::Tensor
   if (quantization == nullptr || quantization->details_type() != schema::Details::Blockwise) return;
   const schema::Blockwise* stored = quantization->details_as_Blockwise();
   if (stored == nullptr) fail<ModelError>("the tensor '{}' does not describe its blocks", def.name);
-  const std::vector<int64_t> extents = integers(stored->shape());
+  std::vector<int64_t> extents = integers(stored->shape());
+  const bool has_shape = !extents.empty();
   const DType dtype = def.encoding.dtype;
-  if (def.shape.size() != 2 || !is_integer(dtype) || bits_of(dtype) > 8 || quantization->axis() != 0 ||
-      (!extents.empty() && (extents.size() != 2 || extents[0] != 1))) {
-    def.missing = "blocks that do not run along the rows of a matrix of narrow integers";
+  // Without a shape, blocks run along the rows of a matrix, and files name either axis.
+  const bool is_along_rows = def.shape.size() == 2 && (quantization->axis() == 0 || quantization->axis() == 1);
+  if (!is_integer(dtype) || bits_of(dtype) > 8 || (!has_shape && !is_along_rows)) {
+    def.missing = "blocks of wide elements, or of no stated shape outside a matrix";
     return;
   }
+  if (!has_shape) extents = {1, stored->size()};
+  validate(extents.size() == def.shape.size() && std::ranges::min(extents) >= 1, "the tensor '{}' has blocks of {}",
+           def.name, to_string(extents));
   const auto parameter = [&](int64_t index) {
     const schema::Tensor& entry = entry_of(graph.tensors(), index, "tensor");
     const std::optional<Tensor> numbers = elements(entry, describe(entry));
     if (!numbers) fail<ModelError>("the scales or zero points of the tensor '{}' are no constant", def.name);
     return *numbers;
   };
-  def.blocks = {extents.empty() ? stored->size() : extents[1], parameter(stored->scales())};
-  validate(def.blocks->size >= 1, "the tensor '{}' has blocks of {}", def.name, def.blocks->size);
+  def.blocks = {extents, parameter(stored->scales())};
   // The first files with blocks had no zero points, and left that field at 0.
-  if (stored->zero_points() >= (extents.empty() ? 1 : 0)) def.blocks->zero_points = parameter(stored->zero_points());
+  if (stored->zero_points() >= (has_shape ? 0 : 1)) def.blocks->zero_points = parameter(stored->zero_points());
 }
 
 std::optional<Tensor> FileReader::elements(const schema::Tensor& tensor, const TensorDef& def) {

@@ -39,6 +39,11 @@ double coordinate_of(Coordinates mode, double i, double from, double to, double 
 double stepped_coordinate(const Interpolation& how, double i, double from, double to) {
   constexpr double kUnit = 65536;
   const double step = how.coordinates == Coordinates::kAlignCorners && to > 1 ? (from - 1) / (to - 1) : from / to;
+  if (how.step == Interpolation::Step::kTenBits) {
+    constexpr double kParts = 1024;
+    const double parts = std::round(step * kParts);
+    return (i * parts + (how.coordinates == Coordinates::kHalfPixel ? std::floor((parts - kParts) / 2) : 0)) / kParts;
+  }
   if (how.coordinates == Coordinates::kHalfPixelUnshifted) i += 0.5;
   if (how.step == Interpolation::Step::kFloat32) return i * static_cast<float>(step);
   return std::floor(i * (std::floor(step * kUnit) + 1) / kUnit);

@@ -28,6 +28,7 @@ struct Interpolation {
     kExact,
     kFloat32,
     kFixedPoint,  ///< The next greater multiple of 2^-16. Coordinates then round down.
+    kTenBits,     ///< The nearest multiple of 2^-10. For kHalfPixel, kAsymmetric and kAlignCorners.
     kByScale,     ///< The index is divided by the scale instead, and all is in float32.
   };
 

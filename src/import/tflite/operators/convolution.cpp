@@ -98,7 +98,9 @@ Values lower_fully_connected(Builder& b, Operation& n) {
   if (options.weights_format != 0) fail<UnsupportedError>("shuffled weights");
   if (!options.rounding_scheme.empty()) fail<UnsupportedError>("the option quant_spec");
   validate(n[1]->rank() == 2, "the weights must be a matrix, but have {} axes", n[1]->rank());
-  Value* x = options.keeps_axes ? n.real(0) : reshape_inferring(b, n.real(0), {-1, n[1]->dim(1)});
+  Value* x = n.real(0);
+  if (!options.keeps_axes)
+    x = n[1]->dim(1) == 0 ? flatten(b, x, x->axis(-1)) : reshape_inferring(b, x, {-1, n[1]->dim(1)});
   Value* sums = dynamic_range_product(b, n, x);
   if (sums == nullptr) sums = linear(b, x, n.weights(1), n.bias(2, 0, 1));
   return {activate(b, sums, activation_of(options.activation))};
@@ -130,16 +132,20 @@ Values lower_max_pool(Builder& b, Operation& n) {
   return {max_pool(b, n[0], window, activation_of(options.activation), n.encoding(0), n.output().encoding)};
 }
 
+// LiteRT's kernels for some types find their pixels in fixed point.
 template <class Table, Interpolation::Filter kFilter>
 Values lower_resize(Builder& b, Operation& n) {
+  using enum Interpolation::Step;
   const auto options = n.options<Table>();
   const Shape size = b.dims(n[1]);
   validate(size.size() == 2, "the size must have 2 elements, but has {}", size.size());
   ImageSampling sampling{kFilter, options.aligns_corners, options.centers_pixels};
-  if (kFilter != Interpolation::Filter::kNearest) return {resize_image(b, n.real(0), size[0], size[1], sampling)};
-  // LiteRT has a kernel of its own for the plainest case.
-  const bool is_fixed_point = size_of(n[0]->dtype()) == 1 && !options.aligns_corners && !options.centers_pixels;
-  sampling.step = is_fixed_point ? Interpolation::Step::kFixedPoint : Interpolation::Step::kFloat32;
+  if (kFilter == Interpolation::Filter::kLinear) {
+    sampling.step = n[0]->dtype() == DType::kInt16 ? kTenBits : kExact;
+    return {resize_image(b, n.real(0), size[0], size[1], sampling)};
+  }
+  const bool is_plain = !options.aligns_corners && !options.centers_pixels;
+  sampling.step = is_plain && size_of(n[0]->dtype()) == 1 ? kFixedPoint : kFloat32;
   return {resize_image(b, n[0], size[0], size[1], sampling)};
 }
 

@@ -3,7 +3,9 @@
 
 #include "import/tflite/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/movement.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/special/rearrange.hpp"
 
 namespace redpoll::tflite {
 namespace {
@@ -41,6 +43,11 @@ Values lower_binary(Builder& b, Operation& n) {
 }
 
 template <BinaryKind kKind>
+Values lower_bitwise(Builder& b, Operation& n) {
+  return {binary(b, kKind, n[0], n[1])};
+}
+
+template <BinaryKind kKind>
 Values lower_swapped(Builder& b, Operation& n) {
   return {binary(b, kKind, n.real(1), n.real(0))};
 }
@@ -48,6 +55,18 @@ Values lower_swapped(Builder& b, Operation& n) {
 template <BinaryKind kKind, class Table>
 Values lower_activated(Builder& b, Operation& n) {
   return {activate(b, lower_binary<kKind>(b, n)[0], activation_of(n.options<Table>().activation))};
+}
+
+Values lower_multiply(Builder& b, Operation& n) {
+  const auto is_complex = [](const TensorDef& tensor) { return tensor.kind == TensorDef::Kind::kComplex; };
+  validate(is_complex(n.input(0)) == is_complex(n.output()) && is_complex(n.input(1)) == is_complex(n.output()),
+           "real and complex numbers are mixed");
+  if (!is_complex(n.output())) return lower_activated<kMul, schema::Mul>(b, n);
+  validate(n.options<schema::Mul>().activation == 0, "complex numbers have no activation");
+  const Values x = split_evenly(b, reinterpret(b, n[0], DType::kFloat32), -1, 2);
+  const Values y = split_evenly(b, reinterpret(b, n[1], DType::kFloat32), -1, 2);
+  const Values parts{sub(b, mul(b, x[0], y[0]), mul(b, x[1], y[1])), add(b, mul(b, x[0], y[1]), mul(b, x[1], y[0]))};
+  return {reinterpret(b, concat(b, parts, -1), n[0]->dtype())};
 }
 
 template <BinaryKind kKind, BinaryKind kForBool>
@@ -100,7 +119,7 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"ADD", lower_activated<kAdd, schema::Add>},
     {"ADD_N", lower_add_n},
     {"ATAN2", lower_atan2},
-    {"BITWISE_XOR", lower_binary<kXor>},
+    {"BITWISE_XOR", lower_bitwise<kXor>},
     {"CEIL", lower_unary<kCeil>},
     {"COS", lower_unary<kCos>},
     {"DIV", lower_activated<kDiv, schema::Div>},
@@ -118,13 +137,13 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"LESS", lower_binary<kLess>},
     {"LESS_EQUAL", lower_binary<kLessEqual>},
     {"LOG", lower_unary<kLog>},
-    {"LOGICAL_AND", lower_binary<kAnd>},
+    {"LOGICAL_AND", lower_bitwise<kAnd>},
     {"LOGICAL_NOT", lower_unary<kNot>},
-    {"LOGICAL_OR", lower_binary<kOr>},
+    {"LOGICAL_OR", lower_bitwise<kOr>},
     {"LOGISTIC", lower_unary<kSigmoid>},
     {"MAXIMUM", lower_binary<kMax>},
     {"MINIMUM", lower_binary<kMin>},
-    {"MUL", lower_activated<kMul, schema::Mul>},
+    {"MUL", lower_multiply, kAnyType},
     {"NEG", lower_unary<kNeg>},
     {"NOT_EQUAL", lower_not_equal},
     {"POW", lower_binary<kPow>},
@@ -144,11 +163,11 @@ constexpr OperatorEntry kElementwiseTable[] = {
     {"SQUARE", lower_square},
     {"SQUARED_DIFFERENCE", lower_squared_difference},
     {"STABLEHLO_ADD", lower_or_logical<kAdd, kOr>},
-    {"STABLEHLO_AND", lower_binary<kAnd>},
+    {"STABLEHLO_AND", lower_bitwise<kAnd>},
     {"STABLEHLO_MAXIMUM", lower_binary<kMax>},
     {"STABLEHLO_MINIMUM", lower_binary<kMin>},
     {"STABLEHLO_MULTIPLY", lower_or_logical<kMul, kAnd>},
-    {"STABLEHLO_SHIFT_LEFT", lower_binary<kShiftLeft>},
+    {"STABLEHLO_SHIFT_LEFT", lower_bitwise<kShiftLeft>},
     {"SUB", lower_activated<kSub, schema::Sub>},
     {"TANH", lower_unary<kTanh>},
 };

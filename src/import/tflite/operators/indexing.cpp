@@ -19,11 +19,14 @@ Values lower_gather(Builder& b, Operation& n) {
   const int axis = n[0]->axis(options.axis);
   const int batch = options.batch_axes + (options.batch_axes < 0 ? indices->rank() : 0);
   validate(batch >= 0 && batch <= std::min(axis, indices->rank()), "there cannot be {} batch axes", options.batch_axes);
-  if (batch == 0) return {gather(b, n[0], indices, axis)};
+  // int4 may come out as int8.
+  const DType dtype =
+      n[0]->dtype() == DType::kInt4 && n.output().encoding.dtype == DType::kInt8 ? DType::kInt8 : n[0]->dtype();
+  if (batch == 0) return {cast(b, gather(b, n[0], indices, axis), dtype)};
   Value* picked = gather_tuples(b, move_axis(b, n[0], axis, batch), unsqueeze(b, indices, {-1}), batch);
   // The axes that came between the batch and `axis` go back before those of the indices.
   for (int i = 0; i < axis - batch; ++i) picked = move_axis(b, picked, indices->rank() + i, batch + i);
-  return {picked};
+  return {cast(b, picked, dtype)};
 }
 
 Values lower_gather_tuples(Builder& b, Operation& n) { return {gather_tuples(b, n[0], forbid_negative(b, n[1]))}; }

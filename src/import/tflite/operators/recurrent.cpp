@@ -2,6 +2,7 @@
 #include "import/tflite/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/movement.hpp"
+#include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
 #include "ops/special/integer_lstm.hpp"
 
@@ -25,10 +26,19 @@ Value* keep_state(Operation& n, size_t state, const LayerResults& results) {
   return results.outputs;
 }
 
+// Recurrent weights that are a vector are the diagonal of their matrix.
 template <class Options>
-LstmLayer float_layer(const Operation& n, const Options& options, size_t first, size_t first_norm) {
-  return {LstmOperands<Value*>::read([&](size_t i) { return optional_weights(n, i); }, first, first_norm),
-          activation_of(options.activation), options.memory_clip, options.projection_clip};
+LstmLayer float_layer(Builder& b, const Operation& n, const Options& options, size_t first, size_t first_norm) {
+  LstmLayer layer{LstmOperands<Value*>::read([&](size_t i) { return optional_weights(n, i); }, first, first_norm),
+                  activation_of(options.activation), options.memory_clip, options.projection_clip};
+  for (auto& gate : layer.operands.gates) {
+    Value*& weights = gate.recurrent_weights;
+    if (weights == nullptr || weights->rank() != 1) continue;
+    Value* numbers = iota(b, weights->dim(0));
+    weights = select(b, binary(b, BinaryKind::kEqual, unsqueeze(b, numbers, {1}), numbers), weights,
+                     b.scalar(weights->dtype(), 0));
+  }
+  return layer;
 }
 
 // The intermediate tensors give the scales of the four gates and of the hidden output.
@@ -52,7 +62,7 @@ Value* run_lstm(Builder& b, Operation& n, Value* x, const Options& options) {
   if (x->dtype() == DType::kInt16) fail<UnsupportedError>("int16 activations");
   return keep_state(n, kLstmState,
                     is_float(x->dtype())
-                        ? lstm(b, float_layer(n, options, 1, kLstmNorms), x, n[kLstmState], n[kLstmState + 1])
+                        ? lstm(b, float_layer(b, n, options, 1, kLstmNorms), x, n[kLstmState], n[kLstmState + 1])
                         : run_integer_lstm(b, n, x, options.memory_clip, options.projection_clip));
 }
 
@@ -80,7 +90,6 @@ Values lower_lstm(Builder& b, Operation& n) {
 
 Values lower_sequence_lstm(Builder& b, Operation& n) {
   const auto options = n.options<schema::SequenceLstm>();
-  if (options.is_diagonal) fail<UnsupportedError>("diagonal recurrent weights");
   const bool major = options.is_time_major;
   return {steps_first(b, run_lstm(b, n, steps_first(b, n[0], major), options), major)};
 }
@@ -101,7 +110,7 @@ Values lower_bidirectional_lstm(Builder& b, Operation& n) {
   constexpr size_t kSecondInput = 39;
   const auto options = n.options<schema::BidirectionalLstm>();
   return run_both_ways(b, n, options, kSecondInput, [&](size_t direction, Value* x) {
-    LstmLayer layer = float_layer(n, options, 1 + 17 * direction, kNoNorms);
+    LstmLayer layer = float_layer(b, n, options, 1 + 17 * direction, kNoNorms);
     const auto second = [&](size_t gate) { return optional_weights(n, kSecondInput + 1 + 4 * direction + gate); };
     if (second(1) != nullptr) layer.append_input_weights(b, {second(0), second(1), second(2), second(3)});
     const size_t state = kStates + 2 * direction;
