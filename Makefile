@@ -6,7 +6,7 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1
+                  libpcre2-dev libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 CHECKING := -G Ninja -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
@@ -81,7 +81,7 @@ test-quick-sanitize: configure-address build-thread
 
 configure-arm:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) g++-aarch64-linux-gnu qemu-user
-	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF
+	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF -DREDPOLL_REGEX=OFF
 
 # The second processor has no dot product, i8mm or bfloat16.
 test-arm: $(RECORDED)/done configure-arm

@@ -22,6 +22,7 @@
 #include "ops/core/reshape.hpp"
 #include "ops/core/resize.hpp"
 #include "ops/core/rotary.hpp"
+#include "ops/core/tree_ensemble.hpp"
 
 namespace redpoll::bench {
 namespace {
@@ -150,6 +151,28 @@ Value* weigh(Builder& b, Value* x) { return softmax(b, x, -1); }
 Value* normalize(Builder& b, Value* x) { return norm(b, x, -1, 1e-5F); }
 Value* lstm(Builder& b, Value* x) { return recurrent(b, {Cell::Kind::kLstm}, {x, weights(b, {512, 128})})[0]; }
 
+// A hundred full trees of depth 6, on the last axis.
+Value* boosted_trees(Builder& b, Value* x) {
+  constexpr int kBranches = 63;
+  Forest forest{.targets = 1};
+  std::minstd_rand engine(kBranches);
+  for (int tree = 0; tree < 100; ++tree) {
+    const int root = forest.roots.emplace_back(static_cast<int>(forest.nodes.size()));
+    for (int i = 0; i <= 2 * kBranches; ++i) {
+      const double number = std::uniform_real_distribution(-1.0, 1.0)(engine);
+      const int votes = static_cast<int>(forest.votes.size());
+      if (i < kBranches) {
+        const auto feature = static_cast<int>(engine() % x->dim(-1).constant());
+        forest.nodes.push_back({Forest::Test::kLess, false, feature, root + 2 * i + 1, root + 2 * i + 2, 0, 0, number});
+      } else {
+        forest.nodes.push_back({.first = votes, .last = votes + 1});
+        forest.votes.push_back({0, number});
+      }
+    }
+  }
+  return tree_ensemble(b, flatten(b, x, 2), std::move(forest), ReduceKind::kSum);
+}
+
 std::vector<KernelCase> all_cases() {
   const std::vector<Layer> block{{144}, {144, 3, 1, 144}, {24}};
   return {layers("conv", 224, 3, {{32, 3, 2}}),
@@ -203,6 +226,8 @@ std::vector<KernelCase> all_cases() {
           {"softmax", "1536x128", {12, 128, 128}, weigh},
           {"norm", "128x384", {1, 128, 384}, normalize},
           {"recurrent", "32x128", {32, 1, 512}, lstm},
+          {"trees", "100x6/1", {1, 1, 32}, boosted_trees},
+          {"trees", "100x6/1000", {1, 1000, 32}, boosted_trees},
           {"movement", "transpose", {1, 64, 3136}, transpose_matrices}};
 }
 

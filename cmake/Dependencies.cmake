@@ -1,5 +1,5 @@
-# Every library that the engine uses is used header-only, so nothing is needed at run time and cross-compiling needs
-# no second set of packages.
+# The engine's libraries are used header-only, but for PCRE2, whose objects become the engine's own. So nothing is needed
+# at run time.
 include(FetchContent)
 if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)
@@ -50,6 +50,23 @@ else()
   FetchContent_Declare(flatc ${flatbuffers_archive} URL_HASH SHA256=${flatbuffers_hash})
   FetchContent_MakeAvailable(flatc)
   set(REDPOLL_FLATC flatc)
+endif()
+if(REDPOLL_REGEX)
+  find_library(REDPOLL_PCRE2 libpcre2-8.a)
+  find_path(REDPOLL_PCRE2_INCLUDE pcre2.h)
+  if(NOT REDPOLL_PCRE2 OR NOT REDPOLL_PCRE2_INCLUDE)
+    foreach(part TESTS PCRE2GREP)
+      set(PCRE2_BUILD_${part} OFF CACHE BOOL "")
+    endforeach()
+    set(PCRE2_STATIC_PIC ON CACHE BOOL "")
+    FetchContent_Declare(pcre2 URL https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.44/pcre2-10.44.tar.gz
+      URL_HASH SHA256=86b9cb0aa3bcb7994faa88018292bc704cdbb708e785f7c74352ff6ea7d3175b SOURCE_SUBDIR sources-only)
+    FetchContent_MakeAvailable(pcre2)
+    add_subdirectory(${pcre2_SOURCE_DIR} ${pcre2_BINARY_DIR} EXCLUDE_FROM_ALL)
+    target_compile_options(pcre2-8-static PRIVATE -w)
+    set(REDPOLL_PCRE2 $<TARGET_FILE:pcre2-8-static>)
+    set(REDPOLL_PCRE2_INCLUDE ${pcre2_BINARY_DIR})
+  endif()
 endif()
 if(REDPOLL_CLI)
   redpoll_headers(cli11 FOLDER CLI HEADER CLI.hpp SUBDIR include

@@ -18,8 +18,17 @@ struct InEngine {
   nb::gil_scoped_release unlocked;
 };
 
-/// A numpy array that shares the elements.
+void import_numpy();
+
+/// None for an absent type, and `object` for strings.
+nb::object numpy_dtype(std::optional<DType> dtype);
+
+/// A numpy array that shares the elements, unless they are strings.
 nb::object array_from(const Tensor& tensor);
+nb::object object_from(const Data& data);
+
+/// It may borrow from Python objects, which are added to `held`. Throws InputError unless the type is the input's.
+Data data_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held);
 
 /// The fields of each StepProfile in order, the table, and the trace.
 nb::tuple describe_profile(const std::vector<StepProfile>& steps);

@@ -72,8 +72,21 @@ foreach(front_end ONNX TFLITE MNN GGUF)
   endif()
 endforeach()
 
+set_source_files_properties(base/regex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(REDPOLL_REGEX)
+  # The members of PCRE2's archive that base/regex.cpp needs, as one object, so that libredpoll.a is whole too.
+  set(pcre2_functions compile dfa_match get_error_message match_data_create set_match_limit)
+  list(TRANSFORM pcre2_functions REPLACE ".+" "--undefined=pcre2_\\0_8")
+  add_custom_command(OUTPUT pcre2.o DEPENDS ${REDPOLL_PCRE2}
+    COMMAND ${CMAKE_LINKER} -r ${pcre2_functions} ${REDPOLL_PCRE2} -o pcre2.o)
+  list(APPEND engine_sources ${CMAKE_CURRENT_BINARY_DIR}/pcre2.o)
+  set_property(SOURCE base/regex.cpp PROPERTY INCLUDE_DIRECTORIES ${REDPOLL_PCRE2_INCLUDE})
+else()
+  set_property(SOURCE base/regex.cpp PROPERTY COMPILE_DEFINITIONS REDPOLL_WITHOUT_REGEX)
+endif()
+
 # Lowerings are long lists of builder calls, each made once. Optimised for size, they take a third less room.
-set(lowering_paths "/import/([a-z]+/operators/|onnx/decoder/|gguf/|graph_lowering)")
+set(lowering_paths "/import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering)")
 set(lowering_sources ${engine_sources})
 list(FILTER lowering_sources INCLUDE REGEX ${lowering_paths})
 list(FILTER engine_sources EXCLUDE REGEX ${lowering_paths})

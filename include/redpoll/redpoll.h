@@ -48,7 +48,8 @@ typedef enum redpoll_dtype {
   REDPOLL_FLOAT8_E5M2,
   REDPOLL_FLOAT8_E5M2FNUZ,
   REDPOLL_FLOAT8_E8M0,
-  REDPOLL_FLOAT4_E2M1
+  REDPOLL_FLOAT4_E2M1,
+  REDPOLL_STRING
 } redpoll_dtype;
 
 /* With bfloat16, products may round their float32 operands, on a processor that multiplies those faster. */
@@ -93,13 +94,15 @@ REDPOLL_API const redpoll_info* redpoll_model_output(const redpoll_model* model,
 /* A rank or an extent that can vary is -1. */
 REDPOLL_API const char* redpoll_info_name(const redpoll_info* info);
 REDPOLL_API redpoll_dtype redpoll_info_dtype(const redpoll_info* info);
+REDPOLL_API redpoll_dtype redpoll_info_key_dtype(const redpoll_info* info); /* Unknown, unless it is a map. */
 REDPOLL_API int redpoll_info_rank(const redpoll_info* info);
 REDPOLL_API int64_t redpoll_info_extent(const redpoll_info* info, int axis);
 
 /* Gives every output, in the model's order, as a new list. Outputs that `buffers` names are written into those
  * tensors; it may be null.
  *
- * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out. */
+ * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out.
+ * A map is its N keys and then its values, which for a sequence of maps have the shape [rows, N]. */
 REDPOLL_API redpoll_status redpoll_model_run(const redpoll_model* model, const redpoll_tensors* feeds,
                                              const redpoll_tensors* buffers, redpoll_tensors** results);
 
@@ -123,12 +126,20 @@ REDPOLL_API redpoll_status redpoll_tensors_create(redpoll_tensors** tensors);
 /* `data` is used in place, and must outlast the list. */
 REDPOLL_API redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
                                                const int64_t* shape, size_t rank, const void* data);
+
+/* Copies the strings. If `lengths` is null, each ends at its first zero byte. */
+REDPOLL_API redpoll_status redpoll_tensors_add_strings(redpoll_tensors* tensors, const char* name, const int64_t* shape,
+                                                       size_t rank, const char* const* strings, const size_t* lengths);
 REDPOLL_API size_t redpoll_tensors_count(const redpoll_tensors* tensors);
 
 /* Any of the results may be null. They live as long as the list. */
 REDPOLL_API redpoll_status redpoll_tensors_get(const redpoll_tensors* tensors, size_t index, const char** name,
                                                redpoll_dtype* dtype, const int64_t** shape, size_t* rank,
                                                const void** data);
+
+/* One element of a tensor of strings, counted in row-major order. A zero byte follows it. */
+REDPOLL_API redpoll_status redpoll_tensors_get_string(const redpoll_tensors* tensors, size_t index, size_t element,
+                                                      const char** string, size_t* length);
 REDPOLL_API void redpoll_tensors_free(redpoll_tensors* tensors);
 
 /* Opens a GGUF file, an ONNX decoder, or the folder of either. `options` may be null. */

@@ -35,6 +35,7 @@ struct TensorInfo {
   std::optional<Quantization> quantization;
   bool is_sequence = false;
   bool is_optional = false;
+  std::optional<DType> key_dtype{};  ///< Present for a map or a sequence of maps, whose values have `dtype`.
 };
 
 /// How a model's float32 arithmetic is done.

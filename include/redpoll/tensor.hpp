@@ -39,6 +39,7 @@ enum class DType : std::uint8_t {
   kFloat8E5M2FNUZ,
   kFloat8E8M0,
   kFloat4E2M1,
+  kString,  ///< Any bytes, and usually UTF-8. Make and read these with Tensor::from_strings and Tensor::strings.
 };
 
 /// The type's name in numpy or ml_dtypes, such as "float32".
@@ -67,7 +68,7 @@ class REDPOLL_API Tensor {
   /// A float32 tensor of shape [0].
   Tensor() = default;
 
-  /// A new tensor of zeros.
+  /// A new tensor of zeros, or of empty strings.
   Tensor(DType dtype, std::vector<std::int64_t> shape);
 
   /// Uses `data` in place. Unless `owner` keeps it alive, it must outlast the tensor and its copies.
@@ -81,6 +82,9 @@ class REDPOLL_API Tensor {
     tensor.expect_size(span.size());
     return tensor;
   }
+
+  /// Copies the strings. Throws InputError if `shape` holds another count.
+  static Tensor from_strings(std::span<const std::string_view> strings, std::vector<std::int64_t> shape);
 
   DType dtype() const { return dtype_; }
   const std::vector<std::int64_t>& shape() const { return shape_; }
@@ -104,6 +108,9 @@ class REDPOLL_API Tensor {
     return {static_cast<T*>(data_), size_};
   }
 
+  /// They live as long as the tensor or a copy of it. Throws InputError unless the type is kString.
+  std::vector<std::string_view> strings() const;
+
  private:
   void expect_dtype(DType dtype) const;
   void expect_size(std::size_t size) const;
@@ -115,23 +122,32 @@ class REDPOLL_API Tensor {
   std::shared_ptr<void> owner_;
 };
 
-/// What a model takes or gives: a tensor, a sequence of tensors, or nothing (an empty optional).
+/// A map from N integers or strings to as many values. Values of shape [rows, N] are a sequence of maps.
+struct Map {
+  Tensor keys;
+  Tensor values;
+};
+
+/// What a model takes or gives: a tensor, a sequence of tensors, a map, or nothing (an empty optional).
 class REDPOLL_API Data {
  public:
   Data() = default;
   Data(Tensor tensor) : content_(std::move(tensor)) {}
   Data(std::vector<Tensor> sequence) : content_(std::move(sequence)) {}
+  Data(Map map) : content_(std::make_shared<const Map>(std::move(map))) {}
 
   bool is_none() const { return std::holds_alternative<std::monostate>(content_); }
   bool is_tensor() const { return std::holds_alternative<Tensor>(content_); }
   bool is_sequence() const { return std::holds_alternative<std::vector<Tensor>>(content_); }
+  bool is_map() const { return std::holds_alternative<std::shared_ptr<const Map>>(content_); }
 
   /// These throw InputError if the content is of another kind.
   const Tensor& tensor() const;
   const std::vector<Tensor>& sequence() const;
+  const Map& map() const;
 
  private:
-  std::variant<std::monostate, Tensor, std::vector<Tensor>> content_;
+  std::variant<std::monostate, Tensor, std::vector<Tensor>, std::shared_ptr<const Map>> content_;
 };
 
 /// How stored integers map to real numbers: real = (stored - zero_point) * scale.

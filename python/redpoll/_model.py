@@ -34,6 +34,7 @@ class TensorInfo:
     quantization: Quantization | None = None
     is_sequence: bool = False
     is_optional: bool = False
+    key_dtype: np.dtype[Any] | None = None  # Of a map, or of a sequence of maps.
 
 
 class Model:
@@ -148,8 +149,8 @@ def _count(name: str, value: int | None, bits: int) -> int:
     return min(int(value or 0), 2**bits - 1)
 
 
-def _info(name: str, dtype: Any, shape: Any, quantization: Any, *flags: bool) -> TensorInfo:
+def _info(name: str, dtype: Any, shape: Any, quantization: Any, *rest: Any) -> TensorInfo:
     if quantization is not None:
         scales, zero_points, axis, block_size = quantization
         quantization = Quantization(tuple(scales), tuple(zero_points), axis, block_size)
-    return TensorInfo(name, dtype, shape, quantization, *flags)
+    return TensorInfo(name, dtype, shape, quantization, *rest)

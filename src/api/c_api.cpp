@@ -4,6 +4,7 @@
 
 #include "api/c_support.hpp"
 #include "base/dtype.hpp"
+#include "base/strings.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
 struct redpoll_model : redpoll::Model {};
@@ -17,7 +18,7 @@ namespace {
 using namespace redpoll;
 using namespace redpoll::c;
 
-static_assert(REDPOLL_BOOL == static_cast<int>(DType::kBool) && REDPOLL_FLOAT4_E2M1 == kDTypeCount - 1);
+static_assert(REDPOLL_BOOL == static_cast<int>(DType::kBool) && REDPOLL_STRING == kDTypeCount - 1);
 
 thread_local std::string last_error;
 
@@ -39,7 +40,14 @@ const TensorInfo& unwrap(const redpoll_info* info) {
   return info != nullptr ? *reinterpret_cast<const TensorInfo*>(info) : nothing;
 }
 
-NamedData gather_sequences(const redpoll_tensors* list, const std::vector<TensorInfo>& infos) {
+const std::pair<std::string, Tensor>& entry_at(const redpoll_tensors* tensors, size_t index) {
+  if (index >= redpoll_tensors_count(tensors))
+    fail<InputError>("there is no tensor {} among {}", index, redpoll_tensors_count(tensors));
+  return tensors->entries[index];
+}
+
+// Entries of one name are the parts of a sequence or a map.
+NamedData gather_parts(const redpoll_tensors* list, const std::vector<TensorInfo>& infos) {
   std::map<std::string, std::vector<Tensor>> sequences;
   for (const TensorInfo& info : infos) {
     if (info.is_sequence && !info.is_optional) sequences[info.name];
@@ -48,13 +56,21 @@ NamedData gather_sequences(const redpoll_tensors* list, const std::vector<Tensor
   for (size_t i = 0; i < redpoll_tensors_count(list); ++i) {
     const auto& [name, tensor] = list->entries[i];
     const auto info = std::ranges::find(infos, name, &TensorInfo::name);
-    if (info != infos.end() && info->is_sequence) {
+    if (info != infos.end() && (info->is_sequence || info->key_dtype)) {
       sequences[name].push_back(tensor);
     } else {
       named.add(name, tensor);
     }
   }
-  for (auto& [name, items] : sequences) named.add(name, std::move(items));
+  for (auto& [name, items] : sequences) {
+    if (!std::ranges::find(infos, name, &TensorInfo::name)->key_dtype) {
+      named.add(name, std::move(items));
+    } else if (items.size() == 2) {
+      named.add(name, Map{items[0], items[1]});
+    } else {
+      fail<InputError>("the map '{}' needs two tensors, its keys and its values, but has {}", name, items.size());
+    }
+  }
   return named;
 }
 
@@ -151,6 +167,11 @@ redpoll_dtype redpoll_info_dtype(const redpoll_info* info) {
   return dtype ? static_cast<redpoll_dtype>(*dtype) : REDPOLL_UNKNOWN_DTYPE;
 }
 
+redpoll_dtype redpoll_info_key_dtype(const redpoll_info* info) {
+  const std::optional<DType>& dtype = unwrap(info).key_dtype;
+  return dtype ? static_cast<redpoll_dtype>(*dtype) : REDPOLL_UNKNOWN_DTYPE;
+}
+
 int redpoll_info_rank(const redpoll_info* info) {
   const auto& shape = unwrap(info).shape;
   return shape ? static_cast<int>(shape->size()) : -1;
@@ -172,10 +193,11 @@ redpoll_status redpoll_model_run_with(const redpoll_model* model, const redpoll_
                                       const redpoll_tensors* buffers, const redpoll_run_options* options,
                                       redpoll_tensors** results) {
   return create(results, [&] {
-    const NamedData inputs = gather_sequences(feeds, required(model, "model")->inputs());
+    const NamedData inputs = gather_parts(feeds, required(model, "model")->inputs());
     decltype(redpoll_tensors::entries) entries;
-    for (const auto& [name, data] : model->run(inputs, gather_sequences(buffers, {}), terms_of(options))) {
+    for (const auto& [name, data] : model->run(inputs, gather_parts(buffers, {}), terms_of(options))) {
       if (data.is_tensor()) entries.emplace_back(name, data.tensor());
+      if (data.is_map()) entries.insert(entries.end(), {{name, data.map().keys}, {name, data.map().values}});
       for (size_t i = 0; data.is_sequence() && i < data.sequence().size(); ++i)
         entries.emplace_back(name, data.sequence()[i]);
     }
@@ -209,9 +231,24 @@ redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, r
                                    const int64_t* shape, size_t rank, const void* data) {
   return guarded([&] {
     if (dtype < 0 || dtype >= kDTypeCount) fail<InputError>("{} is no element type", static_cast<int>(dtype));
+    if (dtype == REDPOLL_STRING) fail<InputError>("strings are added with redpoll_tensors_add_strings");
     if (rank > 0) required(shape, "shape");
     required(tensors, "tensors")
         ->entries.emplace_back(required(name, "name"), Tensor(static_cast<DType>(dtype), {shape, shape + rank}, data));
+  });
+}
+
+redpoll_status redpoll_tensors_add_strings(redpoll_tensors* tensors, const char* name, const int64_t* shape,
+                                           size_t rank, const char* const* strings, const size_t* lengths) {
+  return guarded([&] {
+    if (rank > 0) required(shape, "shape");
+    std::vector<std::string_view> views;
+    for (int64_t i = 0, count = checked_count({shape, rank}); i < count; ++i) {
+      const char* string = required(required(strings, "strings")[i], "a string");
+      views.push_back(lengths != nullptr ? std::string_view(string, lengths[i]) : string);
+    }
+    required(tensors, "tensors")
+        ->entries.emplace_back(required(name, "name"), Tensor::from_strings(views, {shape, shape + rank}));
   });
 }
 
@@ -222,14 +259,24 @@ size_t redpoll_tensors_count(const redpoll_tensors* tensors) {
 redpoll_status redpoll_tensors_get(const redpoll_tensors* tensors, size_t index, const char** name,
                                    redpoll_dtype* dtype, const int64_t** shape, size_t* rank, const void** data) {
   return guarded([&] {
-    if (index >= redpoll_tensors_count(tensors))
-      fail<InputError>("there is no tensor {} among {}", index, redpoll_tensors_count(tensors));
-    const auto& [own_name, tensor] = tensors->entries[index];
+    const auto& [own_name, tensor] = entry_at(tensors, index);
     give(name, own_name.c_str());
     give(dtype, static_cast<redpoll_dtype>(tensor.dtype()));
     give(shape, tensor.shape().data());
     give(rank, tensor.shape().size());
     give(data, tensor.data());
+  });
+}
+
+redpoll_status redpoll_tensors_get_string(const redpoll_tensors* tensors, size_t index, size_t element,
+                                          const char** string, size_t* length) {
+  return guarded([&] {
+    const auto& [name, tensor] = entry_at(tensors, index);
+    if (tensor.dtype() != DType::kString || element >= tensor.size())
+      fail<InputError>("'{}' has no string {}", name, element);
+    const std::string_view found = string_at(TensorRef(tensor), static_cast<int64_t>(element));
+    give(string, found.data());
+    give(length, found.size());
   });
 }
 

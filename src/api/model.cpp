@@ -9,7 +9,7 @@ namespace redpoll {
 namespace {
 
 std::vector<Data> in_order(const Session& session, const NamedData& feeds) {
-  std::vector<Data> ordered(session.inputs().size());
+  std::vector<Data> ordered(session.feeds().size());
   for (const auto& [name, data] : feeds) {
     const int index = session.input_index(name);
     if (index >= 0 && !std::exchange(ordered[index], data).is_none())

@@ -2,7 +2,10 @@
 
 #include <redpoll/redpoll.hpp>
 
+#include "api/feeds.hpp"
+#include "api/source_record.hpp"
 #include "api/state.hpp"
+#include "base/lru_cache.hpp"
 #include "base/os/machine.hpp"
 #include "import/import.hpp"
 #include "runtime/plan.hpp"
@@ -23,13 +26,17 @@ class Session {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
 
-  /// The position of an input, or -1 for one that is accepted but not needed. Throws InputError for any other name.
+  /// The inputs, and then those that have a default value in the file.
+  const std::vector<TensorInfo>& feeds() const { return feeds_; }
+
+  /// The position among `feeds`, or -1 for one that is accepted but not needed. Other names get an InputError.
   int input_index(std::string_view name) const;
 
   /// Throws InputError unless the model has exactly one input.
   void expect_one_input() const;
 
-  /// One feed for each input, and one result for each output. `buffers` is empty, or has a tensor or null for each.
+  /// One feed for each input, or for each of `feeds`, and one result for each output. `buffers` is empty, or has a
+  /// tensor or null for each.
   std::vector<Data> run(std::span<const Data> feeds, std::span<const Tensor* const> buffers = {}) const;
 
   bool has_state() const { return program().outputs.size() > outputs_.size(); }
@@ -46,10 +53,12 @@ class Session {
  private:
   explicit Session(const Options& options);
 
+  ImportedModel read(const ModelSource& source);
   void plan(ImportedModel model, Mode mode);
-  void check_buffers(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
+  std::vector<Data> run_plan(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
   Tensor detach(const Tensor& result) const;
 
+  Options options_;
   MemoryBudget memory_;
   Isa isa_;
   int threads_;
@@ -57,14 +66,16 @@ class Session {
   std::string format_;
   std::map<std::string, int64_t> operator_counts_;
   std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> feeds_;
   std::vector<TensorInfo> outputs_;
   std::set<std::string> unused_inputs_;
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;
   mutable State state_;
-};
 
-/// Such as "float32[batch, 3, 224, 224]".
-std::string describe_type(const TensorInfo& info);
+  // Defaults are folded and packed like any constant, so each choice of them that is fed needs a plan of its own.
+  std::optional<SourceRecord> source_;
+  mutable LruCache plans_for_defaults_{4};
+};
 
 }  // namespace redpoll

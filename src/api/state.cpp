@@ -1,7 +1,6 @@
 #include "api/state.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 
 namespace redpoll {
@@ -13,9 +12,7 @@ void unshare(Data& kept, std::span<const Data> feeds) {
   const Tensor& tensor = kept.tensor();
   const auto shares = [&](const Data& feed) { return feed.is_tensor() && feed.tensor().owner() == tensor.owner(); };
   if (tensor.size() == 0 || std::ranges::none_of(feeds, shares)) return;
-  Tensor own(tensor.dtype(), tensor.shape());
-  std::memcpy(own.data(), tensor.data(), tensor.bytes());
-  kept = std::move(own);
+  kept = MemoryBudget(0).copy(tensor);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace redpoll {
 namespace {
 
-enum class Family { kFloat, kSigned, kUnsigned, kBool };
+enum class Family { kFloat, kSigned, kUnsigned, kBool, kString };
 
 struct Facts {
   std::string_view name;
@@ -38,6 +38,7 @@ constexpr std::array<Facts, kDTypeCount> kFacts{{
     {"float8_e5m2fnuz", 8, Family::kFloat},
     {"float8_e8m0fnu", 8, Family::kFloat},
     {"float4_e2m1fn", 4, Family::kFloat},
+    {"string", 64, Family::kString},
 }};
 
 const Facts& facts(DType dtype) { return kFacts.at(static_cast<size_t>(dtype)); }

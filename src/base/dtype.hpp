@@ -7,7 +7,7 @@
 
 namespace redpoll {
 
-inline constexpr int kDTypeCount = static_cast<int>(DType::kFloat4E2M1) + 1;
+inline constexpr int kDTypeCount = static_cast<int>(DType::kString) + 1;
 
 bool is_float(DType dtype);
 inline bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }

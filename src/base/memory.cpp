@@ -9,6 +9,7 @@
 #include "base/extents.hpp"
 #include "base/os/machine.hpp"
 #include "base/poison.hpp"
+#include "base/strings.hpp"
 
 namespace redpoll {
 
@@ -38,6 +39,7 @@ struct MemoryBudget::Release {
 
   std::shared_ptr<Account> account;
   int64_t bytes;
+  bool holds_strings = false;
 };
 
 MemoryBudget::MemoryBudget(size_t limit) : account_(std::make_shared<Account>()) {
@@ -70,7 +72,28 @@ Tensor MemoryBudget::tensor(DType dtype, std::vector<int64_t> shape) const {
   return {dtype, std::move(shape), data, std::move(block)};
 }
 
+Tensor MemoryBudget::strings(std::span<const std::string_view> strings, std::vector<int64_t> shape) const {
+  if (checked_count(shape) != std::ssize(strings))
+    fail<InputError>("the shape {} needs {} elements, but got {}", to_string(shape), checked_count(shape),
+                     strings.size());
+  std::shared_ptr<void> block = allocate(packed_size(strings));
+  pack_strings(strings, block.get());
+  std::get_deleter<Release>(block)->holds_strings = true;
+  const void* data = block.get();
+  return {DType::kString, std::move(shape), data, std::move(block)};
+}
+
+bool MemoryBudget::owns_elements(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kString) return tensor.owner() != nullptr;
+  const auto* release = std::get_deleter<Release>(tensor.owner());
+  return release != nullptr && release->holds_strings;
+}
+
 Tensor MemoryBudget::copy(const Tensor& source) const {
+  if (source.dtype() == DType::kString) {
+    const Reservation views(*this, checked_mul(static_cast<int64_t>(source.size()), sizeof(std::string_view)));
+    return strings(source.strings(), source.shape());
+  }
   Tensor result = tensor(source.dtype(), source.shape());
   if (source.size() > 0) std::memcpy(result.data(), source.data(), source.bytes());
   return result;
@@ -79,6 +102,7 @@ Tensor MemoryBudget::copy(const Tensor& source) const {
 Data MemoryBudget::keep(const Data& source) const {
   if (source.is_none()) return {};
   if (source.is_tensor()) return keep(source.tensor());
+  if (source.is_map()) return Map{keep(source.map().keys), keep(source.map().values)};
   std::vector<Tensor> items;
   for (const Tensor& item : source.sequence()) items.push_back(keep(item));
   return items;

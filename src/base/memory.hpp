@@ -27,10 +27,16 @@ class MemoryBudget {
   std::shared_ptr<void> allocate(int64_t bytes) const;
   Tensor tensor(DType dtype, std::vector<int64_t> shape) const;
 
+  /// Copies the strings. Throws InputError if `shape` holds another count.
+  Tensor strings(std::span<const std::string_view> strings, std::vector<int64_t> shape) const;
+
   Tensor copy(const Tensor& source) const;
 
+  /// Whether the elements, and any strings that they stand for, live as long as the tensor.
+  static bool owns_elements(const Tensor& tensor);
+
   /// `source` itself if it owns its elements, else a copy.
-  Tensor keep(const Tensor& source) const { return source.owner() ? source : copy(source); }
+  Tensor keep(const Tensor& source) const { return owns_elements(source) ? source : copy(source); }
   Data keep(const Data& source) const;
 
   /// Stops counting a tensor that now belongs to the caller.

@@ -5,12 +5,14 @@
 #include "base/error.hpp"
 #include "base/extents.hpp"
 #include "base/memory.hpp"
+#include "base/strings.hpp"
 
 namespace redpoll {
 namespace {
 
 std::string_view describe(const Data& data) {
   if (data.is_none()) return "an empty optional";
+  if (data.is_map()) return "a map";
   return data.is_tensor() ? "a tensor" : "a sequence";
 }
 
@@ -18,6 +20,19 @@ std::string_view describe(const Data& data) {
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape) : Tensor(MemoryBudget(0).tensor(dtype, std::move(shape))) {
   std::memset(data_, 0, bytes());
+  if (dtype == DType::kString) *this = MemoryBudget(0).keep(*this);
+}
+
+Tensor Tensor::from_strings(std::span<const std::string_view> strings, std::vector<int64_t> shape) {
+  return MemoryBudget(0).strings(strings, std::move(shape));
+}
+
+std::vector<std::string_view> Tensor::strings() const {
+  expect_dtype(DType::kString);
+  const TensorRef ref(*this);
+  std::vector<std::string_view> views(size_);
+  for (int64_t i = 0; i < std::ssize(views); ++i) views[i] = string_at(ref, i);
+  return views;
 }
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, const void* data, std::shared_ptr<void> owner)
@@ -45,6 +60,11 @@ const Tensor& Data::tensor() const {
 const std::vector<Tensor>& Data::sequence() const {
   if (!is_sequence()) fail<InputError>("expected a sequence, but got {}", describe(*this));
   return std::get<std::vector<Tensor>>(content_);
+}
+
+const Map& Data::map() const {
+  if (!is_map()) fail<InputError>("expected a map, but got {}", describe(*this));
+  return *std::get<std::shared_ptr<const Map>>(content_);
 }
 
 }  // namespace redpoll

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "base/error.hpp"
 #include "base/small_float.hpp"
 #include "base/watch.hpp"
 
@@ -62,6 +63,7 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
     for (int64_t i = 0; i < count; ++i) out[i] = convert<Wide>(decode(in[i * stride]));
   };
   if (with_native_type(dtype, [&](auto zero) { read(zero, [](auto value) { return value; }); })) return;
+  validate(dtype != DType::kString, "expected numbers, but got strings");
 
   const auto decode_float = [dtype](std::uint32_t bits) { return decode_small_float(dtype, bits); };
   if (dtype == DType::kBool) {
@@ -88,6 +90,7 @@ void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_
     for (int64_t i = 0; i < count; ++i) out[i] = convert<Stored>(encode(values[i]));
   };
   if (with_native_type(dtype, [&](auto zero) { write(zero, [](Wide value) { return value; }); })) return;
+  validate(dtype != DType::kString, "expected numbers, but got strings");
 
   const auto encode_float = [dtype](Wide value) { return encode_small_float(dtype, convert<double>(value), false); };
   if (dtype == DType::kBool) {

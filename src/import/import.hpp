@@ -32,6 +32,7 @@ struct ModelSource {
   std::string signature;
   bool maps_weights = false;  ///< Whether weights may stay in the file, where its layout serves.
   std::optional<DecoderRequest> decoder;
+  std::vector<std::string> fed_defaults;  ///< These become inputs, after the others and in this order.
 };
 
 /// It owns or shares all that it needs, so the source can be closed.
@@ -41,6 +42,7 @@ struct ImportedModel {
   std::vector<std::string> input_names;  ///< One for each of the graph's inputs.
   std::vector<TensorInfo> output_hints;  ///< The names of its outputs, and what the file says of them.
   std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
+  std::vector<TensorInfo> defaults;      ///< Inputs that the file has values for. The graph holds them as constants.
   std::map<std::string, int64_t> operator_counts;
 
   /// What the model keeps between runs. For each entry the graph has one more input and one more output, after the

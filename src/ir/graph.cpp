@@ -42,6 +42,10 @@ void remove_use(const Node& node, int input) {
 
 std::string to_string(const Type& type) {
   if (type.kind == Type::Kind::kUnknown) return "a value of unknown type";
+  if (type.holds_maps()) {
+    return text("{} from {} to {}", type.kind == Type::Kind::kMap ? "map" : "sequence of maps", name_of(type.key_dtype),
+                name_of(type.dtype));
+  }
   return text("{}{}{}{}", type.optional ? "optional " : "", type.kind == Type::Kind::kSequence ? "sequence of " : "",
               name_of(type.dtype), type.shape ? to_string(*type.shape) : "");
 }

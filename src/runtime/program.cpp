@@ -153,7 +153,9 @@ class Scheduler {
           if (seen[root]) continue;
           seen[root] = true;
           if (program_.slots[root].home == Home::kArena) step.last_uses.push_back(root);
-          if (program_.slots[root].home == Home::kGiven) stage->expiring.push_back(root);
+          // Later slots may borrow its strings.
+          if (program_.slots[root].home == Home::kGiven && program_.slots[root].type.dtype != DType::kString)
+            stage->expiring.push_back(root);
         }
       };
       mark(stage->dynamic_step, stage->dynamic_step.inputs);

@@ -36,6 +36,10 @@ Type observed_type(const Value& declared, Need need, const Data& data, Builder& 
     return Type::tensor(data.tensor().dtype(), std::move(shape));
   }
   if (data.is_none()) return {.kind = Type::Kind::kTensor, .optional = true};
+  if (data.is_map()) {
+    const auto& [keys, values] = data.map();
+    return Type::map(keys.dtype(), values.dtype(), values.shape().size() == 2);
+  }
   return Type::sequence(data.sequence().empty() ? declared.dtype() : data.sequence()[0].dtype());
 }
 
@@ -70,6 +74,12 @@ std::string Specializer::key_of(std::span<const Data> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Need need = op_->needs[i];
     if (declared_[i].constant || (declared_[i].type.is_settled() && need == Need::kRank)) continue;
+    if (inputs[i].is_map()) {
+      const auto& [keys, values] = inputs[i].map();
+      key += {'m', static_cast<char>(keys.dtype()), static_cast<char>(values.dtype()),
+              static_cast<char>(values.shape().size())};
+      continue;
+    }
     if (!inputs[i].is_tensor()) {
       const bool has_items = inputs[i].is_sequence() && !inputs[i].sequence().empty();
       key +=
@@ -79,7 +89,12 @@ std::string Specializer::key_of(std::span<const Data> inputs) const {
     const Tensor& tensor = inputs[i].tensor();
     key += {'t', static_cast<char>(tensor.dtype()), static_cast<char>(tensor.shape().size())};
     if (need >= Need::kShape) append(tensor.shape().data(), tensor.shape().size() * sizeof(int64_t));
-    if (need == Need::kValue) append(tensor.data(), tensor.bytes());
+    if (need != Need::kValue) continue;
+    if (tensor.dtype() != DType::kString) {
+      append(tensor.data(), tensor.bytes());
+      continue;
+    }
+    for (const std::string_view string : tensor.strings()) key += text("{}:{}", string.size(), string);
   }
   return key;
 }

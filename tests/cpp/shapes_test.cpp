@@ -61,7 +61,7 @@ TEST(Broadcast, GoesBothWaysWithEitherRankTheLarger) {
 }
 
 TEST(Slice, TakesBeginAndSizeForEveryType) {
-  for (int i = 0; i < kDTypeCount; ++i) {
+  for (int i = 0; i < static_cast<int>(DType::kString); ++i) {
     const auto dtype = static_cast<DType>(i);
     const Tensor x = tensor_of(dtype, {2, 3}, {1, 1, 1, 1, 0, 1});
     const auto inputs = [&](const Numbers& begin, const Numbers& size) {

@@ -56,6 +56,8 @@ def one_node(op, inputs, outputs=1, opset=21, constants=(), attributes=None, **m
     results = [helper.make_empty_tensor_value_info(name) for name in names if name]
     graph = helper.make_graph([node], "g", [declared(*item) for item in arrays.items()], results, fixed)
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    if domain == "ai.onnx.ml":
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(domain, opset)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), arrays
 
 
@@ -93,8 +95,14 @@ def assert_close(got, want, tolerance=1e-5, steps=0):
         for got_item, want_item in zip(got or [], want or [], strict=True):
             assert_close(got_item, want_item, tolerance, steps)
         return
+    if isinstance(want, dict):
+        assert got.keys() == want.keys()
+        return assert_close(np.array([got[key] for key in want]), np.array(list(want.values())), tolerance, steps)
     want = np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype == object:
+        assert got.tolist() == want.tolist()
+        return
     if want.dtype.kind in "biu":
         assert np.all(np.abs(got.astype(object) - want.astype(object)) <= steps), f"{got} != {want}"
         return

@@ -10,7 +10,7 @@ from redpoll import InputError, UnsupportedError
 
 def type_name(dtype: np.dtype[Any] | None) -> str:
     name = "undefined" if dtype is None else dtype.name.replace("_", "")
-    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
+    return f"tensor({ {'float32': 'float', 'float64': 'double', 'object': 'string'}.get(name, name) })"
 
 
 def _check_device(device_type: str) -> None:

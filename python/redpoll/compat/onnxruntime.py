@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import redpoll
 from redpoll import _native
-from redpoll._model import Source
+from redpoll._model import Source, _info
 from redpoll.compat._ort_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -130,8 +130,7 @@ class InferenceSession:
         return [_node_arg(info) for info in self._model.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: every initializer is a constant."""
-        return []
+        return [_node_arg(_info(*row)) for row in self._model._session.feeds()[len(self._model.inputs) :]]
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata
@@ -186,7 +185,11 @@ def set_seed(seed: int) -> NoReturn:
 
 
 def _node_arg(info: redpoll.TensorInfo) -> NodeArg:
-    name = f"seq({type_name(info.dtype)})" if info.is_sequence else type_name(info.dtype)
+    name = type_name(info.dtype)
+    if info.key_dtype is not None:
+        name = f"map({type_name(info.key_dtype).removeprefix('tensor(').removesuffix(')')},{name})"
+    if info.is_sequence:
+        name = f"seq({name})"
     # Redpoll numbers the sizes that the file leaves unnamed.
     shape = [
         None if isinstance(extent, str) and re.fullmatch(r"s\d+", extent) else extent for extent in info.shape or ()

@@ -14,6 +14,7 @@
 #include "ops/core/reduce.hpp"
 #include "ops/core/resize.hpp"
 #include "ops/core/rotary.hpp"
+#include "ops/core/tree_ensemble.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -47,6 +48,7 @@ const std::array kCreators{
     KernelEntry{"resize", typeid(Resize), create_resize},
     KernelEntry{"softmax", typeid(Softmax), create_softmax},
     KernelEntry{"norm", typeid(Norm), create_norm},
+    KernelEntry{"trees", typeid(TreeEnsemble), create_trees},
     KernelEntry{"movement", typeid(Transpose), create_movement},
     KernelEntry{"movement", typeid(Slice), create_movement},
     KernelEntry{"movement", typeid(Broadcast), create_movement},

@@ -34,6 +34,7 @@ Creator create_reduce;
 Creator create_resize;
 Creator create_rotary;
 Creator create_softmax;
+Creator create_trees;
 Creator create_winograd;
 
 struct KernelEntry {

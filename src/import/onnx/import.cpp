@@ -26,6 +26,11 @@ Type input_type(const DeclaredType& declared, DimTable& dims) {
   const TensorInfo& info = declared.info;
   if (!declared.missing.empty()) return {};
   if (!info.dtype) fail<ModelError>("the input '{}' has no type", info.name);
+  if (info.key_dtype) {
+    if (info.is_sequence)
+      fail<UnsupportedError>("the model needs what Redpoll lacks: an input that is a sequence of maps");
+    return Type::map(*info.key_dtype, *info.dtype, false);
+  }
   Type type = info.is_sequence ? Type::sequence(*info.dtype) : Type::tensor(*info.dtype, std::nullopt);
   type.optional = info.is_optional;
   if (!info.shape || info.is_sequence || info.is_optional) return type;
@@ -36,6 +41,16 @@ Type input_type(const DeclaredType& declared, DimTable& dims) {
     type.shape->push_back(name != nullptr ? dims.symbol(*name) : std::get<int64_t>(dimension));
   }
   return type;
+}
+
+// The initializers that are to be fed become inputs.
+void take_defaults(GraphProto& graph, const std::vector<std::string>& fed) {
+  for (const std::string& name : fed) {
+    const auto found = std::ranges::find(graph.defaults, name, [](const DeclaredType& x) { return x.info.name; });
+    validate(found != graph.defaults.end(), "the model has no initializer '{}'", name);
+    graph.inputs.push_back(*found);
+    graph.initializers.erase(name);
+  }
 }
 
 void count_operators(const GraphProto& graph, std::map<std::string, int64_t>& counts) {
@@ -67,6 +82,16 @@ ImportedModel import_model(const ModelSource& source) {
     return !source.outputs.empty() && !used.contains(input.info.name) &&
            result.unused_inputs.insert(input.info.name).second;
   });
+  // Before version 4, every initializer had to be listed as an input, and the listing meant nothing.
+  if (model.ir_version < 4) graph.defaults.clear();
+  for (const DeclaredType& input : graph.defaults) {
+    if (graph.initializers.contains(input.info.name)) {
+      result.defaults.push_back(input.info);
+    } else {
+      result.unused_inputs.insert(input.info.name);
+    }
+  }
+  take_defaults(graph, source.fed_defaults);
   count_operators(graph, result.operator_counts);
   if (source.decoder) {
     import_decoder(graph, source, result);

@@ -83,6 +83,12 @@ Value* Operation::real_tensor(Builder& b, std::string_view name) const {
   return b.constant(b.memory().copy(Tensor::view(values, {std::ssize(values)})));
 }
 
+Value* Operation::text_tensor(Builder& b, std::string_view name) const {
+  const std::vector<std::string>& strings = holding(*this, name, kHoldsTexts).texts;
+  const std::vector<std::string_view> views(strings.begin(), strings.end());
+  return b.constant(b.memory().strings(views, {std::ssize(views)}));
+}
+
 const DeclaredType& Operation::type(std::string_view name) const {
   const std::optional<DeclaredType>& declared = attribute(name, kHoldsType).type;
   if (!declared) fail<ModelError>("the attribute '{}' is no type", name);

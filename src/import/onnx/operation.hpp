@@ -47,6 +47,7 @@ class Operation {
 
   std::vector<int64_t> required_integers(std::string_view name) const;
   Value* real_tensor(Builder& b, std::string_view name) const;  ///< A list of floats, as a constant.
+  Value* text_tensor(Builder& b, std::string_view name) const;  ///< A list of strings, likewise.
 
   /// The meaning of a text attribute. If it is absent, that of the first option.
   template <class T>
@@ -54,7 +55,7 @@ class Operation {
     for (const auto& [word, meaning] : options) {
       if (!has(name) || text(name) == word) return meaning;
     }
-    fail<UnsupportedError>("{} '{}'", name, text(name));
+    fail<UnsupportedError>("{} '{}'", name, printable(text(name)));
   }
 
   /// Integers that older versions give as an attribute and newer ones as an input. Empty if there is neither.

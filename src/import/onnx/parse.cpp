@@ -51,10 +51,22 @@ void read_tensor_type(std::string_view message, DeclaredType& type) {
   }
 }
 
+// The values are single numbers or strings, whatever shape the file gives them.
+void read_map_type(std::string_view message, DeclaredType& type) {
+  for (Fields in(message); const auto field = in.next();) {
+    if (field == 1) type.info.key_dtype = dtype_from(in.integer());
+    for (Fields values(field == 2 ? in.bytes() : ""); const auto kind = values.next();) {
+      if (kind == 1) read_tensor_type(values.bytes(), type);
+    }
+  }
+  type.info.shape.reset();
+  if (!type.info.key_dtype || !type.info.dtype || type.info.is_optional) type.missing = "nested and optional maps";
+}
+
 void read_type(std::string_view message, DeclaredType& type) {
   for (Fields in(message); const auto field = in.next();) {
     if (field == 1) read_tensor_type(in.bytes(), type);
-    if (field == 5) type.missing = "maps";
+    if (field == 5) read_map_type(in.bytes(), type);
     if (field == 8) type.missing = "sparse inputs and outputs";
     if (field != 4 && field != 9) continue;
     if (type.info.is_sequence || (field == 9 && type.info.is_optional)) {
@@ -86,6 +98,7 @@ class Parser {
     ModelProto model;
     bool has_graph = false;
     for (Fields in(message); const auto field = in.next();) {
+      if (field == 1) model.ir_version = in.integer();
       if (field == 7) model.graph = read_graph(in.bytes(), 0);
       if (field == 8) read_opset(in.bytes(), model.opsets);
       if (field == 25) read_function(in.bytes(), model);
@@ -106,9 +119,8 @@ class Parser {
       if (field == 12) graph.outputs.push_back(read_value_info(in.bytes()));
       if (field == 15) graph.initializers.insert(tensors_.read_sparse(in.bytes()));
     }
-    // Older files list every weight as an input too.
-    std::erase_if(graph.inputs,
-                  [&](const DeclaredType& input) { return graph.initializers.contains(input.info.name); });
+    for (DeclaredType& input : std::exchange(graph.inputs, {}))
+      (graph.initializers.contains(input.info.name) ? graph.defaults : graph.inputs).push_back(std::move(input));
     return graph;
   }
 
@@ -137,12 +149,12 @@ class Parser {
       if (field == 1) name = in.name();
       if (field == 2) attribute.real = in.real();
       if (field == 3) attribute.integer = in.integer();
-      if (field == 4) attribute.text = in.name();
+      if (field == 4) attribute.text = in.string();
       if (field == 5) attribute.tensor = tensors_.read(in.bytes()).second;
       if (field == 6) attribute.graph = std::make_shared<GraphProto>(read_graph(in.bytes(), depth + 1));
       if (field == 7) in.append(attribute.reals);
       if (field == 8) in.append(attribute.integers);
-      if (field == 9) attribute.texts.push_back(in.name());
+      if (field == 9) attribute.texts.push_back(in.string());
       if (field == 14) read_type(in.bytes(), attribute.type.emplace());
       if (field == 21) attribute.reference = in.name();
       if (field == 22) attribute.tensor = tensors_.read_sparse(in.bytes()).second;

@@ -30,7 +30,7 @@ struct GraphProto;
 struct Attribute {
   std::optional<int64_t> integer;
   std::optional<float> real;
-  std::string text;
+  std::string text;  ///< This and `texts` are as the file has them, and may not be fit for a message.
   std::vector<int64_t> integers;
   std::vector<float> reals;
   std::vector<std::string> texts;
@@ -59,6 +59,7 @@ struct GraphProto {
   std::map<std::string, StoredTensor> initializers;
   std::vector<DeclaredType> inputs;
   std::vector<DeclaredType> outputs;
+  std::vector<DeclaredType> defaults;  ///< Initializers that are listed as inputs. They are not among `inputs`.
 };
 
 /// Versions by domain.
@@ -72,6 +73,7 @@ struct FunctionProto {
 
 struct ModelProto {
   GraphProto graph;
+  int64_t ir_version = 0;
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, FunctionProto> functions;  ///< By operator and overload.
 };
@@ -85,7 +87,7 @@ void inline_functions(ModelProto& model);
 /// fills in the captures. Returns the names that the graph reads but no node or initializer of it defines.
 std::set<std::string> order_nodes(GraphProto& graph);
 
-/// The type with this number in TensorProto.DataType. Throws UnsupportedError for strings and complex numbers.
+/// The type with this number in TensorProto.DataType. Throws UnsupportedError for complex numbers.
 DType dtype_from(int64_t code);
 
 }  // namespace redpoll::onnx

@@ -41,12 +41,11 @@ DType dtype_from(int64_t code) {
   constexpr std::optional<DType> kNone;
   static constexpr std::array<std::optional<DType>, 27> kTypes{
       kNone,  kFloat32, kUInt8,      kInt8,         kUInt16,         kInt16,      kInt32,
-      kInt64, kNone,    kBool,       kFloat16,      kFloat64,        kUInt32,     kUInt64,
+      kInt64, kString,  kBool,       kFloat16,      kFloat64,        kUInt32,     kUInt64,
       kNone,  kNone,    kBFloat16,   kFloat8E4M3FN, kFloat8E4M3FNUZ, kFloat8E5M2, kFloat8E5M2FNUZ,
       kUInt4, kInt4,    kFloat4E2M1, kFloat8E8M0,   kUInt2,          kInt2};
   validate(code > 0, "{} is no element type", code);
   if (code < std::ssize(kTypes) && kTypes[code]) return *kTypes[code];
-  if (code == 8) fail<UnsupportedError>("string tensors");
   if (code == 14 || code == 15) fail<UnsupportedError>("complex tensors");
   fail<UnsupportedError>("element type {}", code);
 }
@@ -58,6 +57,7 @@ struct TensorReader::Message {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;  // Also the bits of small floats, and the bytes of packed types.
+  std::vector<std::string_view> strings;
   std::map<std::string, std::string> external;
   bool is_external = false;
 };
@@ -71,6 +71,10 @@ TensorReader::Named TensorReader::read(std::string_view message) {
     if (field == 2) parts.type = in.integer();
     if (field == 4) in.append(parts.floats);
     if (field == 5 || field == 7 || field == 11) in.append(parts.integers);
+    if (field == 6) {
+      count_structure<std::string_view>();
+      parts.strings.push_back(in.bytes());
+    }
     if (field == 8) result.first = in.name();
     if (field == 9) parts.raw = in.bytes();
     if (field == 10) in.append(parts.doubles);
@@ -92,6 +96,7 @@ TensorReader::Named TensorReader::read(std::string_view message) {
 
 Tensor TensorReader::decode(const Message& message) {
   const DType dtype = dtype_from(message.type);
+  if (dtype == DType::kString) return source_.memory.strings(message.strings, message.shape);
   if (message.is_external) {
     validate(message.external.contains("location"), "its data is in another file, which it does not name");
     const std::string& location = message.external.at("location");
@@ -163,6 +168,7 @@ TensorReader::Named TensorReader::read_sparse(std::string_view message) {
     }
     std::memcpy(dense.address(position), values.address(i), dense.element_size());
   }
+  result.second.tensor = source_.memory.keep(result.second.tensor);
   return result;
 }
 

@@ -30,6 +30,11 @@ class Fields {
     count_structure(sizeof(std::string) + result.size());
     return result;
   }
+  std::string string() {
+    std::string result(bytes());
+    count_structure(sizeof(std::string) + result.size());
+    return result;
+  }
   std::string_view bytes() {
     const protozero::data_view view = expect(Wire::length_delimited).get_view();
     return {view.data(), view.size()};

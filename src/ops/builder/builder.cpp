@@ -66,6 +66,7 @@ std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inp
   } catch (const InputError& error) {
     throw ModelError(error.what());  // These inputs are the model's own.
   }
+  for (Tensor& output : outputs) output = memory.keep(output);
   return outputs;
 }
 
@@ -110,6 +111,10 @@ Values Builder::add(std::shared_ptr<const Operator> op, Values inputs, std::vect
   for (const Type& type : results) {
     check_rank(type.shape->size());
     for (const Dim& extent : *type.shape) require_extent(extent, *type.shape);
+  }
+  if (!op->takes_strings()) {
+    for (const Value* input : inputs) validate(input->dtype() != DType::kString, "an operand cannot hold strings");
+    for (const Type& type : results) validate(type.dtype != DType::kString, "a result cannot hold strings");
   }
   if (would_fold(*op, inputs, results)) {
     std::vector<Tensor> operands;

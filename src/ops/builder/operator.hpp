@@ -44,6 +44,9 @@ class Operator : public Op {
   /// True if the operator only moves the elements of this input about. Symbolic elements then pass through it.
   virtual bool moves(size_t /*input*/) const { return false; }
 
+  /// Whether an operand or a result may hold strings. A result may only take its strings from the operands.
+  virtual bool takes_strings() const { return moves(0); }
+
   /// True if its 16-bit floats cannot be replaced with float32: it reads their bits, or its purpose is to round.
   virtual bool depends_on_width() const { return false; }
 };

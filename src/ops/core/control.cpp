@@ -67,7 +67,7 @@ struct Loop final : DynamicOperator {
       if (layer.size() > 0) std::memcpy(next, layer.data(), layer.bytes());
       next += layer.bytes();
     }
-    return result;
+    return memory.keep(result);
   }
 
   std::shared_ptr<Graph> body;
@@ -93,7 +93,8 @@ std::shared_ptr<Graph> build_body(const Builder& outer, const std::vector<Type>&
 
 // A type of the outer graph that covers both. Extents that are not the same constant become new symbols.
 Type covering(Builder& b, const Type& x, const Type& y) {
-  if (x.kind != y.kind || x.dtype != y.dtype) return {};
+  if (x.kind != y.kind || x.dtype != y.dtype || x.key_dtype != y.key_dtype) return {};
+  if (x.holds_maps()) return x;
   Type type{.kind = x.kind, .optional = x.optional || y.optional, .dtype = x.dtype, .quantization = x.quantization};
   if (type.optional || !x.shape || !y.shape || x.shape->size() != y.shape->size()) return type;
   type.shape = x.shape;

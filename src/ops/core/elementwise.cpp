@@ -6,6 +6,7 @@
 #include "base/small_float.hpp"
 #include "ops/core/chunks.hpp"
 #include "ops/core/scalar_math.hpp"
+#include "ops/core/strings.hpp"
 
 namespace redpoll {
 namespace {
@@ -119,6 +120,7 @@ void Unary::evaluate(const Call& call) const {
 Value* binary(Builder& b, BinaryKind kind, Value* x, Value* y) {
   validate_same_dtype(x, y);
   const DType operand = x->dtype();
+  if (operand == DType::kString && kind == BinaryKind::kEqual) return equal_strings(b, x, y);
   const bool orders = is_comparison(kind) || kind == BinaryKind::kMin || kind == BinaryKind::kMax;
   validate(is_bitwise(kind) ? !is_float(operand) : orders || operand != DType::kBool, "the operands cannot be {}",
            name_of(operand));
@@ -146,6 +148,7 @@ void Binary::evaluate(const Call& call) const {
 Value* select(Builder& b, Value* condition, Value* if_true, Value* if_false) {
   validate(condition->dtype() == DType::kBool, "the condition must be bool, but is {}", name_of(condition->dtype()));
   validate_same_dtype(if_true, if_false);
+  if (if_true->dtype() == DType::kString) return select_strings(b, condition, if_true, if_false);
   const Values operands{condition, if_true, if_false};
   Shape shape = broadcast_shapes(b, condition->shape(), broadcast_shapes(b, if_true->shape(), if_false->shape()));
   const auto on_dims = [](const Shape& dims) { return select(dims[0], dims[1], dims[2]); };

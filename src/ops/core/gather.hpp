@@ -34,6 +34,7 @@ struct Gather final : Operator {
 struct Scatter final : Operator {
   Scatter(Addressing how, std::optional<BinaryKind> with) : addressing(how), combine(with) {}
   std::string_view name() const override { return "Scatter"; }
+  bool takes_strings() const override { return !combine; }
   void evaluate(const Call& call) const override;
 
   Addressing addressing;

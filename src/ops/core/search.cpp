@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/core/elementwise.hpp"
+#include "ops/core/strings.hpp"
 
 namespace redpoll {
 namespace {
@@ -130,6 +131,7 @@ Value* nonzero(Builder& b, Value* x) {
 }
 
 Values unique(Builder& b, Value* x, bool sorted) {
+  if (x->dtype() == DType::kString) x = string_ranks(b, x);
   const Type distinct = Type::tensor(DType::kInt64, Shape{b.new_extent()});
   return b.add_dynamic(std::make_shared<Unique>(sorted), {x},
                        {distinct, Type::tensor(DType::kInt64, Shape{x->dim(0)}), distinct});

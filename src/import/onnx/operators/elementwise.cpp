@@ -3,6 +3,7 @@
 #include "import/onnx/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/special/text.hpp"
 
 namespace redpoll::onnx {
 namespace {
@@ -107,6 +108,9 @@ Value* round_to_narrow_integer(Builder& b, Value* x, DType to) {
 
 Value* convert(Builder& b, const Operation& n, DType to) {
   Value* x = n[0];
+  if (x->dtype() == to && to == DType::kString) return x;
+  if (to == DType::kString) return format_numbers(b, x, Digits::kEight);
+  if (x->dtype() == DType::kString) x = parse_numbers(b, x, is_integer(to) ? to : DType::kFloat64);
   if (is_float(x->dtype()) && is_integer(to) && bits_of(to) < 8) x = round_to_narrow_integer(b, x, to);
   // E8M0 holds only powers of two, and Cast takes the nearest. Scaling by just under the distance to the halfway
   // point makes that the next one up, or down.
@@ -122,7 +126,7 @@ int64_t target_code(const Operation& n) {
                                                            "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
                                                            "FLOAT16",   "DOUBLE", "UINT32", "UINT64"};
   const auto* found = std::ranges::find(kNames, n.text("to"));
-  validate(found != kNames.end(), "'{}' is no element type", n.text("to"));
+  validate(found != kNames.end(), "'{}' is no element type", printable(n.text("to")));
   return found - kNames.begin();
 }
 

@@ -7,6 +7,7 @@
 #include "ops/core/random.hpp"
 #include "ops/core/range.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/core/strings.hpp"
 #include "ops/special/band_part.hpp"
 
 namespace redpoll::onnx {
@@ -17,7 +18,8 @@ Values lower_constant(Builder& b, const Operation& n) {
                               "value_int",    "value_ints", "value_string", "value_strings"};
   const auto given = std::ranges::count_if(kForms, [&](const char* form) { return n.has(form); });
   validate(given == 1, "one attribute must give the value, but {} do", given);
-  if (n.has("value_string") || n.has("value_strings")) fail<UnsupportedError>("string tensors");
+  if (n.has("value_string")) return {string_scalar(b, n.text("value_string"))};
+  if (n.has("value_strings")) return {n.text_tensor(b, "value_strings")};
   if (n.has("value_int")) return {b.from_dim(n.integer("value_int"))};
   if (n.has("value_ints")) return {b.integers(n.integers("value_ints"))};
   if (n.has("value_float")) return {b.scalar(DType::kFloat32, n.real("value_float"))};

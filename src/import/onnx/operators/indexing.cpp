@@ -109,48 +109,6 @@ Values lower_one_hot(Builder& b, const Operation& n) {
   return {one_hot(b, indices, depth, n.integer("axis", -1), pick(b, n[2], 0, 1), pick(b, n[2], 0, 0))};
 }
 
-// How often each row of `grams` occurs in each row of `tokens`, with `step` between its tokens.
-Value* count_grams(Builder& b, Value* tokens, Value* grams, int64_t length, int64_t step) {
-  const Dim places = max(tokens->dim(1) - checked_mul(length - 1, step), 0);
-  Value* positions = add(b, unsqueeze(b, iota(b, places), {1, 2}), mul(b, iota(b, length), b.from_dim(step)));
-  Value* matches = reduce(b, ReduceKind::kMin, binary(b, kEqual, gather(b, tokens, positions, 1), grams), {3}, false);
-  return reduce(b, ReduceKind::kSum, cast(b, matches, DType::kFloat32), {1}, false);
-}
-
-Values lower_tf_idf(Builder& b, const Operation& n) {
-  constexpr int64_t kMaxSkips = 64;
-  if (n.has("pool_strings")) fail<UnsupportedError>("string tensors");
-  if (n.integer("max_skip_count") > kMaxSkips) fail<UnsupportedError>("max_skip_count above {}", kMaxSkips);
-  Value* tokens = flatten(b, cast(b, n[0], DType::kInt64), n[0]->axis(-1));
-  Value* pool = b.integers(n.integers("pool_int64s"));
-  Shape starts = to_shape(n.integers("ngram_counts"));
-  starts.push_back(pool->dim(0));
-  Values counts;
-  for (int64_t length = 1; length < std::ssize(starts); ++length) {
-    Value* grams =
-        reshape_inferring(b, strided_slice(b, pool, {{0, starts[length - 1], starts[length]}}), {-1, length});
-    counts.push_back(filled(b, DType::kFloat32, {tokens->dim(0), grams->dim(0)}, 0));
-    if (length < n.integer("min_gram_length") || length > n.integer("max_gram_length")) continue;
-    for (int64_t skip = 0; skip <= (length == 1 ? 0 : n.integer("max_skip_count")); ++skip) {
-      counts.back() = add(b, counts.back(), count_grams(b, tokens, grams, length, skip + 1));
-    }
-  }
-  const std::vector<int64_t> columns = n.integers("ngram_indexes");
-  validate(!columns.empty(), "there are no n-grams");
-  Shape shape = n[0]->shape();
-  shape.back() = Dim(std::ranges::max(columns)) + 1;
-  Value* found = concat(b, counts, 1);
-  const auto by_column = [&](Value* by_gram) {
-    return scatter_elements(b, filled(b, DType::kFloat32, {tokens->dim(0), shape.back()}, 0),
-                            broadcast_to(b, b.integers(columns), found->shape()), by_gram, 1, kAdd);
-  };
-  // A weight belongs to a place in the pool, not to a column.
-  const bool has_weights = n.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", true}}) && n.has("weights");
-  Value* result = by_column(has_weights ? mul(b, found, n.real_tensor(b, "weights")) : found);
-  if (n.text("mode") == "IDF") result = div(b, result, binary(b, kMax, by_column(found), 1.0));
-  return {reshape(b, result, shape)};
-}
-
 constexpr OperatorEntry kIndexingTable[] = {
     {"Compress", lower_compress, "axis"},
     {"Gather", lower_gather, "axis"},
@@ -162,9 +120,6 @@ constexpr OperatorEntry kIndexingTable[] = {
     {"ScatterElements", lower_scatter_elements, "axis reduction"},
     {"ScatterND", lower_scatter_nd, "reduction"},
     {"TensorScatter", lower_tensor_scatter, "axis mode"},
-    {"TfIdfVectorizer", lower_tf_idf,
-     "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s pool_strings "
-     "weights"},
     {"TopK", lower_top_k, "axis k largest sorted"},
     {"Unique", lower_unique, "axis sorted"},
 };

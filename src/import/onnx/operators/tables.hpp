@@ -1,4 +1,4 @@
-// Each file in this folder holds one family of operators, and ends in their table.
+// Each file here and in ../ml holds one family of operators, and ends in their table.
 #pragma once
 
 #include <array>
@@ -23,6 +23,10 @@ OperatorTable microsoft_operators();
 OperatorTable microsoft_quantized_operators();
 OperatorTable microsoft_sequence_operators();
 OperatorTable microsoft_tensor_operators();
+OperatorTable ml_category_operators();
+OperatorTable ml_feature_operators();
+OperatorTable ml_linear_operators();
+OperatorTable ml_tree_operators();
 OperatorTable normalization_operators();
 OperatorTable packing_operators();
 OperatorTable product_operators();
@@ -32,6 +36,7 @@ OperatorTable reduction_operators();
 OperatorTable retired_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
+OperatorTable string_operators();
 
 inline constexpr std::array kFamilies{activation_operators,
                                       attention_operators,
@@ -49,6 +54,10 @@ inline constexpr std::array kFamilies{activation_operators,
                                       microsoft_quantized_operators,
                                       microsoft_sequence_operators,
                                       microsoft_tensor_operators,
+                                      ml_category_operators,
+                                      ml_feature_operators,
+                                      ml_linear_operators,
+                                      ml_tree_operators,
                                       normalization_operators,
                                       packing_operators,
                                       product_operators,
@@ -57,6 +66,7 @@ inline constexpr std::array kFamilies{activation_operators,
                                       reduction_operators,
                                       retired_operators,
                                       shape_operators,
-                                      signal_operators};
+                                      signal_operators,
+                                      string_operators};
 
 }  // namespace redpoll::onnx
