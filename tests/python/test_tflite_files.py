@@ -127,10 +127,10 @@ def test_all_that_is_missing_is_listed_at_once():
     main = model.main
     results = [main.op(name, [noise(2, 2)]) for name in ("FlexErf", "Mystery", "STABLEHLO_SORT")]
     results.append(main.op("FULLY_CONNECTED", [noise(2, 2), const(noise(2, 2))], weightsFormat=1))
-    main.returns(*results, main.op("CAST", [noise(2)], "STRING"))
+    main.returns(*results, main.op("CAST", [noise(2)], "VARIANT"))
     with pytest.raises(redpoll.UnsupportedError) as refusal:
         redpoll.load(bytes(model))
-    assert all(word in str(refusal.value) for word in ("FlexErf", "Mystery", "STABLEHLO_SORT", "shuffled", "strings"))
+    assert all(word in str(refusal.value) for word in ("FlexErf", "Mystery", "STABLEHLO_SORT", "shuffled", "variant"))
 
 
 @pytest.mark.parametrize(

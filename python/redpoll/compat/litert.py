@@ -62,7 +62,7 @@ class _Graph:
             "index": index,
             "shape": np.array(self.shapes[index], np.int32),
             "shape_signature": np.array(self.marks[index], np.int32),
-            "dtype": np.dtype(info.dtype).type,
+            "dtype": np.bytes_ if info.dtype == object else np.dtype(info.dtype).type,
             "quantization": (q.scales[0], q.zero_points[0]) if len(q.scales) == 1 else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(q.scales, np.float32),
@@ -74,6 +74,12 @@ class _Graph:
         }
 
 
+def _with_bytes(results: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """LiteRT gives strings as bytes."""
+    encode = np.vectorize(lambda string: string.encode(errors="surrogateescape"), [object])
+    return {name: encode(array) if array.dtype == object else array for name, array in results.items()}
+
+
 class SignatureRunner:
     def __init__(self, model: redpoll.Model, graph: _Graph) -> None:
         self._model = model
@@ -81,7 +87,7 @@ class SignatureRunner:
 
     def __call__(self, **inputs: Any) -> dict[str, Any]:
         with _raising(ValueError):
-            results = self._model.run(inputs)
+            results = _with_bytes(self._model.run(inputs))
         for ports, arrays in (self._graph.inputs, inputs), (self._graph.outputs, results):
             for name, index in ports.items():
                 self._graph.shapes[index] = np.shape(arrays[name])
@@ -147,7 +153,8 @@ class Interpreter:
             return
         graph = self._graph
         for index in [*graph.inputs.values(), *self._results.values()]:
-            self._arrays[index] = np.zeros(graph.shapes[index], graph.tensors[index].dtype)
+            dtype = graph.tensors[index].dtype
+            self._arrays[index] = np.full(graph.shapes[index], b"" if dtype == np.dtype(object) else 0, dtype)
         if self._is_resized:
             # A run shows the outputs' new shapes. If zeros cannot be run, the first real inputs will.
             with contextlib.suppress(redpoll.InputError):
@@ -157,6 +164,8 @@ class Interpreter:
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         target, array = self._array(self._input(tensor_index)), np.asarray(value)
+        if array.dtype.kind in "SU":
+            array = array.astype(object)
         if (array.dtype, array.shape) != (target.dtype, target.shape):
             own, given = (f"{x.dtype}{list(x.shape)}" for x in (target, array))
             raise ValueError(f"input '{self._graph.tensors[tensor_index].name}' is {own}, but is given {given}")
@@ -197,7 +206,9 @@ class Interpreter:
         return self._runners[signature_key]
 
     def _run(self) -> None:
-        results = self._model.run({name: self._arrays[index] for name, index in self._graph.inputs.items()})
+        results = _with_bytes(
+            self._model.run({name: self._arrays[index] for name, index in self._graph.inputs.items()})
+        )
         for name, index in self._results.items():
             self._arrays[index] = results[name]
             self._graph.shapes[index] = results[name].shape

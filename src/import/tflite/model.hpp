@@ -11,7 +11,7 @@ struct TensorDef {
   enum class Kind {
     kNumbers,
     kComplex,  ///< Each pair of float32 is held as one uint64, so that data movement need not know.
-    kHandle,   ///< Of a resource variable: its number in Model::variables, as an int32.
+    kHandle,   ///< Of a variable, or a hash table's keys and values: the number in Model::variables, as an int32.
   };
 
   /// Of a tensor with a scale for each block of `shape`.
@@ -45,7 +45,7 @@ struct OperatorDef {
   schema::MoreOptionsUnion more_options;
   std::string custom_options;
   std::vector<std::shared_ptr<const Subgraph>> subgraphs;
-  size_t handle = 0;        ///< The variable that a VAR_HANDLE names.
+  size_t handle = 0;        ///< The variable that a VAR_HANDLE or a HASHTABLE names.
   bool uses_state = false;  ///< Whether it may read or write any variable.
   std::string missing;      ///< What the file says about it that Redpoll does not understand, if anything.
 };

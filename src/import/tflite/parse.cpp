@@ -139,6 +139,7 @@ class Parser {
   Tensor zeros_like(const TensorDef& def) const {
     const Tensor tensor = source_.memory.tensor(def.encoding.dtype, def.shape);
     const TensorRef elements(tensor);
+    if (tensor.dtype() == DType::kString) return {DType::kString, def.shape};
     for (int64_t i = 0; i < elements.count(); ++i) elements.set(i, def.encoding.zero_point());
     return tensor;
   }
@@ -175,6 +176,11 @@ class Parser {
       if (is_new) model_.variables.push_back(source_.memory.tensor(kUnassigned, {0}));
       def->handle = entry->second;
     }
+    if (const auto* table = def->options.AsHashtable()) {
+      const auto [entry, is_new] = tables_.try_emplace(table->id, model_.variables.size());
+      if (is_new) model_.variables.insert(model_.variables.end(), 2, source_.memory.tensor(kUnassigned, {0}));
+      def->handle = entry->second;
+    }
     def->uses_state = std::ranges::any_of(def->inputs, [](const TensorPtr& input) {
       return input && (input->variable || input->kind == TensorDef::Kind::kHandle);
     });
@@ -188,6 +194,7 @@ class Parser {
   Model model_;
   std::map<int64_t, Parsed> parsed_;
   std::map<std::pair<std::string, std::string>, size_t> handles_;
+  std::map<int, size_t> tables_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "import/tflite/tensor_reader.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "import/tflite/fields.hpp"
 #include "import/tflite/sparse.hpp"
@@ -22,7 +23,7 @@ constexpr ElementType kElementTypes[] = {{DType::kFloat32},
                                          {DType::kInt32},
                                          {DType::kUInt8},
                                          {DType::kInt64},
-                                         lacking("strings"),
+                                         {DType::kString},
                                          {DType::kBool},
                                          {DType::kInt16},
                                          {DType::kUInt64, TensorDef::Kind::kComplex},
@@ -42,6 +43,25 @@ constexpr ElementType kElementTypes[] = {{DType::kFloat32},
                                          {DType::kFloat8E5M2}};
 
 int64_t stored_bits(DType dtype) { return dtype == DType::kBool ? 8 : bits_of(dtype); }
+
+// A count, the offset of each string and of their end, and the bytes. The numbers are int32.
+Tensor read_strings(std::string_view stored, const TensorDef& def, const MemoryBudget& memory) {
+  const auto number = [&](size_t index) -> size_t {
+    validate(index < stored.size() / 4, "the strings of the tensor '{}' are cut short", def.name);
+    std::uint32_t value = 0;
+    std::memcpy(&value, &stored[4 * index], 4);
+    return value;
+  };
+  std::vector<std::string_view> strings;
+  for (size_t i = 1; i <= number(0); ++i) {
+    validate(number(i) <= number(i + 1) && number(i + 1) <= stored.size(), "a string lies outside the tensor '{}'",
+             def.name);
+    strings.push_back(stored.substr(number(i), number(i + 1) - number(i)));
+  }
+  validate(std::ssize(strings) == checked_count(def.shape), "the tensor '{}' of shape {} has {} strings", def.name,
+           to_string(def.shape), strings.size());
+  return memory.strings(strings, def.shape);
+}
 
 }  // namespace
 
@@ -153,6 +173,10 @@ std::optional<Tensor> FileReader::elements(const schema::Tensor& tensor, const T
   const schema::Buffer& buffer = entry_of(file_.buffers(), tensor.buffer(), "buffer");
   const std::string_view stored = bytes(buffer.data(), buffer.offset(), buffer.size());
   const DType dtype = def.encoding.dtype;
+  if (dtype == DType::kString) {
+    charge(stored.size());
+    return stored.empty() ? std::nullopt : std::optional(read_strings(stored, def, source_.memory));
+  }
   if (tensor.sparsity() != nullptr) {
     const int64_t capacity = std::ssize(stored) * 8 / stored_bits(dtype);
     return densify(*this, *tensor.sparsity(), unpack(stored, dtype, {capacity}), def.shape, source_.memory);

@@ -59,6 +59,37 @@ struct Tokenize final : DynamicOperator {
   std::string padding;
 };
 
+/// Input: the words.
+struct SkipGrams final : DynamicOperator {
+  SkipGrams(int64_t words, int64_t skip, bool shorter) : size(words), max_skip(skip), includes_shorter(shorter) {}
+  std::string_view name() const override { return "SkipGrams"; }
+
+  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
+    const std::vector<std::string_view> words = inputs[0].tensor().strings();
+    Reservation working(host.memory());
+    std::vector<std::string> grams;
+    for (size_t first = 0; first < words.size(); ++first) {
+      extend(std::string(words[first]), 1, std::span(words).subspan(first + 1), [&](std::string_view gram) {
+        working.grow(std::ssize(gram) + 3 * int64_t{sizeof(std::string)});
+        grams.emplace_back(gram);
+      });
+    }
+    const std::vector<std::string_view> views(grams.begin(), grams.end());
+    return {host.memory().strings(views, {std::ssize(views)})};
+  }
+
+  void extend(const std::string& gram, int64_t count, std::span<const std::string_view> rest, TokenSink emit) const {
+    count_work(64 + std::ssize(gram));
+    for (int64_t skip = 0; count < size && skip <= max_skip && skip < std::ssize(rest); ++skip)
+      extend(text("{} {}", gram, rest[skip]), count + 1, rest.subspan(skip + 1), emit);
+    if (count == size || includes_shorter) emit(gram);
+  }
+
+  int64_t size;
+  int64_t max_skip;
+  bool includes_shorter;
+};
+
 Values add_tokenize(Builder& b, Value* x, std::shared_ptr<Tokenize> op) {
   validate_strings(x);
   Shape shape = x->shape();
@@ -123,7 +154,7 @@ Values split_strings(Builder& b, Value* x, const std::string& delimiter, int64_t
   return add_tokenize(b, x, std::move(op));
 }
 
-Values tokenize(Builder& b, Value* x, const Tokenizing& how) {
+Value* tokenize(Builder& b, Value* x, const Tokenizing& how) {
   constexpr size_t kMaxSeparators = 256;  // Each is a level of recursion.
   validate(how.min_characters > 0, "a token cannot have {} characters", how.min_characters);
   if (how.separators.size() > kMaxSeparators) fail<UnsupportedError>("more than {} separators", kMaxSeparators);
@@ -138,7 +169,16 @@ Values tokenize(Builder& b, Value* x, const Tokenizing& how) {
     count_characters(string);
     find_tokens(string, matchers.empty() ? nullptr : matchers.data(), least, emit);
   };
-  return add_tokenize(b, x, std::move(op));
+  return add_tokenize(b, x, std::move(op))[0];
+}
+
+Value* skip_grams(Builder& b, Value* sentence, int64_t size, int64_t max_skip, bool includes_shorter) {
+  constexpr int64_t kMaxSize = 64;  // Each word is a level of recursion.
+  validate(size > 0 && size <= kMaxSize && max_skip >= 0, "a skip-gram cannot have {} words and skip {}", size,
+           max_skip);
+  auto op = std::make_shared<SkipGrams>(size, max_skip, includes_shorter);
+  Value* words = split_strings(b, sentence, "", -1)[0];
+  return b.add_dynamic(std::move(op), {words}, {Type::tensor(DType::kString, Shape{b.new_extent()})})[0];
 }
 
 }  // namespace redpoll

@@ -1,5 +1,4 @@
-// Dividing strings into tokens, which lie along a new last axis. Each result comes with the int64 count of each
-// string's tokens.
+// Dividing strings into tokens.
 #pragma once
 
 #include <string>
@@ -8,8 +7,9 @@
 
 namespace redpoll {
 
-/// At up to `max_splits` delimiters, or at all if that is negative. An empty delimiter stands for runs of white space.
-/// Rows are padded with empty strings.
+/// Gives the tokens along a new last axis, and the int64 count of each string's.
+/// It divides at up to `max_splits` delimiters, or at all if that is negative. An empty delimiter stands for runs of
+/// white space. Rows are padded with empty strings.
 Values split_strings(Builder& b, Value* x, const std::string& delimiter, int64_t max_splits);
 
 struct Tokenizing {
@@ -20,6 +20,11 @@ struct Tokenizing {
   std::string padding;
 };
 
-Values tokenize(Builder& b, Value* x, const Tokenizing& how);
+/// The tokens lie along a new last axis.
+Value* tokenize(Builder& b, Value* x, const Tokenizing& how);
+
+/// A vector of every choice of `size` words of one sentence, with up to `max_skip` words between neighbours. Each
+/// shorter choice, if those are wanted, follows the ones that begin with it.
+Value* skip_grams(Builder& b, Value* sentence, int64_t size, int64_t max_skip, bool includes_shorter);
 
 }  // namespace redpoll

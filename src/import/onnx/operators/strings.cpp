@@ -54,7 +54,7 @@ Values lower_tokenizer(Builder& b, const Operation& n) {
                  .padding = n.text("pad_value")};
   if (!n.has("separators") && n.text("tokenexp") != ".") how.token = n.text("tokenexp");
   if (how.separators.size() == 1 && how.separators[0].empty()) how.separators.clear();
-  return {tokenize(b, n[0], how)[0]};
+  return {tokenize(b, n[0], how)};
 }
 
 Values lower_murmur_hash(Builder& b, const Operation& n) {

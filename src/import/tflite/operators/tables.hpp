@@ -20,12 +20,13 @@ OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
 OperatorTable shape_operators();
 OperatorTable stablehlo_operators();
+OperatorTable string_operators();
 OperatorTable transformer_operators();
 
 inline constexpr std::array kFamilies{
     audio_operators,       control_operators,   conversion_operators, convolution_operators, detection_operators,
     elementwise_operators, generator_operators, indexing_operators,   mediapipe_operators,   recurrent_operators,
-    reduction_operators,   shape_operators,     stablehlo_operators,  transformer_operators};
+    reduction_operators,   shape_operators,     stablehlo_operators,  string_operators,      transformer_operators};
 
 /// For the operators that only move elements, and for those that are about complex numbers.
 inline constexpr auto kAnyType = OperatorEntry::Complex::kAccepted;
