@@ -1,5 +1,5 @@
 # What makes a model's inputs: above all the readers of arrays, images and sounds, which a fuzzer uses too.
-set(media_sources feeds.cpp image.cpp media.cpp npy.cpp resize.cpp shared_library.cpp sound.cpp zip.cpp)
+set(media_sources feeds.cpp image.cpp media.cpp npy.cpp npy_strings.cpp resize.cpp shared_library.cpp sound.cpp zip.cpp)
 add_library(redpoll_media STATIC ${media_sources})
 target_include_directories(redpoll_media INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(redpoll_media PUBLIC redpoll_engine PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})

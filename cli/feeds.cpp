@@ -18,7 +18,8 @@ void add_feed(const Session& session, const std::optional<std::string>& name,
   if (!name) session.expect_one_input();
   const int index = name ? session.input_index(*name) : 0;
   if (index < 0) return;
-  const TensorInfo& input = session.inputs()[index];
+  const TensorInfo& input = session.feeds()[index];
+  if (input.key_dtype) fail<InputError>("input '{}' is a map, which no file can hold", input.name);
   if (input.is_sequence) {
     std::vector<Tensor> items = feeds[index].is_none() ? std::vector<Tensor>() : feeds[index].sequence();
     items.push_back(read(input));
@@ -58,7 +59,7 @@ Sizes parse_sizes(const Session& session, const std::vector<std::string>& entrie
   return sizes;
 }
 
-// Floats are random. Integers are 1, which is a valid index, length and mask.
+// Floats are random. Integers are 1, which is a valid index, length and mask. Strings are empty.
 Tensor make_up(const TensorInfo& input, const Sizes& sizes) {
   std::vector<int64_t> shape;
   for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
@@ -67,6 +68,7 @@ Tensor make_up(const TensorInfo& input, const Sizes& sizes) {
     shape.push_back(given != sizes.end() ? given->second[0] : usual_extent(dimension).value_or(1));
   }
   Tensor tensor(input.dtype.value_or(DType::kFloat32), sizes.contains(input.name) ? sizes.at(input.name) : shape);
+  if (tensor.dtype() == DType::kString) return tensor;
   const TensorRef ref(tensor);
   std::minstd_rand engine;
   for (int64_t i = 0; i < ref.count(); ++i)
@@ -106,10 +108,11 @@ void read_feed(const Session& session, const NamedPath& file, const MediaOptions
 
 std::vector<Data> complete_feeds(const Session& session, const Arguments& arguments) {
   const Sizes sizes = parse_sizes(session, arguments.sizes);
-  std::vector<Data> feeds(session.inputs().size());
+  std::vector<Data> feeds(session.feeds().size());
   for (const std::string& input : arguments.inputs) read_feed(session, NamedPath::parse(input), arguments.media, feeds);
-  for (size_t i = 0; i < feeds.size(); ++i) {
+  for (size_t i = 0; i < session.inputs().size(); ++i) {
     const TensorInfo& input = session.inputs()[i];
+    if (input.key_dtype && input.dtype) feeds[i] = Map{Tensor(*input.key_dtype, {0}), Tensor(*input.dtype, {0})};
     if (feeds[i].is_none() && !input.is_optional && !input.is_sequence) feeds[i] = make_up(input, sizes);
   }
   return feeds;

@@ -42,6 +42,7 @@ void add_tensors(Report& report, const char* key, std::string_view title, const 
                {"quantization", nullptr},
                {"is_sequence", info.is_sequence},
                {"is_optional", info.is_optional}};
+    if (info.key_dtype) entry["key_dtype"] = name_of(*info.key_dtype);
     for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>())) {
       std::visit([&](const auto& extent) { entry["shape"].push_back(extent); }, dimension);
     }

@@ -8,6 +8,7 @@
 #include "base/strided.hpp"
 #include "base/tensor_ref.hpp"
 #include "import/import.hpp"
+#include "npy_strings.hpp"
 #include "zip.hpp"
 
 namespace redpoll::cli {
@@ -36,7 +37,15 @@ DType parse_dtype(std::string_view description) {
     const auto dtype = static_cast<DType>(i);
     if (is_numpy_type(dtype) && description.substr(1) == code_of(dtype)) return dtype;
   }
-  fail<InputError>("it holds no plain numbers");
+  fail<InputError>("it holds no plain numbers or strings");
+}
+
+// Of a description such as "<U12", or 0 if it is of no strings.
+int64_t string_width(std::string_view description) {
+  int64_t width = 0;
+  if (description.size() > 2 && (description[1] == 'U' || description[1] == 'S'))
+    std::from_chars(description.data() + 2, description.data() + description.size(), width);
+  return std::max<int64_t>(width, 0);
 }
 
 Extents parse_shape(std::string_view rest) {
@@ -62,24 +71,28 @@ Tensor read_npy(std::string_view bytes) {
   const std::string_view header = bytes.substr(8 + size_bytes, header_size);
   const std::string_view data = bytes.substr(8 + size_bytes + header.size());
 
-  const DType dtype = parse_dtype(entry(header, "descr"));
-  const Extents shape = parse_shape(entry(header, "shape"));
+  const std::string_view description = entry(header, "descr");
+  const int64_t width = string_width(description);
+  const DType dtype = width == 0 ? parse_dtype(description) : (description[1] == 'U' ? DType::kUInt32 : DType::kUInt8);
+  Extents shape = parse_shape(entry(header, "shape"));
+  const int rank = shape.size();
+  if (width > 0) shape.push_back(width);
   const auto size = static_cast<int64_t>(size_of(dtype));
   if (std::ssize(data) != checked_count(shape) * size) {
     fail<InputError>("{}{} needs {} bytes, but it has {}", name_of(dtype), to_string(shape), shape.product() * size,
                      data.size());
   }
   Layout stored{dense_strides(shape)};
-  for (int axis = 0; axis < shape.size() && entry(header, "fortran_order").starts_with("True"); ++axis) {
-    stored.strides[axis] = shape.product(0, axis);
+  for (int axis = 0; axis < rank && entry(header, "fortran_order").starts_with("True"); ++axis) {
+    stored.strides[axis] = shape.product(0, axis) * std::max<int64_t>(width, 1);
   }
   Tensor tensor(dtype, shape.to_vector());
   StridedCopy(shape, stored, {dense_strides(shape)}, size).run(data.data(), tensor.data());
-  if (entry(header, "descr").starts_with('>')) {
+  if (description.starts_with('>')) {
     const TensorRef ref(tensor);
     for (int64_t i = 0; i < ref.count(); ++i) std::reverse(ref.address(i), ref.address(i + 1));
   }
-  return tensor;
+  return width > 0 ? unpad_strings(tensor) : tensor;
 }
 
 std::map<std::string, Tensor> read_npz(std::string_view bytes) {
@@ -95,13 +108,18 @@ std::map<std::string, Tensor> read_npz(std::string_view bytes) {
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  if (!is_numpy_type(tensor.dtype())) {
+  const bool has_strings = tensor.dtype() == DType::kString;
+  if (!has_strings && !is_numpy_type(tensor.dtype())) {
     Tensor wider(is_float(tensor.dtype()) ? DType::kFloat32 : DType::kInt8, tensor.shape());
     narrow(TensorRef(tensor).to_vector<double>().data(), static_cast<int64_t>(tensor.size()), wider.dtype(),
            wider.data(), 0);
     return write_npy(path, wider);
   }
-  std::string header = text("{{'descr': '<{}', 'fortran_order': False, 'shape': (", code_of(tensor.dtype()));
+  const Tensor stored = has_strings ? pad_strings(tensor) : tensor;
+  const std::string code = has_strings
+                               ? text("{}{}", stored.dtype() == DType::kUInt8 ? 'S' : 'U', stored.shape().back())
+                               : code_of(tensor.dtype());
+  std::string header = text("{{'descr': '<{}', 'fortran_order': False, 'shape': (", code);
   for (const int64_t extent : tensor.shape()) header += text("{}, ", extent);
   header += ")}";
   constexpr int64_t kPrefixBytes = 10;
@@ -111,7 +129,7 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   std::ofstream file(path, std::ios::binary);
   file << kMagic << '\1' << '\0' << static_cast<char>(header.size() & 0xFF) << static_cast<char>(header.size() >> 8)
        << header;
-  file.write(static_cast<const char*>(tensor.data()), static_cast<std::streamsize>(tensor.bytes()));
+  file.write(static_cast<const char*>(stored.data()), static_cast<std::streamsize>(stored.bytes()));
   file.close();
   if (!file) throw std::filesystem::filesystem_error("cannot write", path, {errno, std::generic_category()});
 }

@@ -42,8 +42,8 @@ Status report_failure(const Arguments& arguments) {
 void report_feeds(Report& report, const Session& session, const std::vector<Data>& feeds) {
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (!feeds[i].is_tensor()) continue;
-    report.json["feeds"][session.inputs()[i].name] = feeds[i].tensor().shape();
-    report.lines += text("input        {}  {}\n", session.inputs()[i].name, to_string(feeds[i].tensor().shape()));
+    report.json["feeds"][session.feeds()[i].name] = feeds[i].tensor().shape();
+    report.lines += text("input        {}  {}\n", session.feeds()[i].name, to_string(feeds[i].tensor().shape()));
   }
 }
 

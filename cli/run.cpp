@@ -76,6 +76,10 @@ class Runner {
       const std::string& name = session_.outputs()[i].name;
       if (results[i].is_none()) report.lines += name + "  empty\n";
       if (results[i].is_tensor()) add(name, results[i].tensor());
+      if (results[i].is_map()) {
+        add(name + ".keys", results[i].map().keys);
+        add(name + ".values", results[i].map().values);
+      }
       for (size_t item = 0; results[i].is_sequence() && item < results[i].sequence().size(); ++item) {
         add(text("{}.{}", name, item), results[i].sequence()[item]);
       }
@@ -180,7 +184,7 @@ Status run_folder(const Arguments& arguments, const Runner& runner, const NamedP
 
 Status run(const Arguments& arguments) {
   const Runner runner(arguments);
-  std::vector<Data> feeds(runner.session().inputs().size());
+  std::vector<Data> feeds(runner.session().feeds().size());
   std::optional<NamedPath> folder;
   for (const std::string& input : arguments.inputs) {
     const NamedPath named = NamedPath::parse(input);

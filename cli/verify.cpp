@@ -20,6 +20,10 @@ struct Comparison {
 Comparison compare(const std::string& name, const Tensor& got, const Tensor& want) {
   if (got.shape() != want.shape())
     return {name, INFINITY, text("the shapes are {} and {}", to_string(got.shape()), to_string(want.shape()))};
+  if (got.dtype() == DType::kString || want.dtype() == DType::kString) {
+    const bool is_same = got.dtype() == want.dtype() && got.strings() == want.strings();
+    return is_same ? Comparison{name, 0} : Comparison{name, INFINITY, "the strings differ"};
+  }
   const std::vector<double> xs = TensorRef(got).to_vector<double>();
   const std::vector<double> ys = TensorRef(want).to_vector<double>();
   double difference = 0;
@@ -37,6 +41,7 @@ Comparison compare(const std::string& name, const Tensor& got, const Tensor& wan
 
 Comparison compare(const std::string& name, const Data& got, const Data& want) {
   if (got.is_tensor() && want.is_tensor()) return compare(name, got.tensor(), want.tensor());
+  if (got.is_map() && want.is_map()) return compare(name, got.map().values, want.map().values);
   if (got.is_none() && want.is_none()) return {name, 0};
   if (!got.is_sequence() || !want.is_sequence() || got.sequence().size() != want.sequence().size()) {
     return {name, INFINITY, "they differ in kind or in length"};
@@ -55,7 +60,7 @@ class Verifier {
     const Session session = open_session(arguments.model, arguments.options);
     const std::vector<Data> feeds = complete_feeds(session, arguments);
     report_feeds(report, session, feeds);
-    for (size_t i = 0; i < feeds.size(); ++i) feeds_[session.inputs()[i].name] = feeds[i];
+    for (size_t i = 0; i < feeds.size(); ++i) feeds_[session.feeds()[i].name] = feeds[i];
     for (const TensorInfo& output : session.outputs()) outputs_.push_back(output.name);
     for (size_t step = 0; step < outline_.steps.size(); ++step) {
       for (const size_t tensor : outline_.steps[step].outputs) makers_[outline_.name(tensor)] = step;
@@ -113,7 +118,7 @@ class Verifier {
     options.outputs = names;
     const Session session = open_session(arguments_.model, options, mode);
     std::vector<Data> feeds;
-    for (const TensorInfo& input : session.inputs()) feeds.push_back(feeds_.at(input.name));
+    for (const TensorInfo& input : session.feeds()) feeds.push_back(feeds_.at(input.name));
     return session.run(feeds);
   }
 
