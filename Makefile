@@ -150,6 +150,7 @@ test-models: build .venv/models .venv/optimum/ready
 bench: build .venv/bench
 	$(PYTHON) bench/models.py --chart $(BUILD)/speed.svg
 	$(PYTHON) bench/language.py
+	$(PYTHON) bench/trees.py
 
 bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench

@@ -7,6 +7,16 @@
 namespace redpoll::test {
 namespace {
 
+TEST(Strings, AreCopiedIntoTheirTensor) {
+  std::string word("a\0b", 3);
+  const Tensor tensor = Tensor::from_strings(std::array<std::string_view, 2>{word, ""}, {2, 1});
+  word = "gone";
+  EXPECT_EQ(tensor.strings(), (std::vector<std::string_view>{{"a\0b", 3}, ""}));
+  EXPECT_EQ(Tensor(DType::kString, {2}).strings(), std::vector<std::string_view>(2));
+  EXPECT_THROW(Tensor::from_strings({}, {1}), InputError);
+  EXPECT_THROW(Tensor().strings(), InputError);
+}
+
 TEST(SmallFloat, EveryCodeSurvivesARoundTrip) {
   for (int i = 0; i < kDTypeCount; ++i) {
     const auto dtype = static_cast<DType>(i);

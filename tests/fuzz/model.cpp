@@ -27,7 +27,12 @@ Tensor tensor_for(const TensorInfo& input, Stream& stream, const MemoryBudget& m
   }
   Tensor tensor = memory.tensor(input.dtype.value_or(DType::kFloat32), shape);
   stream.fill(tensor.data(), tensor.bytes());
-  return tensor;
+  if (tensor.dtype() != DType::kString) return tensor;
+  // Each element's bytes are a string, up to the first zero.
+  std::vector<std::string_view> strings;
+  for (std::string_view rest(static_cast<char*>(tensor.data()), tensor.bytes()); !rest.empty(); rest.remove_prefix(8))
+    strings.push_back(rest.substr(0, std::min<size_t>(rest.substr(0, 8).find('\0'), 8)));
+  return memory.strings(strings, shape);
 }
 
 // Each starts with a count of tensors, which matters to a sequence or an optional.
@@ -36,6 +41,12 @@ std::vector<Data> feeds_for(const Session& session, Stream& stream) {
   std::vector<Data> feeds;
   for (const TensorInfo& input : session.inputs()) {
     const size_t count = stream.next<uint8_t>() % 8;
+    if (input.key_dtype) {
+      const std::vector<Dimension> shape{static_cast<int64_t>(count)};
+      feeds.emplace_back(Map{tensor_for({"", input.key_dtype, shape}, stream, memory),
+                             tensor_for({"", input.dtype, shape}, stream, memory)});
+      continue;
+    }
     std::vector<Tensor> items(input.is_sequence ? count : 1);
     for (Tensor& item : items) item = tensor_for(input, stream, memory);
     if (input.is_optional && count == 0) {

@@ -46,6 +46,11 @@ def pattern(elements: bytes) -> bytes:
 def feed_bytes(info: redpoll.TensorInfo, feed: Any) -> bytes:
     given = (feed or []) if info.is_sequence else [feed]
     items = [np.asarray(item, info.dtype) for item in given if isinstance(item, np.ndarray | list | int | float)]
+    # The fuzzer's strings take eight bytes each.
+    items = [
+        np.char.encode(item.astype(str), errors="replace").astype("S8") if item.dtype == object else item
+        for item in items
+    ]
     tensors = [numbers(item.shape) + pattern(item.flat[:MAX_PATTERN_BYTES].tobytes()) for item in items[:7]]
     return bytes([len(tensors)]) + b"".join(tensors or ([] if info.is_sequence else [bytes(3)]))
 

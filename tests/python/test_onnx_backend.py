@@ -13,7 +13,7 @@ from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
 ABSENT = "|".join(
     [
-        r"string|ai\.onnx\.ml|ai\.onnx\.preview\.training|ImageDecoder",
+        r"ai\.onnx\.preview\.training|ImageDecoder",
     ]
 )
 DIFFERENT = {

@@ -51,13 +51,13 @@ def test_damaged_files_give_typed_errors_or_run():
 
 def test_everything_missing_is_listed_at_once():
     with pytest.raises(redpoll.UnsupportedError) as caught:
-        load("""g (float[2] x, string[1] s, bool c) => (float[2] a, float[2] b, float[2] d, float[2] e) {
+        load("""g (float[2] x, complex64[1] s, bool c) => (float[2] a, float[2] b, float[2] d, float[2] e) {
             a = If<then_branch = t () => (float[2] r) { r = acme.Frob(x) },
                    else_branch = e () => (float[2] r) { q = acme.Quux(x) r = Neg(q) }>(c)
             b = Relu<novel = 1>(x)
             d = Gelu<approximate = "pade">(x)
-            e = StringConcat(s, s) }""")
-    for words in ("acme.Frob", "acme.Quux", "novel of Relu", "'pade' in Gelu", "string tensors", "StringConcat"):
+            e = ImageDecoder(s) }""")
+    for words in ("acme.Frob", "acme.Quux", "novel of Relu", "'pade' in Gelu", "complex tensors", "ImageDecoder"):
         assert words in str(caught.value)
 
 

@@ -48,9 +48,12 @@ def named(values: Mapping[str, Any]) -> bytes:
 
 
 def is_typed(value: Any) -> bool:
-    """Python's own numbers have no type until the binding gives them one."""
+    """Python's own numbers have no type until the binding gives them one. Strings and maps are left out too."""
     items = value if isinstance(value, list) else [] if value is None else [value]
-    return all(isinstance(item, np.ndarray | np.generic) and item.dtype.isnative for item in items)
+    return all(
+        isinstance(item, np.ndarray | np.generic) and item.dtype.isnative and item.dtype.kind not in "OSUT"
+        for item in items
+    )
 
 
 def file_of(model: redpoll.Model) -> bytes:
@@ -82,7 +85,7 @@ def pytest_configure() -> None:
         results = run(model, feeds, *limits, **named_limits)
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
         given = feeds if isinstance(feeds, dict) else {info.name: feeds for info in model.inputs}
-        if any(name in test for name in LEFT_OUT) or not all(map(is_typed, given.values())):
+        if any(name in test for name in LEFT_OUT) or not all(map(is_typed, [*given.values(), *results.values()])):
             return results
         file = file_of(model)
         record = string(file) + named(given) + named(results)

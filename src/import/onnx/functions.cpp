@@ -40,6 +40,7 @@ void count_copy(const NodeProto& node) {
 void count_copy(const GraphProto& graph) {
   for (const DeclaredType& type : graph.inputs) count_copy(type);
   for (const DeclaredType& type : graph.outputs) count_copy(type);
+  for (const DeclaredType& type : graph.defaults) count_copy(type);
   for (const auto& [name, stored] : graph.initializers) count_structure(kBytesPerListedTensor + name.size());
 }
 
@@ -67,7 +68,7 @@ class Inliner {
 
   GraphProto expand(const GraphProto& graph, const Frame& frame, int depth) {
     count_copy(graph);
-    GraphProto result{.inputs = graph.inputs, .outputs = graph.outputs};
+    GraphProto result{.inputs = graph.inputs, .outputs = graph.outputs, .defaults = graph.defaults};
     for (DeclaredType& input : result.inputs) input.info.name = frame.rename(input.info.name);
     for (DeclaredType& output : result.outputs) output.info.name = frame.rename(output.info.name);
     for (const auto& [name, tensor] : graph.initializers) result.initializers[frame.rename(name)] = tensor;

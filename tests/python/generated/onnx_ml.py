@@ -78,7 +78,10 @@ def scaling(random, operator, folder):
 @generates("onnx", ML + "LinearRegressor")
 def regressing(random, operator, folder):
     targets, features = random.between(1, 3), random.between(1, 9)
-    attributes = {"coefficients": floats(random, targets * features), "intercepts": random.pick(None, floats(random, targets))}
+    attributes = {
+        "coefficients": floats(random, targets * features),
+        "intercepts": random.pick(None, floats(random, targets)),
+    }
     x = samples(random, features)
     return ml_trial(random, operator, [x], targets=targets, post_transform=random.pick(*TRANSFORMS), **attributes)
 
@@ -86,7 +89,10 @@ def regressing(random, operator, folder):
 @generates("onnx", ML + "LinearClassifier")
 def classifying(random, operator, folder):
     scores, features = random.between(1, 4), random.between(1, 9)
-    attributes = {"coefficients": floats(random, scores * features, -0.01, 0.01), "intercepts": floats(random, scores, 0.3, 0.7)}
+    attributes = {
+        "coefficients": floats(random, scores * features, -0.01, 0.01),
+        "intercepts": floats(random, scores, 0.3, 0.7),
+    }
     if (transform := random.pick(*TRANSFORMS, *["PROBIT"] * (scores > 1))) != "PROBIT":
         attributes = {"coefficients": floats(random, scores * features), "intercepts": floats(random, scores)}
     attributes |= labels(random, max(scores, 2)) | {"post_transform": transform, "multi_class": random.pick(None, 0, 1)}
@@ -168,7 +174,11 @@ def encoding_one_hot(random, operator, folder):
     categories = distinct(random, random.pick(object, np.int64, np.float32, np.float64), 6)
     zeros = random.pick(None, 0, 1)
     x = random.choice(categories[: 4 if zeros == 0 else 6], random.shape(1, 2))
-    known = {"cats_strings": categories[:4].tolist()} if x.dtype == object else {"cats_int64s": list(map(int, categories[:4]))}
+    known = (
+        {"cats_strings": categories[:4].tolist()}
+        if x.dtype == object
+        else {"cats_int64s": list(map(int, categories[:4]))}
+    )
     return ml_trial(random, operator, [x], zeros=zeros, **known)
 
 
@@ -180,7 +190,9 @@ def zipping(random, operator, folder):
 def map_trial(operator, keys, values, **attributes):
     model, _ = one_node(operator, [values], opset=1, attributes=attributes)
     key_type, value_type = (helper.np_dtype_to_tensor_dtype(array.dtype) for array in (keys, values))
-    model.graph.input[0].type.CopyFrom(helper.make_map_type_proto(key_type, helper.make_tensor_type_proto(value_type, [])))
+    model.graph.input[0].type.CopyFrom(
+        helper.make_map_type_proto(key_type, helper.make_tensor_type_proto(value_type, []))
+    )
     return model_trial(model, *({"x0": dict(zip(keys[i:].tolist(), values[i:].tolist(), strict=True))} for i in (0, 2)))
 
 
@@ -196,5 +208,8 @@ def vectorizing_a_map(random, operator, folder):
 def casting_a_map(random, operator, folder):
     values = random.array([5], low=-9, high=9)
     values = random.pick(values, values.astype(str).astype(object))
-    attributes = {"cast_to": random.pick("TO_FLOAT", "TO_INT64", "TO_STRING"), "map_form": random.pick("DENSE", "SPARSE")}
+    attributes = {
+        "cast_to": random.pick("TO_FLOAT", "TO_INT64", "TO_STRING"),
+        "map_form": random.pick("DENSE", "SPARSE"),
+    }
     return map_trial(operator, random.choice(12, 5, replace=False), values, max_map=random.between(1, 14), **attributes)

@@ -6,7 +6,24 @@ from onnx_helpers import one_node
 from .onnx_trials import model_trial, node_trial
 from .trials import generates
 
-WORDS = ["", "a", "b", "ab", "The", "the", "THE", "cat", "Straße", "ÉCOLE", "école", "Привет", "中文", "a_1", "42", "🐦"]
+WORDS = [
+    "",
+    "a",
+    "b",
+    "ab",
+    "The",
+    "the",
+    "THE",
+    "cat",
+    "Straße",
+    "ÉCOLE",
+    "école",
+    "Привет",
+    "中文",
+    "a_1",
+    "42",
+    "🐦",
+]
 PATTERNS = [
     r"[a-zA-Z0-9_]+",
     r"\b\w\w+\b",
@@ -30,7 +47,9 @@ def strings(random, shape, among=WORDS):
 
 def sentences(random, shape):
     def sentence():
-        return "".join(random.pick(*WORDS) + random.pick(" ", " ", "  ", ",", ", ", "") for _ in range(random.between(0, 6)))
+        return "".join(
+            random.pick(*WORDS) + random.pick(" ", " ", "  ", ",", ", ", "") for _ in range(random.between(0, 6))
+        )
 
     return strings(random, shape, [sentence() for _ in range(4)])
 
@@ -124,7 +143,10 @@ def hashing(random, operator, folder):
 @generates("onnx", "TfIdfVectorizer")
 def counting_ngrams(random, operator, folder):
     alphabet = random.pick(np.array(WORDS[:4], object), np.array([-3, 0, 5, 9]), np.array([0, 1, 2, 3], np.int32))
-    grams = [sorted({tuple(random.choice(alphabet[:3], size)) for _ in range(random.between(size == 1, 5))}) for size in (1, 2, 3)]
+    grams = [
+        sorted({tuple(random.choice(alphabet[:3], size)) for _ in range(random.between(size == 1, 5))})
+        for size in (1, 2, 3)
+    ]
     count = sum(map(len, grams))
     pool = [token for group in grams for gram in group for token in gram]
     shortest = random.between(1, 3)
@@ -139,5 +161,5 @@ def counting_ngrams(random, operator, folder):
     }
     if random.chance():
         attributes["weights"] = random.array([count], low=0.5, high=3).tolist()
-    tokens = random.choice(alphabet, random.shape(0, 1) + [random.between(1, 12)])
+    tokens = random.choice(alphabet, [*random.shape(0, 1), random.between(1, 12)])
     return model_trial(*one_node(operator, [tokens], attributes=attributes))

@@ -62,7 +62,8 @@ def regressing(random, operator, folder):
     targets = random.between(1, 3)
 
     def votes():
-        return [(int(target), random.normal()) for target in random.permutation(targets)[: random.between(1, targets)]]
+        """ONNX Runtime can lose votes and base values unless each leaf votes for every target."""
+        return [(int(target), random.normal()) for target in random.permutation(targets)]
 
     attributes = named_trees(random, "target", votes) | {
         "n_targets": targets,
@@ -107,9 +108,14 @@ def placed_trees(random, operator, folder):
         for name, value in (node | {"missing_value_tracks_true": random.between(0, 1)}).items():
             lists[f"nodes_{name}"].append(value)
         if mode == 6:
-            lists["membership_values"] += [*random.choice([-1, 0, 0.5, 1, 2], random.between(1, 4), replace=False), np.nan]
+            lists["membership_values"] += [
+                *random.choice([-1, 0, 1, 2, 40], random.between(1, 4), replace=False),
+                np.nan,
+            ]
         for side in "true", "false":
-            lists[f"nodes_{side}leafs"][place], lists[f"nodes_{side}nodeids"][place] = grow(random.between(0, depth - 1))
+            lists[f"nodes_{side}leafs"][place], lists[f"nodes_{side}nodeids"][place] = grow(
+                random.between(0, depth - 1)
+            )
         return 0, place
 
     roots = [grow(random.between(1, 5))[1] for _ in range(random.pick(1, 3, 9))]
@@ -118,4 +124,6 @@ def placed_trees(random, operator, folder):
         attributes[name] = numpy_helper.from_array(np.array(lists[name], np.uint8 if name == "nodes_modes" else dtype))
     # ONNX Runtime has the numbers of SOFTMAX and LOGISTIC the wrong way round.
     attributes |= {"aggregate_function": random.pick(None, 0, 1, 2, 3), "post_transform": random.pick(None, 0)}
-    return ml_trial(random, operator, [features(random, dtype)], version=5, **attributes)
+    # It also drops a feature's fraction before it looks in a set of three or more.
+    x = features(random, dtype)
+    return ml_trial(random, operator, [x.round() if "membership_values" in lists else x], version=5, **attributes)
