@@ -50,9 +50,8 @@ def main() -> None:
             runs = [redpoll.load(data, threads).run, partial(onnxruntime.InferenceSession(data, options).run, None)]
             for batches in np.split(unseen[:1000], 1000), [unseen]:
                 ours, theirs = (min(microseconds(run, batches) for _ in range(9)) for run in runs)
-                print(
-                    f"{name:28}{threads} threads {len(batches[0]):6} rows {ours:10.1f} {theirs:10.1f} {theirs / ours:5.2f}x"
-                )
+                figures = f"{ours:10.1f} {theirs:10.1f} {theirs / ours:5.2f}x"
+                print(f"{name:28}{threads} threads {len(batches[0]):6} rows {figures}")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ import struct
 from itertools import accumulate
 
 import numpy as np
-from tflite_helpers import Model, Tensor, const, result
+from ai_edge_litert.interpreter import OpResolverType
+from tflite_helpers import Model, Tensor, const, litert, result
 
 from .onnx_strings import WORDS, sentences, strings
-from .tflite_trials import KERNELS
 from .trials import Trial, generates
 
 
@@ -31,7 +31,7 @@ def fed(array):
 
 def with_text(source):
     """LiteRT takes and gives bytes."""
-    run, decode = KERNELS(source), np.vectorize(bytes.decode, [object])
+    run, decode = litert(source, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES), np.vectorize(bytes.decode, [object])
 
     def encoded(array):
         return np.char.encode(array.astype(str)) if array.dtype == object else array
