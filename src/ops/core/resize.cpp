@@ -73,6 +73,16 @@ float coordinate_by_scale(Coordinates mode, float i, float from, float to, float
   return 0;
 }
 
+// A scale of 0 stands for the ratio of the lengths.
+float coordinate_with_offset(Coordinates mode, float i, float from, float to, float scale) {
+  if (mode == Coordinates::kAlignCorners) return to > 1 ? i * ((from - 1) / (to - 1)) : 0;
+  if (mode == Coordinates::kHalfPixelOrFirst && to <= 1) return 0;
+  const float step = scale > 0 ? 1 / scale : from / to;
+  const auto product = static_cast<float>(double{i} * step);  // In this form it is never fused with the sum.
+  if (mode == Coordinates::kAsymmetric) return product;
+  return product + (mode == Coordinates::kHalfPixelUnshifted ? step / 2 : step / 2 - 0.5F);
+}
+
 double rounded(const Interpolation& how, double x, bool shrinks) {
   constexpr float kTie = 1e-6F;  // ONNX Runtime takes what is this close to a half for a half.
   Rounding rounding = how.rounding;
@@ -81,6 +91,7 @@ double rounded(const Interpolation& how, double x, bool shrinks) {
   if (how.step == Interpolation::Step::kByScale && std::abs(x - half) <= kTie) x = half;
   x = static_cast<float>(x);  // A scale such as 0.6f is meant to hit whole numbers, and does so in its own precision.
   if (rounding == Rounding::kHalfDown) return std::ceil(x - 0.5);
+  if (rounding == Rounding::kUpFrom501Thousandths) return std::floor(static_cast<float>(x) + 0.499F);
   if (rounding == Rounding::kHalfUp) return std::floor(x + 0.5);
   return rounding == Rounding::kDown ? std::floor(x) : std::ceil(x);
 }
@@ -125,6 +136,9 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
   } else if (how.step == Interpolation::Step::kByScale) {
     at = coordinate_by_scale(how.coordinates, static_cast<float>(index), static_cast<float>(from),
                              static_cast<float>(to), static_cast<float>(ideal / from), numbers + 1);
+  } else if (how.step == Interpolation::Step::kWithOffset) {
+    at = coordinate_with_offset(how.coordinates, static_cast<float>(index), static_cast<float>(from),
+                                static_cast<float>(to), static_cast<float>(numbers[0]));
   } else {
     at = stepped_coordinate(how, index, from, to);
   }

@@ -20,7 +20,7 @@ struct Interpolation {
     kCrop,                ///< They coincide with the ends of a region. Beyond the operand, the result is `outside`.
   };
 
-  enum class Rounding { kHalfDown, kHalfUp, kDown, kUp, kUpIfShrinking };
+  enum class Rounding { kHalfDown, kHalfUp, kDown, kUp, kUpIfShrinking, kUpFrom501Thousandths };
 
   /// How the distance between two results is rounded before it is multiplied by an index. That decides which element
   /// is the nearest. kFloat32 and kFixedPoint serve only kHalfPixelUnshifted, kAsymmetric and kAlignCorners.
@@ -30,6 +30,7 @@ struct Interpolation {
     kFixedPoint,  ///< The next greater multiple of 2^-16. Coordinates then round down.
     kTenBits,     ///< The nearest multiple of 2^-10. For kHalfPixel, kAsymmetric and kAlignCorners.
     kByScale,     ///< The index is divided by the scale instead, and all is in float32.
+    kWithOffset,  ///< The index times the step, plus the first result's coordinate, and all is in float32.
   };
 
   Filter filter = Filter::kNearest;

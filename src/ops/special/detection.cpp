@@ -98,6 +98,7 @@ struct PoolRegions final : Operator {
     const int64_t channels = out.shape.back();
     const Extents bins = out.shape.sub(0, 3);
     std::vector<double> pixel(channels);
+    std::vector<double> terms(channels);
     std::vector<double> totals(channels);
     Extents at = Extents::filled(3, 0);
     for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
@@ -110,14 +111,21 @@ struct PoolRegions final : Operator {
           taps_of(region[0], region[2], at[2], sampling.width, sampling.samples_across, images.shape[2]);
       const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
       std::ranges::fill(totals, is_mean || rows.empty() || columns.empty() ? 0 : -INFINITY);
-      for (const Tap& y : rows) {
-        for (const Tap& x : columns) {
-          const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
-          const double weight = y.weight * x.weight;
-          widen(images.dtype, images.data, first, 1, channels, pixel.data());
+      // The taps of a sample follow one another, two on each axis.
+      const size_t span = sampling.mode == RoiSampling::Mode::kMaxSample ? 2 : 1;
+      for (size_t row = 0; row < rows.size(); row += span) {
+        for (size_t column = 0; column < columns.size(); column += span) {
+          std::ranges::fill(terms, 0);
+          for (size_t i = 0; i < span * span; ++i) {
+            const Tap& y = rows[row + i / span];
+            const Tap& x = columns[column + i % span];
+            const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
+            const double weight = y.weight * x.weight;
+            widen(images.dtype, images.data, first, 1, channels, pixel.data());
+            for (int64_t c = 0; weight != 0 && c < channels; ++c) terms[c] += weight * pixel[c];
+          }
           for (int64_t c = 0; c < channels; ++c) {
-            const double term = weight != 0 ? weight * pixel[c] : 0;
-            totals[c] = is_mean ? totals[c] + term : std::max(totals[c], term);
+            totals[c] = is_mean ? totals[c] + terms[c] : std::max(totals[c], terms[c]);
           }
         }
       }

@@ -20,6 +20,7 @@ struct RoiSampling {
   enum class Mode {
     kMean,       ///< Of bilinear samples.
     kMaxTerm,    ///< The greatest of the weighted terms that make up the bilinear samples, as ONNX defines it.
+    kMaxSample,  ///< The greatest of the bilinear samples.
     kMaxPixels,  ///< No sampling: the greatest whole pixel, with the region rounded to pixels.
   };
 
