@@ -57,10 +57,6 @@ struct Operation {
     return required(find<T>(), "options for this operator");
   }
 
-  /// Whether the operator came from a format that gives it a meaning of its own. That holds where MNN computes another.
-  /// Files that MNN's own API writes claim to be from Caffe.
-  bool is_translated() const { return source != fb::Source::Caffe; }
-
   Format format(size_t input = 0) const { return input < formats.size() ? formats[input] : op.format(); }
   size_t output_count() const { return output_formats.size(); }
   void set_format(Format format) { std::ranges::fill(output_formats, format); }

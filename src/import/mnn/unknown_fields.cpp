@@ -48,6 +48,18 @@ const TypeTable* options_type(const fb::Op& op) {
   return op.options() != nullptr ? member_type(*fb::OptionsTypeTable(), member) : nullptr;
 }
 
+// Some writers store a field that is zero or empty.
+bool is_blank(const Table& table, const TypeTable& type, const StoredField& field) {
+  const flatbuffers::TypeCode code = type.type_codes[field.number];
+  const auto element = static_cast<flatbuffers::ElementaryType>(code.base_type);
+  if (code.is_repeating != 0 || element == flatbuffers::ET_STRING) {
+    return table.GetPointer<const List<char>*>(field.slot)->size() == 0;
+  }
+  const std::span bytes(table.GetAddressOf(field.slot),
+                        flatbuffers::InlineSize(element, member_type(type, field.number)));
+  return std::ranges::count(bytes, 0) == std::ssize(bytes);
+}
+
 void check_table(const void* stored, const TypeTable& type, std::string_view part) {
   const Table& table = *static_cast<const Table*>(stored);
   for (const auto [number, slot] : fields_of(table)) {
@@ -91,8 +103,11 @@ void refuse_unknown_fields(const fb::Op& op) {
 void refuse_options(const fb::Op& op) {
   const TypeTable* type = options_type(op);
   if (type == nullptr) return;
-  for (const StoredField& field : fields_of(*static_cast<const Table*>(op.options()))) {
-    if (field.number < type->num_elems && member_type(*type, field.number) == fb::IgnoredTypeTable()) continue;
+  const Table& table = *static_cast<const Table*>(op.options());
+  for (const StoredField& field : fields_of(table)) {
+    const bool is_known = field.number < type->num_elems;
+    if (is_known && (member_type(*type, field.number) == fb::IgnoredTypeTable() || is_blank(table, *type, field)))
+      continue;
     fail<UnsupportedError>("options of the kind {}", fb::EnumNameOptions(op.options_type()));
   }
 }

@@ -186,27 +186,19 @@ Lowering read_post_process(Operation& n) {
 }
 
 // With a batch and classes, it gives rows of the image, the class and the box. Otherwise it gives the boxes' numbers.
-// MNN fills those up with -1, to the most that there can be, which the other formats do not.
-Lowering read_suppression(Operation& n) {
-  return [fills_up = !n.is_translated()](Builder& b, const Operands& x) {
-    const auto bound = [&](size_t i, double otherwise) {
-      return x.optional(i) != nullptr ? first_element(b, x[i]) : b.scalar(DType::kFloat32, otherwise);
-    };
-    Value* limit = first_element(b, x[2]);
-    Value* rows = as_int32(b, suppress_overlaps(b, raise_rank(b, x[0], 3), raise_rank(b, x[1], 3), limit, bound(3, 0),
-                                                bound(4, -INFINITY)));
-    if (x[1]->rank() > 1) return rows;
-    Value* kept = pick(b, rows, 1, 2);
-    if (!fills_up) return kept;
-    const Dim unused = clamp(b.dim(limit), 0, product(x[1]->shape())) - kept->dim(0);
-    return pad(b, kept, {0}, {unused}, PadMode::kConstant, b.scalar(DType::kInt32, -1));
+Results lower_suppression(Builder& b, const Operands& x) {
+  const auto bound = [&](size_t i, double otherwise) {
+    return x.optional(i) != nullptr ? first_element(b, x[i]) : b.scalar(DType::kFloat32, otherwise);
   };
+  Value* rows = suppress_overlaps(b, raise_rank(b, x[0], 3), raise_rank(b, x[1], 3), first_element(b, x[2]),
+                                  bound(3, 0), bound(4, -INFINITY));
+  return as_int32(b, x[1]->rank() > 1 ? rows : pick(b, rows, 1, 2));
 }
 
 constexpr OperatorEntry kDetectionTable[] = {
     {OpType::DetectionOutput, read_detection_output},
     {OpType::DetectionPostProcess, read_post_process},
-    {OpType::NonMaxSuppressionV2, read_suppression},
+    {OpType::NonMaxSuppressionV2, plain<lower_suppression>},
     {OpType::PriorBox, read_prior_box},
     {OpType::Proposal, read_proposal},
 };

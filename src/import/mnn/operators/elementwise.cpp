@@ -34,6 +34,10 @@ Value* exp_minus_one(Builder& b, Value* x) { return sub(b, unary(b, U::kExp, x),
 Value* erf_complement(Builder& b, Value* x) { return unary(b, {U::kAffine, -1, 1}, unary(b, U::kErf, x)); }
 Value* hard_swish(Builder& b, Value* x) { return unary(b, {U::kHardSwish, 1.0F / 6, 0.5F}, x); }
 
+Value* round_ties_away(Builder& b, Value* x) {
+  return mul(b, unary(b, U::kSign, x), unary(b, U::kFloor, add(b, unary(b, U::kAbs, x), 0.5)));
+}
+
 // sqrt(-log(1 - x * x)) is within a fifth of the magnitude, from where Newton's method soon has all digits.
 Value* erf_inverse(Builder& b, Value* x) {
   constexpr int kSteps = 6;
@@ -128,7 +132,7 @@ Lowering read_activation(Operation& /*n*/) {
 
 Lowering read_unary(Operation& n) {
   if (n.find<fb::Unary>() == nullptr) return [](Builder&, const Operands& x) { return x[0]; };
-  return beneath_reshapes(unary_function(n.options<fb::Unary>().function()));
+  return beneath_reshapes(unary_function(n.options<fb::Unary>().function(), n.source));
 }
 
 Lowering read_relu(Operation& n) {
@@ -182,7 +186,10 @@ Lowering read_eltwise(Operation& n) {
   const B kind = meaning_of(options.function(), std::array{B::kMul, B::kAdd, B::kMax, B::kSub}, "the function");
   const std::vector<float> weights = kind == B::kAdd ? items_of(options.coefficients()) : std::vector<float>();
   return [kind, weights](Builder& b, const Operands& x) {
-    const auto term = [&](size_t i) { return i < weights.size() && weights[i] != 1 ? mul(b, x[i], weights[i]) : x[i]; };
+    const auto term = [&](size_t i) {
+      Value* y = x[i]->rank() == x[0]->rank() ? x[i] : reshape(b, x[i], x[0]->shape());
+      return i < weights.size() && weights[i] != 1 ? mul(b, y, weights[i]) : y;
+    };
     Value* result = term(0);
     for (size_t i = 1; i < x.values.size(); ++i) result = binary(b, kind, result, term(i));
     return result;
@@ -226,14 +233,19 @@ constexpr OperatorEntry kElementwiseTable[] = {
 
 }  // namespace
 
-UnaryLowering unary_function(int code) { return meaning_of(code, kUnary, "the function"); }
+UnaryLowering unary_function(int code, fb::Source source) {
+  const UnaryLowering function = meaning_of(code, kUnary, "the function");
+  const UnaryLowering round = apply<U::kRound>;
+  // MNN rounds ties away from zero, and the other formats to even.
+  return function == round && !is_translated(source) ? precisely<round_ties_away> : function;
+}
 
 BinaryLowering binary_function(int code, fb::Source source) {
   const BinaryLowering function = meaning_of(code, kBinary, "the function");
   if (function == nullptr) fail<UnsupportedError>("the function {}", code);
   // The converter writes FLOORMOD for ONNX's fmod and for TensorFlow's FloorMod, which are opposites.
   if (function == floor_modulo && source == fb::Source::Onnx) return apply<B::kTruncMod>;
-  if (function == floor_modulo && source != fb::Source::Caffe) return apply<B::kFloorMod>;
+  if (function == floor_modulo && is_translated(source)) return apply<B::kFloorMod>;
   return function;
 }
 

@@ -78,8 +78,9 @@ Interpolation interpolation_of(const fb::Interp& options) {
                                                    {.filter = Filter::kNearest, .rounding = kDown},
                                                    {.filter = Filter::kLinear},
                                                    {.filter = Filter::kCubic},
-                                                   {.filter = Filter::kNearest, .rounding = kHalfDown}}};
+                                                   {.filter = Filter::kNearest, .rounding = kUpFrom501Thousandths}}};
   Interpolation how = meaning_of(options.filter(), kFilters, "the filter");
+  if (how.filter == Filter::kNearest) how.step = Interpolation::Step::kWithOffset;
   how.cubic_coefficient = options.cubic_coefficient();
   Coordinates from_flags = options.aligns_corners() ? Coordinates::kAlignCorners : Coordinates::kAsymmetric;
   if (options.half_pixel() && how.rounding != kDown) from_flags = Coordinates::kHalfPixel;
@@ -152,7 +153,8 @@ Lowering read_roi(Operation& n) {
   const auto& options = n.options<fb::Roi>();
   if (options.is_gradient()) fail<UnsupportedError>("the gradient");
   const int64_t samples = std::max(options.samples(), 0);
-  const RoiSampling sampling = kInterpolates ? RoiSampling{options.averages() ? kMean : kMaxTerm,
+  const RoiSampling::Mode greatest = n.source == fb::Source::Onnx ? kMaxTerm : kMaxSample;
+  const RoiSampling sampling = kInterpolates ? RoiSampling{options.averages() ? kMean : greatest,
                                                            options.height(),
                                                            options.width(),
                                                            samples,

@@ -85,7 +85,7 @@ Results lower_band_part(Builder& b, const Operands& x) {
 // MNN finds the positive elements, and the other formats those that are not zero.
 Lowering read_where(Operation& n) {
   n.find<fb::Extra>();  // Its presence marks the form whose result has no unused rows. Both are given so.
-  return [takes_negative = n.is_translated()](Builder& b, const Operands& x) {
+  return [takes_negative = is_translated(n.source)](Builder& b, const Operands& x) {
     Value* found = takes_negative ? x[0] : binary(b, BinaryKind::kLess, b.scalar(x[0]->dtype(), 0), x[0]);
     return as_int32(b, nonzero(b, found));
   };

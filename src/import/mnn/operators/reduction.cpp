@@ -34,6 +34,7 @@ Lowering read_reduction(Operation& n) {
           keep = options.keep_axes()](Builder& b, const Operands& x) {
     std::vector<int64_t> axes = stored;
     if (axes.empty()) axes = x.optional(1) != nullptr ? demand_integers(x[1]) : axes_from(x[0]);
+    std::erase_if(axes, [&](int64_t axis) { return axis >= x[0]->rank(); });  // These have the extent 1.
     return cast(b, reduce(b, reducer.kind, reducer.prepare(b, x[0]), axes, keep), x[0]->dtype());
   };
 }

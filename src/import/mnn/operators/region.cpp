@@ -127,7 +127,9 @@ Command read_command(const fb::Command& stored, size_t tensor_count, fb::Source 
       return f(b, x[0], x[1]);
     };
   } else if (const fb::Unary* unary = op.options_as_Unary()) {
-    command.compute = [f = unary_function(unary->function())](Builder& b, const Operands& x) { return f(b, x[0]); };
+    command.compute = [f = unary_function(unary->function(), source)](Builder& b, const Operands& x) {
+      return f(b, x[0]);
+    };
   } else {
     command.compute = [](Builder&, const Operands& x) { return x[0]; };
   }

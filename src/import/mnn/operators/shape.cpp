@@ -120,7 +120,9 @@ Lowering read_transpose(Operation& n) {
   const auto* options = n.find<fb::Permute>();
   return [stored = integers_of(options != nullptr ? options->order() : nullptr)](Builder& b, const Operands& x) {
     Permutation order;
-    for (const int64_t axis : axes_of(stored, x)) order.push_back(x[0]->axis(axis));
+    for (const int64_t axis : x.optional(1) != nullptr ? demand_integers(x[1]) : stored) {
+      if (std::ssize(order) < x[0]->rank()) order.push_back(x[0]->axis(axis));
+    }
     for (int axis = order.empty() ? x[0]->rank() : 0; axis-- > 0;) order.push_back(axis);
     return transpose(b, x[0], order);
   };

@@ -8,6 +8,10 @@
 
 namespace redpoll::mnn {
 
+/// Whether a file's operators came from a format that gives them a meaning of its own. That holds where MNN computes
+/// another. Files that MNN's own API writes claim to be from Caffe.
+inline bool is_translated(fb::Source source) { return source != fb::Source::Caffe; }
+
 /// MNN keeps truths in int32. These go to bool and back.
 Value* truth(Builder& b, Value* x);
 Value* as_int32(Builder& b, Value* x);
@@ -50,7 +54,7 @@ struct StoredWindow {
 /// The elementwise functions, by their numbers in the file.
 using UnaryLowering = Value* (*)(Builder&, Value*);
 using BinaryLowering = Value* (*)(Builder&, Value*, Value*);
-UnaryLowering unary_function(int code);
+UnaryLowering unary_function(int code, fb::Source source);
 BinaryLowering binary_function(int code, fb::Source source);
 
 /// How a scatter combines an update with what is there. Nothing, for a negative code, if it replaces it.
