@@ -84,7 +84,7 @@ Value* Operation::real_tensor(Builder& b, std::string_view name) const {
 }
 
 Value* Operation::text_tensor(Builder& b, std::string_view name) const {
-  const std::vector<std::string>& strings = holding(*this, name, kHoldsTexts).texts;
+  const std::vector<std::string>& strings = attribute(name, kHoldsTexts).texts;
   const std::vector<std::string_view> views(strings.begin(), strings.end());
   return b.constant(b.memory().strings(views, {std::ssize(views)}));
 }
