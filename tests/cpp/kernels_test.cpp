@@ -273,7 +273,8 @@ TEST_F(Microkernels, RecurrentCells) {
                     .clip = any({0, 1, 1}) == 1 ? INFINITY : 0.7F,
                     .resets_product = any({0, 1}) == 1,
                     .couples_gates = any({0, 0, 1}) == 1,
-                    .reverse = any({0, 1}) == 1};
+                    .reverse = any({0, 1}) == 1,
+                    .rounds_state = round % 4 == 3};
     const int64_t steps = any({1, 4});
     const int64_t batch = any({1, 3, 8});
     const int64_t width = any({1, 5, 16, 35});

@@ -82,6 +82,11 @@ CASES = [
         {"K": 32, "N": 5, "bits": 8, "block_size": 32},
     ),
     ("DynamicQuantizeMatMul", [X, WEIGHTS, np.abs(noise(48)), None, noise(48)], {}),
+    (
+        "DynamicQuantizeLSTM",
+        [X[0, :, None], WEIGHTS[None], WEIGHTS[None, 4:], *[None] * 5, *[f32([0.01]), np.int8([0])] * 2],
+        {"hidden_size": 12, "outputs": 3},
+    ),
     ("MatMulIntegerToFloat", [noise(5, 16, dtype=u8), WEIGHTS, f32(0.1), np.abs(noise(48)), u8(7)], {}),
     ("MatMulIntegerToFloat", [noise(48, 16, dtype=u8), WEIGHTS, np.abs(noise(48)), f32(0.1)], {}),
     ("QGemm", [noise(5, 16, dtype=u8), *IN, WEIGHTS, f32(0.002), np.int8(0), None, f32(0.5)], {}),

@@ -31,9 +31,16 @@ struct Row {
 
   double extra_at(int64_t index) const { return extra.empty() ? 0 : extra[index]; }
 
+  Vector rounded_state() const {
+    std::vector<float> narrow(state.begin(), state.end());
+    round_to_bytes(narrow);
+    return {narrow.begin(), narrow.end()};
+  }
+
   void step(const Vector& projected) {
     const Vector before = state;
-    const auto sum = [&](int64_t gate, int64_t i) { return projected[gate * width + i] + recur(gate, i, before); };
+    const Vector read = cell.rounds_state ? rounded_state() : state;
+    const auto sum = [&](int64_t gate, int64_t i) { return projected[gate * width + i] + recur(gate, i, read); };
     Vector reset(width);
     Vector scaled(width);
     for (int64_t i = 0; cell.kind == Cell::Kind::kGru && i < width; ++i) {
@@ -46,7 +53,7 @@ struct Row {
       } else if (cell.kind == Cell::Kind::kGru) {
         const double update = activate(cell.gate, sum(0, i));
         const double past =
-            cell.resets_product ? reset[i] * (recur(2, i, before) + extra_at(i)) : recur(2, i, scaled) + extra_at(i);
+            cell.resets_product ? reset[i] * (recur(2, i, read) + extra_at(i)) : recur(2, i, scaled) + extra_at(i);
         state[i] = (1 - update) * activate(cell.candidate, projected[2 * width + i] + past) + update * before[i];
       } else {
         const auto gate = [&](int64_t which) {
@@ -72,6 +79,19 @@ struct Row {
 };
 
 }  // namespace
+
+void round_to_bytes(std::span<float> numbers) {
+  float lowest = 0;
+  float highest = 0;
+  for (const float x : numbers) {
+    lowest = std::min(lowest, x);
+    highest = std::max(highest, x);
+  }
+  if (lowest == highest) return;
+  const float scale = (highest - lowest) / 255;
+  const float zero = std::nearbyint(-lowest / scale);
+  for (float& x : numbers) x = std::clamp(std::nearbyint(x / scale), -zero, 255 - zero) * scale;
+}
 
 Values recurrent(Builder& b, const Cell& cell, const RecurrentOperands& operands) {
   Value* projected = operands.projected;

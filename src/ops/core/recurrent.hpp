@@ -29,7 +29,11 @@ struct Cell {
   bool resets_product = false;                ///< A GRU's reset gate scales the product with the state, not the state.
   bool couples_gates = false;                 ///< An LSTM's forget gate is one minus its input gate.
   bool reverse = false;
+  bool rounds_state = false;  ///< The product takes each row of the state as `round_to_bytes` leaves it.
 };
+
+/// Each number becomes the nearest of 256 even steps, which span all of them and have 0 among them.
+void round_to_bytes(std::span<float> numbers);
 
 struct Recurrent final : Operator {
   enum Input : size_t {

@@ -137,7 +137,7 @@ def linear_attention_gate(random, operator, folder):
 @microsoft("CausalConvWithState")
 def causal_conv(random, operator, folder):
     batch, tokens, taps = random.shape(3, 3, 1, 4)
-    attributes = {"activation": random.pick(None, "none", "silu", "swish"), "dilation": None}
+    attributes = {"activation": random.pick(None, "none", "silu", "swish"), "dilation": random.pick(None, 1, 2)}
     attributes |= {
         "channels_last": random.pick(None, 0, 1),
         "ndim": rarely(random, 1),

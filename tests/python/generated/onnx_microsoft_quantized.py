@@ -143,6 +143,9 @@ def quantized_pool(random, operator, folder):
     dtype, is_max = random.pick(u8, i8), "Max" in operator
     attributes, image = window(random, random.between(1, 3), dilated=is_max)
     attributes = {} if "Global" in operator else attributes | {"ceil_mode": random.pick(None, 0, 1)}
+    if "SAME" in str(attributes.get("auto_pad")) and attributes["strides"]:
+        # Where SAME needs less than no padding, ONNX Runtime moves the windows inwards.
+        attributes["strides"] = np.minimum(attributes["strides"], np.add(attributes["kernel_shape"], 1)).tolist()
     batch, channels = random.shape(2, 2, 1, 3)
     if is_max:
         return node_trial(random, operator, [random.array([batch, *image, channels], dtype)], attributes=attributes)
@@ -176,6 +179,7 @@ def quantized_where(random, operator, folder):
 @microsoft("DynamicQuantizeLSTM")
 def quantized_lstm(random, operator, folder):
     steps, batch, depth, width = random.pick(1, random.between(2, 6)), *random.shape(3, 3, 1, 6)
+    batch = random.pick(1, batch)
     direction, dtype = random.pick(None, "forward", "reverse", "bidirectional"), random.pick(u8, i8)
     count = 2 if direction == "bidirectional" else 1
     attributes = {"hidden_size": width, "direction": direction, "clip": maybe(random, 1.5)}
@@ -192,6 +196,5 @@ def quantized_lstm(random, operator, folder):
         shape = random.pick([count], [count, 4 * width])
         inputs += [scale(random, shape, 0.004), np.full(shape, 0 if dtype == i8 else 131, dtype)]
     outputs = [name if random.chance(0.8) else "" for name in ("y", "h")] + ["c"]
-    # ONNX Runtime rounds the state to bytes too, in groups of rows that depend on its threads. Redpoll does not.
-    has_state = steps > 1 or inputs[5] is not None
-    return node_trial(random, operator, inputs, outputs, attributes=attributes, tolerance=0.01 if has_state else 1e-4)
+    # ONNX Runtime rounds the states of several rows together, as many as its threads leave to each.
+    return node_trial(random, operator, inputs, outputs, attributes=attributes, tolerance=0.01 if batch > 1 else 1e-3)

@@ -65,7 +65,7 @@ class RecurrentTask {
         }
       };
       count_work(static_cast<int64_t>(early_.cycles()));
-      early_.run({state(0), packed, sums});
+      early_.run({cell_.rounds_state ? rounded_state(scaled) : state(0), packed, sums});
       for_each_row([&](int64_t row, int64_t at) {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
       });
@@ -90,6 +90,12 @@ class RecurrentTask {
   const float* projected(int64_t at) const { return call_.input(Recurrent::kProjected).as<float>() + at * stride_; }
   float* state(int64_t row) const { return call_.output(Recurrent::kLastState).as<float>() + row * width_; }
   float* memory(int64_t row) const { return call_.output(Recurrent::kLastMemory).as<float>() + row * width_; }
+
+  const float* rounded_state(float* rounded) const {
+    std::copy_n(state(0), batch_ * width_, rounded);
+    for (int64_t row = 0; row < batch_; ++row) round_to_bytes({rounded + row * width_, static_cast<size_t>(width_)});
+    return rounded;
+  }
 
   void combine(BinaryKind kind, const float* x, const float* y, float* result) const {
     ukernels_.binary(kind, {x, false}, {y, false}, result, width_);

@@ -62,7 +62,7 @@ Values lower_microsoft_qlinear_conv(Builder& b, const Operation& n) {
   return {to_channels_last(b, lower_qlinear_conv(b, n.with_input(0, to_channels_first(b, n[0])))[0])};
 }
 
-// An LSTM whose input is rounded to bytes, so that its product is one of integers. The state is not rounded.
+// The whole input is rounded to bytes at once, so that its product is one of integers.
 Values lower_dynamic_lstm(Builder& b, const Operation& n) {
   enum Input : size_t { kX, kWeights, kStateWeights, kLengths = 4, kScale = 8, kStateScale = 10 };
   const auto real = [&](size_t input, size_t scale) {
@@ -77,10 +77,9 @@ Values lower_dynamic_lstm(Builder& b, const Operation& n) {
     x = select(b, along_axis(b, is_reached, 0, 3), x, b.scalar(x->dtype(), 0));
   }
   const Scaling scaling = fit_scaling(b, x);
-  return lower_as("LSTM", b,
-                  n.with_input(kX, dequantize(b, quantize(b, x, scaling), scaling))
-                      .with_input(kWeights, real(kWeights, kScale))
-                      .with_input(kStateWeights, real(kStateWeights, kStateScale)));
+  return lstm_of_rounded_state(b, n.with_input(kX, dequantize(b, quantize(b, x, scaling), scaling))
+                                      .with_input(kWeights, real(kWeights, kScale))
+                                      .with_input(kStateWeights, real(kStateWeights, kStateScale)));
 }
 
 // The rest of the QLinear family is a float operator between two conversions.

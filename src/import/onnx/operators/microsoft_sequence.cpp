@@ -96,7 +96,7 @@ Values lower_microsoft_causal_conv(Builder& b, const Operation& n) {
 
 constexpr OperatorEntry kMicrosoftSequenceTable[] = {
     {"com.microsoft.CausalConvWithState", lower_microsoft_causal_conv,
-     "activation channels_last input_channel_offset input_channels ndim state_channels_last state_length "
+     "activation channels_last dilation input_channel_offset input_channels ndim state_channels_last state_length "
      "state_update_capacity state_window"},
     {"com.microsoft.LinearAttention", lower_microsoft_linear_attention,
      "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},

@@ -1,6 +1,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "import/onnx/operators/shared.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/gather.hpp"
@@ -94,18 +95,24 @@ Values run_direction(Builder& b, const Operation& n, const Cell& cell, int direc
   return results;
 }
 
-template <Cell::Kind kKind>
-Values lower_recurrent(Builder& b, const Operation& n) {
+Values run_directions(Builder& b, const Operation& n, Cell::Kind kind, bool rounds_state) {
   const auto reversals = n.choice<std::vector<bool>>(
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
   std::array<Values, 3> parts;
   for (int direction = 0; direction < std::ssize(reversals); ++direction) {
-    const Values results = run_direction(b, n, cell_of(n, kKind, direction, reversals[direction]), direction);
+    Cell cell = cell_of(n, kind, direction, reversals[direction]);
+    cell.rounds_state = rounds_state;
+    const Values results = run_direction(b, n, cell, direction);
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(cast(b, results[i], n[0]->dtype()));
   }
   if (n.flag("layout"))
     return {move_axis(b, stack(b, parts[0], 2), 1, 0), stack(b, parts[1], 1), stack(b, parts[2], 1)};
   return {stack(b, parts[0], 1), stack(b, parts[1], 0), stack(b, parts[2], 0)};
+}
+
+template <Cell::Kind kKind>
+Values lower_recurrent(Builder& b, const Operation& n) {
+  return run_directions(b, n, kKind, false);
 }
 
 constexpr OperatorEntry kRecurrentTable[] = {
@@ -119,6 +126,8 @@ constexpr OperatorEntry kRecurrentTable[] = {
 };
 
 }  // namespace
+
+Values lstm_of_rounded_state(Builder& b, const Operation& n) { return run_directions(b, n, Cell::Kind::kLstm, true); }
 
 OperatorTable recurrent_operators() { return kRecurrentTable; }
 
