@@ -1,5 +1,6 @@
 #include "feeds.hpp"
 #include "graphviz.hpp"
+#include "import/custom_operators.hpp"
 #include "model_file.hpp"
 #include "ops/builder/operator.hpp"
 #include "report.hpp"
@@ -22,6 +23,9 @@ std::string size_text(int64_t bytes) {
 void add_metadata(Report& report, Metadata metadata) {
   constexpr size_t kMaxShown = 100;
   std::erase_if(metadata.standard, [](const auto& entry) { return entry.second.empty(); });
+  for (auto& [key, value] : metadata.custom) {
+    if (!is_text(value)) value = text("({} bytes)", value.size());
+  }
   report.json["metadata"] = {{"standard", metadata.standard}, {"custom", metadata.custom}};
   report.lines += "Metadata\n";
   for (const auto& entries : {metadata.standard, metadata.custom}) {
@@ -132,7 +136,8 @@ void add_unsupported(Report& report, const Outline& outline, std::string_view me
   for (const Outline::Step& step : outline.steps) ++counts[step.origin.op];
   add_operators(report, counts);
   report.lines += "Unsupported\n";
-  // The message is a few words, a colon, and the list.
+  // The message is a few words, a colon, the list, and perhaps a hint for programmers.
+  message = message.substr(0, message.find(kCustomOperatorHint));
   for (size_t start = message.find(": "); start != std::string_view::npos;) {
     const size_t end = message.find("; ", start + 2);
     const std::string item = printable(message.substr(start + 2, end - start - 2));

@@ -30,6 +30,18 @@ nb::object object_from(const Data& data);
 /// It may borrow from Python objects, which are added to `held`. Throws InputError unless the type is the input's.
 Data data_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held);
 
+/// The fields of each TensorInfo, in order.
+nb::list describe_infos(const std::vector<TensorInfo>& infos);
+
+/// A value that is no text is bytes.
+nb::dict describe_metadata(const std::map<std::string, std::string>& entries);
+
+/// From the objects of `_operators.Adapter`, which must outlive the result and all that is made with it.
+CustomOperators operators_from(const nb::dict& adapters);
+
+/// Raises an error of this type. If a custom operator's exception led to it, that is its cause.
+void set_python_error(nb::handle type, const std::string& message);
+
 /// The fields of each StepProfile in order, the table, and the trace.
 nb::tuple describe_profile(const std::vector<StepProfile>& steps);
 

@@ -55,6 +55,7 @@ void define_language(nb::module_& module) {
       .def("path", [](const Decoder& decoder) { return nb::str(nb::cast(decoder.path())); })
       .def("vocabulary", &Decoder::vocabulary)
       .def("context", &Decoder::context)
+      .def("metadata", [](const Decoder& decoder) { return describe_metadata(decoder.metadata()); })
       .def("batching",
            [](const Decoder& decoder) {
              return std::array{"ragged", "padded", "none"}.at(static_cast<size_t>(decoder.info().batching));

@@ -64,68 +64,45 @@ nb::dict run(const Session& session, nb::handle given, std::optional<double> tim
   return named;
 }
 
-// The fields of TensorInfo, in order.
-nb::list describe(const std::vector<TensorInfo>& infos) {
-  nb::list rows;
-  for (const TensorInfo& info : infos) {
-    nb::list shape;
-    for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>()))
-      std::visit([&](const auto& extent) { shape.append(extent); }, dimension);
-    const auto& q = info.quantization;
-    rows.append(
-        nb::make_tuple(info.name, numpy_dtype(info.dtype), info.shape ? nb::object(nb::tuple(shape)) : nb::none(),
-                       q ? nb::object(nb::make_tuple(q->scales, q->zero_points, q->axis, q->block_size)) : nb::none(),
-                       info.is_sequence, info.is_optional, numpy_dtype(info.key_dtype)));
-  }
-  return rows;
-}
-
 // `source` is a path or bytes.
-template <class Result>
-Result read_from(nb::handle source, const std::string& signature, Result (*read)(const ModelSource&)) {
+Outline outline_from(nb::handle source, const std::string& signature) {
   if (nb::bytes bytes; nb::try_cast(source, bytes))
-    return read({{bytes.c_str(), bytes.size()}, nullptr, {}, {}, MemoryBudget(0), signature});
+    return read_outline({{bytes.c_str(), bytes.size()}, nullptr, {}, {}, MemoryBudget(0), signature});
   const auto path = nb::cast<std::filesystem::path>(source);
   const MappedFile file(path);
-  return read({file.bytes(), &file, path, {}, MemoryBudget(0), signature});
-}
-
-// The standard entries and the custom ones, each a list of pairs of bytes.
-nb::tuple metadata_of(nb::handle source) {
-  const Metadata metadata = read_from(source, "", read_metadata);
-  const auto pairs = [](const std::map<std::string, std::string>& entries) {
-    nb::list rows;
-    for (const auto& [key, value] : entries)
-      rows.append(nb::make_tuple(nb::bytes(key.data(), key.size()), nb::bytes(value.data(), value.size())));
-    return rows;
-  };
-  return nb::make_tuple(pairs(metadata.standard), pairs(metadata.custom));
+  return read_outline({file.bytes(), &file, path, {}, MemoryBudget(0), signature});
 }
 
 // Each tensor with its signature, the inputs, the outputs, the tensors that nodes compute, and the signatures' names.
 nb::tuple outline_of(nb::handle source, const std::string& signature) {
-  const Outline outline = read_from(source, signature, read_outline);
+  const Outline outline = outline_from(source, signature);
   nb::list tensors;
   for (const Outline::Entry& entry : outline.tensors)
-    tensors.append(nb::make_tuple(describe({entry.info})[0], entry.signature));
+    tensors.append(nb::make_tuple(describe_infos({entry.info})[0], entry.signature));
   std::vector<size_t> computed;
   for (const Outline::Step& step : outline.steps)
     computed.insert(computed.end(), step.outputs.begin(), step.outputs.end());
   return nb::make_tuple(tensors, outline.inputs, outline.outputs, computed, outline.signatures);
 }
 
-template <class Source>
-void open(Session* session, const Source& source, int threads, size_t memory_limit,
-          const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats) {
-  const InEngine scope;
-  new (session)
-      Session(source, {threads, memory_limit, outputs, signature, bfloats ? Precision::kBFloat16 : Precision::kFloat32},
-              plain ? Session::Mode::kPlain : Session::Mode::kFast);
+void open(Session* session, nb::handle source, int threads, size_t memory_limit,
+          const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats,
+          const nb::dict& operators) {
+  const Precision precision = bfloats ? Precision::kBFloat16 : Precision::kFloat32;
+  const Options options{threads, memory_limit, outputs, signature, precision, operators_from(operators)};
+  const auto open_from = [&](const auto& bytes_or_path) {
+    const InEngine scope;
+    new (session) Session(bytes_or_path, options, plain ? Session::Mode::kPlain : Session::Mode::kFast);
+  };
+  if (nb::bytes bytes; nb::try_cast(source, bytes)) return open_from(std::string_view(bytes.c_str(), bytes.size()));
+  std::filesystem::path path;
+  if (!nb::try_cast(source, path)) throw nb::type_error("a model's source must be bytes or a valid path");
+  open_from(path);
 }
 
 void translate(const std::exception_ptr& pointer, void* /*unused*/) {
   const auto raise = [](const char* type, const std::exception& error) {
-    PyErr_SetString(nb::module_::import_("redpoll._errors").attr(type).ptr(), printable(error.what()).c_str());
+    set_python_error(nb::module_::import_("redpoll._errors").attr(type), printable(error.what()));
   };
   try {
     std::rethrow_exception(pointer);
@@ -149,23 +126,19 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
   module.def("operators", known_operators);
-  module.def("metadata", metadata_of);
   module.def("outline", outline_of);
   nb::class_<Cancellation>(module, "Cancellation",
                            "Stops the runs that are given it with LimitError, whether they have begun or not.")
       .def(nb::init<>())
       .def("cancel", &Cancellation::cancel, "Any thread may call this. It cannot be undone.");
   nb::class_<Session>(module, "Session")
-      .def("__init__",
-           [](Session* session, const nb::bytes& bytes, int threads, size_t limit,
-              const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats) {
-             open(session, std::string_view(bytes.c_str(), bytes.size()), threads, limit, outputs, plain, signature,
-                  bfloats);
-           })
-      .def("__init__", open<std::filesystem::path>)
-      .def("inputs", [](const Session& session) { return describe(session.inputs()); })
-      .def("feeds", [](const Session& session) { return describe(session.feeds()); })
-      .def("outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("__init__", open, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg("operators") = nb::dict())
+      .def("metadata", [](const Session& session) { return describe_metadata(session.metadata().custom); })
+      .def("standard_metadata", [](const Session& session) { return describe_metadata(session.metadata().standard); })
+      .def("inputs", [](const Session& session) { return describe_infos(session.inputs()); })
+      .def("feeds", [](const Session& session) { return describe_infos(session.feeds()); })
+      .def("outputs", [](const Session& session) { return describe_infos(session.outputs()); })
       .def("steps", [](const Session& session) { return step_names(session.program()); })
       .def("has_state", &Session::has_state)
       .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())
@@ -179,6 +152,28 @@ void define(nb::module_& module) {
 
 InEngine::InEngine(std::optional<double> timeout, const Cancellation* cancellation)
     : watch({std::optional<std::chrono::duration<double>>(timeout), cancellation}, handle_signals) {}
+
+nb::list describe_infos(const std::vector<TensorInfo>& infos) {
+  nb::list rows;
+  for (const TensorInfo& info : infos) {
+    nb::list shape;
+    for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>()))
+      std::visit([&](const auto& extent) { shape.append(extent); }, dimension);
+    const auto& q = info.quantization;
+    rows.append(
+        nb::make_tuple(info.name, numpy_dtype(info.dtype), info.shape ? nb::object(nb::tuple(shape)) : nb::none(),
+                       q ? nb::object(nb::make_tuple(q->scales, q->zero_points, q->axis, q->block_size)) : nb::none(),
+                       info.is_sequence, info.is_optional, numpy_dtype(info.key_dtype)));
+  }
+  return rows;
+}
+
+nb::dict describe_metadata(const std::map<std::string, std::string>& entries) {
+  nb::dict pairs;
+  for (const auto& [key, value] : entries)
+    pairs[printable(key).c_str()] = is_text(value) ? nb::cast(value) : nb::bytes(value.data(), value.size());
+  return pairs;
+}
 
 nb::tuple describe_profile(const std::vector<StepProfile>& steps) {
   nb::list rows;

@@ -36,8 +36,8 @@ target_link_libraries(redpoll_c_test PRIVATE redpoll)
 set_target_properties(redpoll_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 add_test(NAME c_api COMMAND redpoll_c_test ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
 
-# These take a model, which tests/python/test_language.py or test_strings.py writes for them.
-foreach(subject language strings)
+# These take a model, which the Python test of the same subject writes for them.
+foreach(subject language operators strings)
   add_executable(redpoll_c_${subject}_test c/${subject}_test.c)
   target_link_libraries(redpoll_c_${subject}_test PRIVATE redpoll)
   set_target_properties(redpoll_c_${subject}_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -9,8 +9,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace redpoll {
@@ -70,6 +72,9 @@ class REDPOLL_API LanguageModel {
 
   std::int64_t vocabulary() const;
   std::int64_t context() const;
+
+  /// As in Model.
+  const std::map<std::string, std::string>& metadata() const;
 
   /// An empty sequence. It takes memory as it fills.
   Sequence start() const;

@@ -58,8 +58,10 @@ typedef enum redpoll_precision { REDPOLL_PRECISION_FLOAT32, REDPOLL_PRECISION_BF
 typedef struct redpoll_options redpoll_options;
 typedef struct redpoll_run_options redpoll_run_options;
 typedef struct redpoll_model redpoll_model;
-typedef struct redpoll_info redpoll_info;       /* An input or output. It lives as long as its model. */
-typedef struct redpoll_tensors redpoll_tensors; /* A list of named, dense, row-major tensors. */
+typedef struct redpoll_info redpoll_info;         /* An input or output. It lives as long as its model. */
+typedef struct redpoll_tensors redpoll_tensors;   /* A list of named, dense, row-major tensors. */
+typedef struct redpoll_shapes redpoll_shapes;     /* A list of types and shapes. */
+typedef struct redpoll_metadata redpoll_metadata; /* A file's key-value pairs. They live as long as their model. */
 typedef struct redpoll_language_model redpoll_language_model;
 typedef struct redpoll_sequence redpoll_sequence;
 
@@ -81,6 +83,21 @@ REDPOLL_API void redpoll_options_free(redpoll_options* options);
 REDPOLL_API redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens);
 REDPOLL_API redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps);
 
+/* A custom operator, as docs/custom-operators.md describes. Each function adds to `outputs`, and returns null, or a
+ * message if it fails. An input that the node leaves out is null for the rule, and has an empty name for the kernel.
+ * Several threads may call them at once, and `context` must outlast the model. */
+typedef const char* (*redpoll_shape_rule)(void* context, const redpoll_info* const* inputs, size_t count,
+                                          const redpoll_tensors* attributes, redpoll_shapes* outputs);
+typedef const char* (*redpoll_kernel)(void* context, const redpoll_tensors* inputs, const redpoll_tensors* attributes,
+                                      redpoll_tensors* outputs);
+REDPOLL_API redpoll_status redpoll_options_add_operator(redpoll_options* options, const char* name,
+                                                        redpoll_shape_rule shape_rule, redpoll_kernel kernel,
+                                                        void* context);
+
+/* An extent of -1 is left to the kernel. */
+REDPOLL_API redpoll_status redpoll_shapes_add(redpoll_shapes* shapes, redpoll_dtype dtype, const int64_t* shape,
+                                              size_t rank);
+
 /* `options` may be null. Neither the file nor the bytes are needed afterwards. */
 REDPOLL_API redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model);
 REDPOLL_API redpoll_status redpoll_model_load_bytes(const void* bytes, size_t size, const redpoll_options* options,
@@ -90,6 +107,12 @@ REDPOLL_API void redpoll_model_free(redpoll_model* model);
 /* Null beyond the last. */
 REDPOLL_API const redpoll_info* redpoll_model_input(const redpoll_model* model, size_t index);
 REDPOLL_API const redpoll_info* redpoll_model_output(const redpoll_model* model, size_t index);
+
+/* Keys are in order, and null beyond the last. A value may hold any bytes, and a zero byte follows them. It is null if
+ * there is no such key. `length` may be null. */
+REDPOLL_API const redpoll_metadata* redpoll_model_metadata(const redpoll_model* model);
+REDPOLL_API const char* redpoll_metadata_key(const redpoll_metadata* metadata, size_t index);
+REDPOLL_API const char* redpoll_metadata_value(const redpoll_metadata* metadata, const char* key, size_t* length);
 
 /* A rank or an extent that can vary is -1. */
 REDPOLL_API const char* redpoll_info_name(const redpoll_info* info);
@@ -127,6 +150,10 @@ REDPOLL_API redpoll_status redpoll_tensors_create(redpoll_tensors** tensors);
 REDPOLL_API redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
                                                const int64_t* shape, size_t rank, const void* data);
 
+/* Adds a tensor of zeros that the list owns, and gives the place to write its elements. */
+REDPOLL_API redpoll_status redpoll_tensors_allocate(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
+                                                    const int64_t* shape, size_t rank, void** data);
+
 /* Copies the strings. If `lengths` is null, each ends at its first zero byte. */
 REDPOLL_API redpoll_status redpoll_tensors_add_strings(redpoll_tensors* tensors, const char* name, const int64_t* shape,
                                                        size_t rank, const char* const* strings, const size_t* lengths);
@@ -147,6 +174,7 @@ REDPOLL_API redpoll_status redpoll_language_model_load(const char* path, const r
                                                        redpoll_language_model** model);
 REDPOLL_API int64_t redpoll_language_model_vocabulary(const redpoll_language_model* model);
 REDPOLL_API int64_t redpoll_language_model_context(const redpoll_language_model* model);
+REDPOLL_API const redpoll_metadata* redpoll_language_model_metadata(const redpoll_language_model* model);
 REDPOLL_API void redpoll_language_model_free(redpoll_language_model* model);
 
 /* Appends counts[i] of tokens[i] to each of `size` sequences, in one pass over the weights. `logits` gets a row for

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -44,12 +45,35 @@ enum class Precision {
   kBFloat16,  ///< Products may round their operands to bfloat16, on a processor that multiplies those faster.
 };
 
+/// A node's attributes. A number, a string or a list of those is a tensor of int64, float64 or strings, of rank 0 or 1.
+using AttributeMap = std::map<std::string, Tensor>;
+
+/// An operator that the caller supplies, as docs/custom-operators.md describes. An input is absent where the node
+/// leaves it out. Several threads may call it at once, and what it throws becomes an Error that names the node.
+class REDPOLL_API CustomOperator {
+ public:
+  virtual ~CustomOperator() = default;
+
+  /// The type and shape of each output. An extent is a number, the name of an input's size, or "" if the kernel
+  /// decides.
+  virtual std::vector<TensorInfo> shape_rule(std::span<const std::optional<TensorInfo>> inputs,
+                                             const AttributeMap& attributes) const = 0;
+
+  /// Computes the outputs. The inputs must not change, and last only until it returns.
+  virtual std::vector<Tensor> kernel(std::span<const std::optional<Tensor>> inputs,
+                                     const AttributeMap& attributes) const = 0;
+};
+
+/// By name, such as "acme.Frob".
+using CustomOperators = std::map<std::string, std::shared_ptr<const CustomOperator>>;
+
 struct Options {
   int threads = 0;                   ///< The most threads that one run uses; 0 for one on each physical core.
   std::size_t memory_limit = 0;      ///< Bytes of weights and working memory; 0 for the machine's memory.
   std::vector<std::string> outputs;  ///< Any tensors of the file, to return in place of its own outputs.
   std::string signature;             ///< One of a TFLite file's signatures, whose names then apply.
   Precision precision = Precision::kFloat32;
+  CustomOperators operators{};  ///< They come before Redpoll's own.
 };
 
 /// Inputs or outputs by name, in order.
@@ -101,6 +125,9 @@ class REDPOLL_API Model {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+
+  /// The file's own key-value pairs. A value may hold any bytes.
+  const std::map<std::string, std::string>& metadata() const;
 
   /// Returns every output, in the model's order. The results belong to the caller.
   NamedData run(const NamedData& feeds) const;

@@ -2,10 +2,12 @@
 
 from redpoll import compat
 from redpoll._errors import Error, InputError, LimitError, ModelError, UnsupportedError
+from redpoll._info import Quantization, TensorInfo
 from redpoll._language import LanguageModel, Sequence
-from redpoll._model import Model, Quantization, TensorInfo, load
+from redpoll._model import Model, load
 from redpoll._native import Cancellation
 from redpoll._native import version as __version__
+from redpoll._operators import Operator
 from redpoll._profile import Profile, StepProfile
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelError",
+    "Operator",
     "Profile",
     "Quantization",
     "Sequence",

@@ -93,6 +93,11 @@ class LanguageModel:
     def context(self) -> int:
         return self._decoder.context()
 
+    @property
+    def metadata(self) -> dict[str, str | bytes]:
+        """The file's own key-value pairs, as in Model."""
+        return self._decoder.metadata()
+
     def start(self) -> Sequence:
         """An empty sequence. It takes memory as it fills."""
         return Sequence(self, _native.DecoderSequence(self._decoder))

@@ -1,57 +1,43 @@
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from redpoll._errors import InputError, UnsupportedError
+from redpoll._info import TensorInfo, info_from
 from redpoll._native import Cancellation, Session
+from redpoll._operators import Adapter, OperatorLike, adapters_for
 from redpoll._profile import Profile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
-@dataclass(frozen=True)
-class Quantization:
-    """How stored integers map to real numbers: real = (stored - zero_point) * scale."""
-
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
-    axis: int
-    block_size: int
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    """An input or output. A size that varies is a name; a type or a rank that only a run tells is None."""
-
-    name: str
-    dtype: np.dtype[Any] | None
-    shape: tuple[int | str, ...] | None
-    quantization: Quantization | None = None
-    is_sequence: bool = False
-    is_optional: bool = False
-    key_dtype: np.dtype[Any] | None = None  # Of a map, or of a sequence of maps.
-
-
 class Model:
     """A loaded model, which `load` makes. Any number of threads may run it at once."""
 
-    def __init__(self, session: Session, source: str | bytes, options: dict[str, Any]) -> None:
+    def __init__(
+        self, session: Session, source: str | bytes, options: dict[str, Any], adapters: dict[str, Adapter]
+    ) -> None:
         self._session = session
         self._source = source
         self._options = options
+        self._adapters = adapters  # The session only borrows them.
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        return [_info(*row) for row in self._session.inputs()]
+        return [info_from(*row) for row in self._session.inputs()]
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        return [_info(*row) for row in self._session.outputs()]
+        return [info_from(*row) for row in self._session.outputs()]
+
+    @property
+    def metadata(self) -> dict[str, str | bytes]:
+        """The file's own key-value pairs. A value that is no text is bytes."""
+        return self._session.metadata()
 
     def run(self, feeds: Any, timeout: float | None = None, cancellation: Cancellation | None = None) -> dict[str, Any]:
         """Run on arrays by name, or on one array if there is one input. Returns every output, in the model's order.
@@ -88,6 +74,7 @@ def load(
     memory_limit: int | None = None,
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
+    operators: Mapping[str, OperatorLike] | None = None,
 ) -> Model:
     """Open a model from a path or from bytes. Its format is told from its content.
 
@@ -96,6 +83,7 @@ def load(
     With `precision="bf16"`, products may round their operands, on a processor that multiplies bfloat16 faster.
     `outputs` names any tensors of the file, to return in place of its own outputs.
     `signature` picks one of a TFLite file's signatures, whose input and output names then apply.
+    `operators` supplies custom operators by name, such as {"acme.Frob": redpoll.Operator(shape_rule, kernel)}.
     """
     _check_choice("device", device, offered=["cpu"], absent=["cuda"])
     _check_choice("precision", precision, offered=["f32", "bf16"], absent=["f16"])
@@ -103,6 +91,7 @@ def load(
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
         raise InputError("outputs names no tensor")
+    adapters = adapters_for(operators or {})
     session = Session(
         kept,
         _count("threads", threads, 31),
@@ -111,9 +100,17 @@ def load(
         False,
         signature or "",
         precision == "bf16",
+        adapters,
     )
-    options = {"threads": threads, "memory_limit": memory_limit, "outputs": names, "signature": signature}
-    return Model(session, kept, {**options, "device": device, "precision": precision})
+    options: dict[str, Any] = {
+        "threads": threads,
+        "memory_limit": memory_limit,
+        "outputs": names,
+        "signature": signature,
+    }
+    if operators:
+        options["operators"] = dict(operators)
+    return Model(session, kept, {**options, "device": device, "precision": precision}, adapters)
 
 
 def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -147,10 +144,3 @@ def _count(name: str, value: int | None, bits: int) -> int:
     if value is not None and operator.index(value) < 1:
         raise InputError(f"{name} must be at least 1, or None, but is {value}")
     return min(int(value or 0), 2**bits - 1)
-
-
-def _info(name: str, dtype: Any, shape: Any, quantization: Any, *rest: Any) -> TensorInfo:
-    if quantization is not None:
-        scales, zero_points, axis, block_size = quantization
-        quantization = Quantization(tuple(scales), tuple(zero_points), axis, block_size)
-    return TensorInfo(name, dtype, shape, quantization, *rest)

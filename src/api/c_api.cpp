@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <deque>
 #include <map>
 
 #include "api/c_support.hpp"
@@ -8,9 +7,6 @@
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
 struct redpoll_model : redpoll::Model {};
-struct redpoll_tensors {
-  std::deque<std::pair<std::string, redpoll::Tensor>> entries;  // Adding one moves none of the others.
-};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -40,10 +36,20 @@ const TensorInfo& unwrap(const redpoll_info* info) {
   return info != nullptr ? *reinterpret_cast<const TensorInfo*>(info) : nothing;
 }
 
+const std::map<std::string, std::string>& unwrap(const redpoll_metadata* metadata) {
+  static const std::map<std::string, std::string> nothing;
+  return metadata != nullptr ? *reinterpret_cast<decltype(&nothing)>(metadata) : nothing;
+}
+
 const std::pair<std::string, Tensor>& entry_at(const redpoll_tensors* tensors, size_t index) {
   if (index >= redpoll_tensors_count(tensors))
     fail<InputError>("there is no tensor {} among {}", index, redpoll_tensors_count(tensors));
   return tensors->entries[index];
+}
+
+DType dtype_of_numbers(redpoll_dtype dtype) {
+  if (dtype == REDPOLL_STRING) fail<InputError>("strings are added with redpoll_tensors_add_strings");
+  return checked_dtype(dtype);
 }
 
 // Entries of one name are the parts of a sequence or a map.
@@ -160,6 +166,23 @@ const redpoll_info* redpoll_model_output(const redpoll_model* model, size_t inde
   return model != nullptr ? info_at(model->outputs(), index) : nullptr;
 }
 
+const redpoll_metadata* redpoll_model_metadata(const redpoll_model* model) {
+  return model != nullptr ? wrap(model->metadata()) : nullptr;
+}
+
+const char* redpoll_metadata_key(const redpoll_metadata* metadata, size_t index) {
+  const auto& pairs = unwrap(metadata);
+  return index < pairs.size() ? std::next(pairs.begin(), static_cast<int64_t>(index))->first.c_str() : nullptr;
+}
+
+const char* redpoll_metadata_value(const redpoll_metadata* metadata, const char* key, size_t* length) {
+  const auto& pairs = unwrap(metadata);
+  const auto found = key != nullptr ? pairs.find(key) : pairs.end();
+  if (found == pairs.end()) return nullptr;
+  give(length, found->second.size());
+  return found->second.c_str();
+}
+
 const char* redpoll_info_name(const redpoll_info* info) { return unwrap(info).name.c_str(); }
 
 redpoll_dtype redpoll_info_dtype(const redpoll_info* info) {
@@ -230,11 +253,19 @@ redpoll_status redpoll_tensors_create(redpoll_tensors** tensors) {
 redpoll_status redpoll_tensors_add(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
                                    const int64_t* shape, size_t rank, const void* data) {
   return guarded([&] {
-    if (dtype < 0 || dtype >= kDTypeCount) fail<InputError>("{} is no element type", static_cast<int>(dtype));
-    if (dtype == REDPOLL_STRING) fail<InputError>("strings are added with redpoll_tensors_add_strings");
-    if (rank > 0) required(shape, "shape");
     required(tensors, "tensors")
-        ->entries.emplace_back(required(name, "name"), Tensor(static_cast<DType>(dtype), {shape, shape + rank}, data));
+        ->entries.emplace_back(required(name, "name"),
+                               Tensor(dtype_of_numbers(dtype), extents_from(shape, rank), data));
+  });
+}
+
+redpoll_status redpoll_tensors_allocate(redpoll_tensors* tensors, const char* name, redpoll_dtype dtype,
+                                        const int64_t* shape, size_t rank, void** data) {
+  return guarded([&] {
+    required(data, "data");
+    Tensor tensor(dtype_of_numbers(dtype), extents_from(shape, rank));
+    required(tensors, "tensors")->entries.emplace_back(required(name, "name"), tensor);
+    *data = tensor.data();
   });
 }
 

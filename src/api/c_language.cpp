@@ -15,8 +15,9 @@ using namespace redpoll::c;
 
 LanguageOptions language_options(const redpoll_options* options) {
   if (options == nullptr) return {};
-  if (!options->outputs.empty() || !options->signature.empty() || options->precision != Precision::kFloat32)
-    fail<InputError>("a language model takes no outputs, signature or precision");
+  if (!options->outputs.empty() || !options->signature.empty() || options->precision != Precision::kFloat32 ||
+      !options->operators.empty())
+    fail<InputError>("a language model takes no outputs, signature, precision or operators");
   return {options->threads, options->language.context, options->memory_limit, options->language.mmap};
 }
 
@@ -41,6 +42,10 @@ int64_t redpoll_language_model_vocabulary(const redpoll_language_model* model) {
 
 int64_t redpoll_language_model_context(const redpoll_language_model* model) {
   return model != nullptr ? model->context() : 0;
+}
+
+const redpoll_metadata* redpoll_language_model_metadata(const redpoll_language_model* model) {
+  return model != nullptr ? wrap(model->metadata()) : nullptr;
 }
 
 void redpoll_language_model_free(redpoll_language_model* model) { delete model; }

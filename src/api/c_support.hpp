@@ -4,12 +4,18 @@
 #include <redpoll/redpoll.h>
 #include <redpoll/redpoll.hpp>
 
+#include <deque>
+
+#include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/function_ref.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
 struct redpoll_options : redpoll::Options {
   redpoll::LanguageOptions language;  // For what Options lacks.
+};
+struct redpoll_tensors {
+  std::deque<std::pair<std::string, redpoll::Tensor>> entries;  // Adding one moves none of the others.
 };
 struct redpoll_run_options {
   std::optional<std::chrono::duration<double>> timeout;
@@ -34,6 +40,20 @@ redpoll_status create(T** result, const Make& make) {
     *required(result, "result") = nullptr;
     *result = new T{make()};
   });
+}
+
+inline DType checked_dtype(redpoll_dtype dtype) {
+  if (dtype < 0 || dtype >= kDTypeCount) fail<InputError>("{} is no element type", static_cast<int>(dtype));
+  return static_cast<DType>(dtype);
+}
+
+inline std::vector<int64_t> extents_from(const int64_t* shape, size_t rank) {
+  if (rank > 0) required(shape, "shape");
+  return {shape, shape + rank};
+}
+
+inline const redpoll_metadata* wrap(const std::map<std::string, std::string>& metadata) {
+  return reinterpret_cast<const redpoll_metadata*>(&metadata);
 }
 
 inline RunOptions terms_of(const redpoll_run_options* options) {

@@ -59,10 +59,11 @@ Decoder::Decoder(const std::filesystem::path& path, const LanguageOptions& optio
     return import_model({file.bytes(), &file, path_, {}, memory_, {}, options.mmap, DecoderRequest{options.context}});
   };
   within_memory([&] {
-    const ImportedModel model = read();
+    ImportedModel model = read();
     if (!model.decoder)
       fail<UnsupportedError>("a language model must be a GGUF file or an ONNX decoder, not {}", model.format);
     info_ = *model.decoder;
+    metadata_ = std::move(model.metadata.custom);
     if (options.context > info_.max_context)
       fail<InputError>("the context cannot be {}: the model has only {} positions", options.context, info_.max_context);
     context_ = options.context > 0 ? options.context

@@ -25,6 +25,7 @@ class Decoder {
 
   const std::filesystem::path& path() const { return path_; }
   const DecoderInfo& info() const { return info_; }
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
   int64_t vocabulary() const { return info_.vocabulary; }
   int64_t context() const { return context_; }
   const Backend* backend() const { return backend_.get(); }
@@ -45,6 +46,7 @@ class Decoder {
   MemoryBudget memory_;
   std::filesystem::path path_;
   DecoderInfo info_;
+  std::map<std::string, std::string> metadata_;
   int64_t context_ = 0;
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;

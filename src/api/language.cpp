@@ -31,6 +31,7 @@ LanguageModel LanguageModel::load(const std::filesystem::path& path, const Langu
 
 int64_t LanguageModel::vocabulary() const { return decoder_->vocabulary(); }
 int64_t LanguageModel::context() const { return decoder_->context(); }
+const std::map<std::string, std::string>& LanguageModel::metadata() const { return decoder_->metadata(); }
 Sequence LanguageModel::start() const { return Sequence(std::make_unique<DecoderSequence>(decoder_)); }
 
 std::vector<Tensor> LanguageModel::step(std::span<const Step> steps, const RunOptions& options) const {

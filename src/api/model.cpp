@@ -47,6 +47,7 @@ Model Model::load(std::span<const std::byte> bytes, const Options& options) {
 
 const std::vector<TensorInfo>& Model::inputs() const { return session_->inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return session_->outputs(); }
+const std::map<std::string, std::string>& Model::metadata() const { return session_->metadata().custom; }
 
 std::vector<StepProfile> Model::profile(const NamedData& feeds) const {
   return redpoll::profile(*session_, in_order(*session_, feeds));

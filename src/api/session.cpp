@@ -39,6 +39,9 @@ Session::Session(const Options& options)
       uses_bfloats_(options.precision == Precision::kBFloat16 && multiplies_bfloats(isa_)) {
   if (options.precision != Precision::kFloat32 && options.precision != Precision::kBFloat16)
     fail<InputError>("there is no precision {}", static_cast<int>(options.precision));
+  for (const auto& [name, op] : options.operators) {
+    if (op == nullptr) fail<InputError>("the operator '{}' is null", name);
+  }
 }
 
 Session::Session(const std::filesystem::path& path, const Options& options, Mode mode, bool maps_weights)
@@ -56,7 +59,8 @@ Session::Session(std::string_view bytes, const Options& options, Mode mode) : Se
   within_memory([&] { plan(read({bytes, nullptr, {}, options.outputs, memory_, options.signature}), mode); });
 }
 
-ImportedModel Session::read(const ModelSource& source) {
+ImportedModel Session::read(ModelSource source) {
+  source.operators = &options_.operators;
   ImportedModel model = import_model(source);
   if (!model.defaults.empty()) source_.emplace(source);
   return model;
@@ -72,6 +76,7 @@ void Session::plan(ImportedModel model, Mode mode) {
   feeds_.insert(feeds_.end(), model.defaults.begin(), model.defaults.end());
   state_.start_from(std::move(model.initial_state));
   format_ = std::move(model.format);
+  metadata_ = std::move(model.metadata);
   operator_counts_ = std::move(model.operator_counts);
   unused_inputs_ = std::move(model.unused_inputs);
   if (mode == Mode::kFast)
@@ -145,6 +150,7 @@ std::vector<Data> Session::run_plan(std::span<const Data> feeds, std::span<const
     source_->read([&](std::string_view bytes, const MappedFile* file, const std::filesystem::path& path) {
       ModelSource source{bytes, file, path, options_.outputs, memory_};
       source.fed_defaults = names;
+      source.operators = &options_.operators;
       plan = std::make_shared<Plan>(*import_model(source).graph, Target{memory_, backend_});
     });
     return plan;

@@ -43,6 +43,7 @@ class Session {
   void reset_state() const { state_.reset(); }
 
   const std::string& format() const { return format_; }
+  const Metadata& metadata() const { return metadata_; }
   const std::map<std::string, int64_t>& operator_counts() const { return operator_counts_; }
   const MemoryBudget& memory() const { return memory_; }
   const Program& program() const { return plan_->program(); }
@@ -53,7 +54,7 @@ class Session {
  private:
   explicit Session(const Options& options);
 
-  ImportedModel read(const ModelSource& source);
+  ImportedModel read(ModelSource source);
   void plan(ImportedModel model, Mode mode);
   std::vector<Data> run_plan(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
   Tensor detach(const Tensor& result) const;
@@ -64,6 +65,7 @@ class Session {
   int threads_;
   bool uses_bfloats_;
   std::string format_;
+  Metadata metadata_;
   std::map<std::string, int64_t> operator_counts_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> feeds_;

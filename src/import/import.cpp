@@ -6,6 +6,8 @@
 
 #include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "base/strings.hpp"
+#include "import/custom_operators.hpp"
 #include "import/gguf/import.hpp"
 #include "import/lookalikes.hpp"
 #include "import/mnn/import.hpp"
@@ -140,8 +142,19 @@ std::map<std::string, std::vector<std::string>> known_operators() {
 
 void refuse_missing(const std::set<std::string>& missing) {
   if (missing.empty()) return;
-  fail<UnsupportedError>("the model needs what Redpoll lacks: {}",
-                         join(std::vector(missing.begin(), missing.end()), "; "));
+  std::vector<std::string> items(missing.begin(), missing.end());
+  const bool has_hint = std::erase(items, kCustomOperatorHint) > 0;
+  fail<UnsupportedError>("the model needs what Redpoll lacks: {}{}", join(items, "; "),
+                         has_hint ? kCustomOperatorHint : "");
+}
+
+bool is_text(std::string_view raw) {
+  while (!raw.empty()) {
+    const size_t length = character_size(raw);
+    if (length == 0 || raw[0] == '\0') return false;
+    raw.remove_prefix(length);
+  }
+  return true;
 }
 
 std::string printable(std::string_view raw) {

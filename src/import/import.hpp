@@ -33,6 +33,13 @@ struct ModelSource {
   bool maps_weights = false;  ///< Whether weights may stay in the file, where its layout serves.
   std::optional<DecoderRequest> decoder;
   std::vector<std::string> fed_defaults;  ///< These become inputs, after the others and in this order.
+  const CustomOperators* operators = nullptr;
+};
+
+/// Text as the file has it, which may hold any bytes.
+struct Metadata {
+  std::map<std::string, std::string> standard;  ///< Fields of the format, such as "producer".
+  std::map<std::string, std::string> custom;    ///< Those whose names the author chose.
 };
 
 /// It owns or shares all that it needs, so the source can be closed.
@@ -44,6 +51,7 @@ struct ImportedModel {
   std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
   std::vector<TensorInfo> defaults;      ///< Inputs that the file has values for. The graph holds them as constants.
   std::map<std::string, int64_t> operator_counts;
+  Metadata metadata;
 
   /// What the model keeps between runs. For each entry the graph has one more input and one more output, after the
   /// named ones: what a run gives there, the next run is given.
@@ -59,6 +67,9 @@ std::map<std::string, std::vector<std::string>> known_operators();
 
 /// Throws UnsupportedError, listing all that is `missing`, unless nothing is.
 void refuse_missing(const std::set<std::string>& missing);
+
+/// Whether a value of metadata is UTF-8 without a zero byte.
+bool is_text(std::string_view raw);
 
 /// Text from a file, made fit for a message or a name: valid UTF-8 with no control characters.
 std::string printable(std::string_view raw);

@@ -5,12 +5,6 @@
 
 namespace redpoll {
 
-/// Text as the file has it, which may hold any bytes.
-struct Metadata {
-  std::map<std::string, std::string> standard;  ///< Fields of the format, such as "producer".
-  std::map<std::string, std::string> custom;    ///< Those whose names the author chose.
-};
-
 /// The main graph, or that of the source's signature. Tensors go by their positions in `tensors`.
 struct Outline {
   struct Entry {

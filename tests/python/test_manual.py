@@ -7,18 +7,21 @@ import sys
 import numpy as np
 import pytest
 from doc_helpers import snippets
-from onnx_helpers import COMMAND, ROOT, noise
+from onnx_helpers import COMMAND, ROOT, noise, parse
 from PIL import Image
 from text_helpers import END, HI, write_parrot
 from tflite_helpers import one_operator
 
-PAGES = ["README.md", "SECURITY.md", *(f"docs/{p}.md" for p in ("language", "text", "python", "switching", "command"))]
+SUBJECTS = "language", "text", "python", "switching", "command", "custom-operators"
+PAGES = ["README.md", "SECURITY.md", *(f"docs/{subject}.md" for subject in SUBJECTS)]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "model.tflite").write_bytes(bytes(one_operator("RELU", [noise(1, 4)])))
+    frob = parse("g (float[batch, 4] x) => (float[batch, 4] y, int64[?] z) { y, z = acme.Frob(x) }")
+    (tmp_path / "frob.onnx").write_bytes(frob.SerializeToString())
     write_parrot(tmp_path / "model.gguf", [HI, END])
     (tmp_path / "labels.txt").write_text("\n".join("0123456789"))
     (tmp_path / "photos").mkdir()

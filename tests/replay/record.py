@@ -15,7 +15,8 @@ import redpoll
 
 MAX_RUN_BYTES = 1 << 19
 # These are slow, or their results are held to nothing, or one rounding that goes the other way moves them far.
-LEFT_OUT = ("test_limits", "test_stopping", "damaged", "rounded_activations", "needs_its_file")
+# The program that repeats them has no custom operators.
+LEFT_OUT = ("custom_operators", "test_limits", "test_stopping", "damaged", "rounded_activations", "needs_its_file")
 NOTHING, TENSOR, SEQUENCE = range(3)
 
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 import redpoll
 from redpoll import _native
-from redpoll._model import Source, _info
+from redpoll._info import info_from
+from redpoll._model import Source
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
 
@@ -44,7 +45,7 @@ class _Graph:
 
     def __init__(self, source: str | bytes, signature: str) -> None:
         rows, inputs, outputs, self.computed, self.signatures = _native.outline(source, signature)
-        self.tensors = [_info(*row) for row, _ in rows]
+        self.tensors = [info_from(*row) for row, _ in rows]
         self.marks: list[list[int]] = [marks for _, marks in rows]
         self.shapes: list[Any] = [info.shape for info in self.tensors]
         self.inputs, self.outputs = dict(inputs), dict(outputs)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import redpoll
-from redpoll import _native
-from redpoll._model import Source, _info
+from redpoll._info import info_from
+from redpoll._model import Source
 from redpoll.compat._ort_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -94,7 +94,6 @@ class InferenceSession:
             raise redpoll.UnsupportedError("enable_profiling is not supported; use redpoll.load(...).profile(feeds)")
         self.set_providers(providers)
         self._model = redpoll.load(path_or_bytes, max(self._options.intra_op_num_threads, 0) or None)
-        self._metadata = _metadata(self._model._source)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -130,10 +129,10 @@ class InferenceSession:
         return [_node_arg(info) for info in self._model.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [_node_arg(_info(*row)) for row in self._model._session.feeds()[len(self._model.inputs) :]]
+        return [_node_arg(info_from(*row)) for row in self._model._session.feeds()[len(self._model.inputs) :]]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._metadata
+        return _metadata(self._model)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -197,10 +196,10 @@ def _node_arg(info: redpoll.TensorInfo) -> NodeArg:
     return NodeArg(info.name, f"optional({name})" if info.is_optional else name, shape)
 
 
-def _metadata(source: str | bytes) -> ModelMetadata:
+def _metadata(model: "redpoll.Model") -> ModelMetadata:
     standard, custom = (
-        {key.decode(errors="replace"): value.decode(errors="replace") for key, value in entries}
-        for entries in _native.metadata(source)
+        {key: value if isinstance(value, str) else value.decode(errors="replace") for key, value in entries.items()}
+        for entries in (model._session.standard_metadata(), model.metadata)
     )
     producer, graph, domain, description, graph_description = (
         standard.get(key, "") for key in ("producer", "graph", "domain", "description", "graph description")

@@ -32,6 +32,7 @@ ImportedModel import_model(const ModelSource& source) {
   }
 
   ImportedModel model{.format = text("GGUF {}, {}", header.version, architecture)};
+  model.metadata = metadata_of(header);
   Keys keys(header.fields, architecture, missing);
   Weights weights(header.tensors);
   try {

@@ -23,12 +23,13 @@ std::string_view layer_of(std::string_view name) {
 
 }  // namespace
 
-Metadata read_metadata(const ModelSource& source) {
-  const Parts parts(source);
+Metadata metadata_of(const Header& header) {
   Metadata metadata;
-  for (const auto& [key, field] : parts.header.fields) metadata.custom[std::string(key)] = field_text(field);
+  for (const auto& [key, field] : header.fields) metadata.custom[std::string(key)] = field_text(field);
   return metadata;
 }
+
+Metadata read_metadata(const ModelSource& source) { return metadata_of(Parts(source).header); }
 
 // A chain of the embedding, the layers and the head. The tensors' names show it, whatever the architecture.
 Outline read_outline(const ModelSource& source) {

@@ -18,6 +18,22 @@ std::string version_of(const fb::Net& file) {
   return file.producer() != nullptr ? string_of(file.producer()->version()) : "";
 }
 
+Metadata metadata_of(const fb::Net& file) {
+  Metadata metadata{{{"converted from", fb::EnumNameSource(file.source())}, {"producer version", version_of(file)}}};
+  const std::string_view nested = bytes_of(file.producer() != nullptr ? file.producer()->data() : nullptr);
+  if (nested.empty()) return metadata;
+  const std::vector<std::uint8_t> aligned(nested.begin(), nested.end());
+  validate(flatbuffers::Verifier(aligned.data(), aligned.size()).VerifyBuffer<fb::Extra>(nullptr),
+           "the metadata is damaged");
+  for (const fb::Attribute* pair : items_of(flatbuffers::GetRoot<fb::Extra>(aligned.data())->attributes())) {
+    const std::string_view key = bytes_of<char>(pair->name());
+    const std::string_view value = bytes_of<char>(pair->text());
+    count_structure(2 * sizeof(std::string) + key.size() + value.size());
+    metadata.custom[std::string(key)] = value;
+  }
+  return metadata;
+}
+
 // Old files do not list their outputs, which are then the tensors that no operator takes, constants among them.
 std::vector<int64_t> own_outputs(const fb::Net& file, const StoredGraph& graph) {
   std::vector<int64_t> outputs;
@@ -93,10 +109,7 @@ std::vector<std::string> known_operators() {
   return names;
 }
 
-Metadata read_metadata(const ModelSource& source) {
-  const fb::Net& file = verified(source.bytes);
-  return {{{"converted from", fb::EnumNameSource(file.source())}, {"producer version", version_of(file)}}};
-}
+Metadata read_metadata(const ModelSource& source) { return metadata_of(verified(source.bytes)); }
 
 Outline read_outline(const ModelSource& source) {
   const fb::Net& file = verified(source.bytes);
@@ -128,6 +141,7 @@ ImportedModel import_model(const ModelSource& source) {
   const fb::Net& file = verified(source.bytes);
   const std::string version = version_of(file);
   ImportedModel result{.format = version.empty() ? "MNN" : "MNN " + version};
+  result.metadata = metadata_of(file);
   refuse_unknown_fields(file);
   NetReader reader(file, source);
   if (file.usage() == fb::Usage::Training) reader.missing().insert("training graphs");

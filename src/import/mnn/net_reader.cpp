@@ -1,5 +1,7 @@
 #include "import/mnn/net_reader.hpp"
 
+#include "import/custom_operators.hpp"
+#include "import/mnn/custom.hpp"
 #include "import/mnn/int8_scales.hpp"
 #include "import/mnn/unknown_fields.hpp"
 #include "ops/core/reshape.hpp"
@@ -16,6 +18,15 @@ std::string operator_name(const fb::Op& op) {
   }
   if (const fb::Plugin* plugin = op.options_as_Plugin()) return text("Plugin '{}'", string_of(plugin->type()));
   return name.empty() ? text("number {}", static_cast<int>(op.type())) : name;
+}
+
+// Null if the operator is unknown.
+const OperatorEntry* entry_for(const fb::Op& op, const ModelSource& source) {
+  static constexpr OperatorEntry kCustom{fb::OpType::Extra, read_custom};
+  const std::string name = custom_name(op);
+  if (!name.empty() && find_custom_operator(source, name)) return &kCustom;
+  const auto found = operator_table().find(op.type());
+  return found != operator_table().end() ? found->second : nullptr;
 }
 
 bool is_constant(const fb::Op& op) { return op.options_as_Blob() != nullptr; }
@@ -120,9 +131,10 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   count_structure<Net::Step>();
   Net::Step step{std::make_shared<Origin>(origin_of(op)), integers_of(op.inputs()), integers_of(op.outputs())};
   ++counts_[step.origin->op];
-  const auto entry = operator_table().find(op.type());
-  if (entry == operator_table().end()) {
+  const OperatorEntry* entry = entry_for(op, storage_.source());
+  if (entry == nullptr) {
     missing_.insert("operator " + step.origin->op);
+    if (!custom_name(op).empty()) missing_.insert(kCustomOperatorHint);
     return step;
   }
 
@@ -140,12 +152,12 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
       op, storage_, *this, file_.source(), {}, file_.usage() == fb::Usage::FixedShapes ? result.description : nullptr};
   for (const Facts& operand : operands) n.formats.push_back(operand.format);
   n.output_formats.assign(step.outputs.size(), n.format());
-  n.int8_role = entry->second->int8_role;
+  n.int8_role = entry->int8_role;
   n.leading_operand = std::ranges::max_element(operands, {}, weight) - operands.begin();
   try {
     refuse_unknown_fields(op);
     if (!bytes_of<char>(op.weights_file()).empty()) fail<UnsupportedError>("a weights file of its own");
-    step.lowering = entry->second->read(n);
+    step.lowering = entry->read(n);
     if (!n.has_read_options) refuse_options(op);
   } catch (const UnsupportedError& error) {
     missing_.insert(text("{} in {}", error.what(), step.origin->op));

@@ -52,6 +52,7 @@ class Storage {
  public:
   explicit Storage(const ModelSource& source) : source_(source) {}
 
+  const ModelSource& source() const { return source_; }
   const MemoryBudget& memory() const { return source_.memory; }
 
   /// The array `own`, or if the operator has `external` data, array number `index` of that.

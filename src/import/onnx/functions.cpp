@@ -115,7 +115,7 @@ class Inliner {
       if (opsets->contains(node->domain)) node->version = opsets->at(node->domain);
     }
     const auto function = model_.functions.find({node->op, node->overload});
-    if (function == model_.functions.end()) return graph.nodes.push_back(std::move(node));
+    if (node->custom || function == model_.functions.end()) return graph.nodes.push_back(std::move(node));
     call(function->second, *node, depth + 1, graph);
   }
 

@@ -75,6 +75,7 @@ ImportedModel import_model(const ModelSource& source) {
   inline_functions(model);
   GraphProto& graph = model.graph;
   ImportedModel result{.format = text("ONNX, operator set {}", model.opsets[""])};
+  result.metadata = std::move(model.metadata);
   if (!source.outputs.empty()) choose_outputs(graph, source.outputs);
   validate(!graph.outputs.empty(), "the graph has no outputs");
   const std::set<std::string> used = order_nodes(graph);

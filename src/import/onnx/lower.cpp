@@ -1,4 +1,6 @@
+#include "import/custom_operators.hpp"
 #include "import/graph_lowering.hpp"
+#include "import/onnx/custom.hpp"
 #include "import/onnx/operation.hpp"
 #include "import/onnx/operators/tables.hpp"
 
@@ -41,7 +43,7 @@ Recipe recipe_of(std::shared_ptr<const NodeProto> node, Lowering lowering) {
 
 Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scope& scope, const Override& special) {
   const auto entry = operator_table().find(node->op);
-  if (entry == operator_table().end()) return {};
+  if (entry == operator_table().end() && !node->custom) return {};
   Values operands;
   for (const std::string& name : node->inputs) {
     if (!name.empty()) operands.push_back(look_up(scope, name));
@@ -51,7 +53,13 @@ Values lower_node(Builder& b, const std::shared_ptr<NodeProto>& node, const Scop
     Values results = special(*node, Operation(node, operands));
     if (!results.empty()) return fitted(b, *node, std::move(results));
   }
-  return lower(b, operands, node->outputs.size(), recipe_of(node, entry->second->lower));
+  return lower(b, operands, node->outputs.size(), recipe_of(node, node->custom ? lower_custom : entry->second->lower));
+}
+
+// For a node whose operator is unknown.
+std::set<std::string> refusal_of(const NodeProto& node) {
+  if (node.domain == "com.microsoft.nchwc") return {std::string(kBlockedLayout)};
+  return {"operator " + node.op, kCustomOperatorHint};
 }
 
 // Adds all that the graph and its subgraphs need and that can be seen to be absent without building them.
@@ -61,8 +69,8 @@ void find_missing(const GraphProto& graph, std::set<std::string>& missing) {
   for (const auto& [name, stored] : graph.initializers) note(stored.missing);
   for (const auto& node : graph.nodes) {
     const auto entry = operator_table().find(node->op);
-    const bool is_known = entry != operator_table().end();
-    if (!is_known) note(node->domain == "com.microsoft.nchwc" ? std::string(kBlockedLayout) : "operator " + node->op);
+    const bool is_known = entry != operator_table().end() && !node->custom;
+    if (!is_known && !node->custom) missing.merge(refusal_of(*node));
     validate(node->version > 0 || !node->domain.empty(),
              "the model does not say which operator set it uses; the file may be cut short");
     for (const auto& [name, attribute] : node->attributes) {

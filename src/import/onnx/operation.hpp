@@ -16,6 +16,7 @@ class Operation {
   /// `values` holds the inputs that are given, then the captures.
   Operation(std::shared_ptr<const NodeProto> node, const Values& values);
 
+  const NodeProto& node() const { return *node_; }
   int64_t version() const { return node_->version; }
   size_t output_count() const { return node_->outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_->outputs[output].empty(); }

@@ -5,33 +5,41 @@
 namespace redpoll::onnx {
 namespace {
 
-std::string text_field(std::string_view message, std::uint32_t number) {
-  std::string found;
+// Two text fields of a message, by their numbers.
+std::pair<std::string, std::string> text_fields(std::string_view message, std::uint32_t first, std::uint32_t second) {
+  std::pair<std::string, std::string> found;
   for (Fields in(message); const auto field = in.next();) {
-    if (field == number) found = in.bytes();
+    if (field == first) found.first = in.bytes();
+    if (field == second) found.second = in.bytes();
   }
+  count_structure(sizeof found + found.first.size() + found.second.size());
   return found;
 }
 
 }  // namespace
 
-Metadata read_metadata(const ModelSource& source) {
+Metadata metadata_of(std::string_view model) {
   static const std::map<std::uint32_t, std::string> texts{
       {2, "producer"}, {3, "producer version"}, {4, "domain"}, {6, "description"}};
   Metadata result;
+  for (Fields in(model); const auto field = in.next();) {
+    if (texts.contains(field)) result.standard[texts.at(field)] = in.bytes();
+    if (field == 5) result.standard["version"] = std::to_string(in.integer());
+    if (field == 7)
+      std::tie(result.standard["graph"], result.standard["graph description"]) = text_fields(in.bytes(), 2, 10);
+    if (field != 14) continue;
+    auto [key, value] = text_fields(in.bytes(), 1, 2);
+    result.custom[key] = std::move(value);
+  }
+  return result;
+}
+
+Metadata read_metadata(const ModelSource& source) {
   try {
-    for (Fields in(source.bytes); const auto field = in.next();) {
-      if (texts.contains(field)) result.standard[texts.at(field)] = in.bytes();
-      if (field == 5) result.standard["version"] = std::to_string(in.integer());
-      const std::string_view message = field == 7 || field == 14 ? in.bytes() : "";
-      if (field == 7) result.standard["graph"] = text_field(message, 2);
-      if (field == 7) result.standard["graph description"] = text_field(message, 10);
-      if (field == 14) result.custom[text_field(message, 1)] = text_field(message, 2);
-    }
+    return metadata_of(source.bytes);
   } catch (const protozero::exception&) {
     fail<ModelError>("the file is damaged, or is no model in a format that Redpoll reads");
   }
-  return result;
 }
 
 Outline read_outline(const ModelSource& source) {

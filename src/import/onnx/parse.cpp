@@ -1,4 +1,5 @@
 // Each function reads one kind of message. The numbers are its fields in ONNX's schema.
+#include "import/custom_operators.hpp"
 #include "import/onnx/proto.hpp"
 #include "import/onnx/tensor_reader.hpp"
 #include "import/onnx/wire.hpp"
@@ -92,10 +93,10 @@ DeclaredType read_value_info(std::string_view message) {
 
 class Parser {
  public:
-  explicit Parser(const ModelSource& source) : tensors_(source) {}
+  explicit Parser(const ModelSource& source) : source_(source), tensors_(source) {}
 
   ModelProto read_model(std::string_view message) {
-    ModelProto model;
+    ModelProto model{metadata_of(message)};  // First, since reading the weights lets go of their pages.
     bool has_graph = false;
     for (Fields in(message); const auto field = in.next();) {
       if (field == 1) model.ir_version = in.integer();
@@ -137,6 +138,7 @@ class Parser {
       if (field == 8) node->overload = in.name();
     }
     node->op = qualified(node->domain, node->op);
+    node->custom = find_custom_operator(source_, node->op);
     if (node->name.empty() && !node->outputs.empty()) node->name = node->outputs[0];
     return node;
   }
@@ -156,6 +158,7 @@ class Parser {
       if (field == 8) in.append(attribute.integers);
       if (field == 9) attribute.texts.push_back(in.string());
       if (field == 14) read_type(in.bytes(), attribute.type.emplace());
+      if (field == 20) attribute.kind = static_cast<Attribute::Kind>(in.integer());
       if (field == 21) attribute.reference = in.name();
       if (field == 22) attribute.tensor = tensors_.read_sparse(in.bytes()).second;
     }
@@ -181,6 +184,7 @@ class Parser {
     model.functions[{qualified(domain, name), overload}] = std::move(function);
   }
 
+  const ModelSource& source_;
   TensorReader tensors_;
 };
 

@@ -28,6 +28,10 @@ struct GraphProto;
 
 /// One field holds the value, or none if that is zero or empty.
 struct Attribute {
+  /// As in AttributeProto.AttributeType, which has more.
+  enum class Kind : int64_t { kReal = 1, kInteger, kText, kTensor, kReals = 6, kIntegers, kTexts, kSparseTensor = 11 };
+
+  Kind kind{};  ///< What the file declares. The oldest files do not.
   std::optional<int64_t> integer;
   std::optional<float> real;
   std::string text;  ///< This and `texts` are as the file has them, and may not be fit for a message.
@@ -52,6 +56,7 @@ struct NodeProto {
   std::vector<std::string> outputs;
   std::vector<std::string> captures;  ///< The outer values that its subgraphs read.
   Attributes attributes;
+  std::shared_ptr<const CustomOperator> custom;  ///< If the caller supplies this operator.
 };
 
 struct GraphProto {
@@ -72,6 +77,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  Metadata metadata;
   GraphProto graph;
   int64_t ir_version = 0;
   Opsets opsets;
@@ -79,6 +85,9 @@ struct ModelProto {
 };
 
 ModelProto parse_model(const ModelSource& source);
+
+/// Throws what protozero does.
+Metadata metadata_of(std::string_view model);
 
 /// Replaces each call of the model's own functions with its body, and gives every node its version.
 void inline_functions(ModelProto& model);

@@ -119,6 +119,7 @@ std::vector<std::string> known_operators() {
 ImportedModel import_model(const ModelSource& source) {
   Model model = parse_model(source);
   ImportedModel result{.format = "TFLite"};
+  result.metadata = std::move(model.metadata);
   if (source.outputs.empty()) {
     prune(model.main);
   } else {

@@ -1,4 +1,6 @@
+#include "import/custom_operators.hpp"
 #include "import/graph_lowering.hpp"
+#include "import/tflite/custom.hpp"
 #include "import/tflite/operation.hpp"
 #include "import/tflite/operators/tables.hpp"
 
@@ -67,30 +69,38 @@ class Scope {
   std::map<const TensorDef*, Value*> values_;
 };
 
+// Null if the operator is unknown.
+const OperatorEntry* entry_for(const OperatorDef& def) {
+  static constexpr OperatorEntry kCustom{{}, lower_custom};
+  if (def.custom) return &kCustom;
+  const auto found = operator_table().find(def.name);
+  return found != operator_table().end() ? found->second : nullptr;
+}
+
 Values lower_operator(Builder& b, const std::shared_ptr<const OperatorDef>& def, Scope& scope) {
-  const auto entry = operator_table().find(def->name);
-  if (entry == operator_table().end()) return {};
+  const OperatorEntry* entry = entry_for(*def);
+  if (entry == nullptr) return {};
   return lower(b, scope.get(def->inputs, def->uses_state),
-               def->outputs.size() + (def->uses_state ? scope.variable_count() : 0),
-               recipe_of(def, entry->second->lower));
+               def->outputs.size() + (def->uses_state ? scope.variable_count() : 0), recipe_of(def, entry->lower));
 }
 
 void find_missing(const OperatorDef& def, std::set<std::string>& missing) {
-  const auto entry = operator_table().find(def.name);
-  const bool is_known = entry != operator_table().end();
+  const OperatorEntry* entry = entry_for(def);
+  const bool is_known = entry != nullptr;
   if (!is_known) {
     const bool is_custom = def.name.starts_with("custom.");
     missing.insert(is_custom ? "custom operator " + def.name.substr(def.name.find('.') + 1) : "operator " + def.name);
+    if (is_custom) missing.insert(kCustomOperatorHint);
   }
   if (is_known && !def.missing.empty()) missing.insert(def.missing + " in " + def.name);
   for (const auto* tensors : {&def.inputs, &def.outputs}) {
     for (const TensorPtr& tensor : *tensors) {
       if (tensor && !tensor->missing.empty()) missing.insert(tensor->missing);
       const bool takes_blocks =
-          is_known && tensors == &def.inputs && entry->second->blockwise_input == &tensor - tensors->data();
+          is_known && tensors == &def.inputs && entry->blockwise_input == &tensor - tensors->data();
       if (tensor && tensor->blocks && !takes_blocks) missing.insert("blockwise quantization in " + def.name);
       const bool is_complex = tensor && tensor->kind == TensorDef::Kind::kComplex;
-      if (is_complex && is_known && entry->second->complex == OperatorEntry::Complex::kRefused)
+      if (is_complex && is_known && entry->complex == OperatorEntry::Complex::kRefused)
         missing.insert("complex numbers in " + def.name);
     }
   }

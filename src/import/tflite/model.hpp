@@ -44,6 +44,7 @@ struct OperatorDef {
   schema::OptionsUnion options;
   schema::MoreOptionsUnion more_options;
   std::string custom_options;
+  std::shared_ptr<const CustomOperator> custom;  ///< If the caller supplies this operator.
   std::vector<std::shared_ptr<const Subgraph>> subgraphs;
   size_t handle = 0;        ///< The variable that a VAR_HANDLE or a HASHTABLE names.
   bool uses_state = false;  ///< Whether it may read or write any variable.
@@ -64,6 +65,7 @@ inline constexpr DType kUnassigned = DType::kFloat4E2M1;
 
 /// The part of a file that one signature needs.
 struct Model {
+  Metadata metadata;
   Subgraph main;
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
@@ -73,6 +75,8 @@ struct Model {
 
 /// Throws ModelError if the file is damaged.
 const schema::Model& verified(std::string_view bytes);
+
+Metadata metadata_of(const ModelSource& source, const schema::Model& file);
 
 /// Reads the source's signature, or else the first subgraph under its tensors' names.
 Model parse_model(const ModelSource& source);

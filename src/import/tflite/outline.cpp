@@ -1,7 +1,7 @@
 #include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/tflite/import.hpp"
-#include "import/tflite/model.hpp"
+#include "import/tflite/tensor_reader.hpp"
 
 namespace redpoll::tflite {
 namespace {
@@ -16,20 +16,23 @@ std::string raw(const flatbuffers::Vector<Byte>* bytes) {
 
 }  // namespace
 
-Metadata read_metadata(const ModelSource& source) {
-  const schema::Model& file = verified(source.bytes);
+Metadata metadata_of(const ModelSource& source, const schema::Model& file) {
+  const FileReader reader(source, file);
   Metadata result{{{"description", raw(file.description())}}};
   for (size_t i = 0; file.metadata() != nullptr && i < file.metadata()->size(); ++i) {
     const schema::Note& note = *file.metadata()->Get(i);
-    validate(file.buffers() != nullptr && note.buffer() < file.buffers()->size(), "there is no buffer {}",
-             note.buffer());
-    std::string value = raw(file.buffers()->Get(note.buffer())->data());
-    const size_t size = value.size();
-    value.resize(value.find_last_not_of('\0') + 1);
-    result.custom[raw(note.name())] = printable(value) == value ? value : text("({} bytes)", size);
+    if (file.buffers() == nullptr || note.buffer() >= file.buffers()->size()) continue;  // As in LiteRT.
+    const schema::Buffer& buffer = *file.buffers()->Get(note.buffer());
+    const std::string_view value = reader.bytes(buffer.data(), buffer.offset(), buffer.size());
+    count_structure(value.size());
+    // The converter pads text with zeros, to have room for a longer version number.
+    const std::string_view unpadded = value.substr(0, value.find_last_not_of('\0') + 1);
+    result.custom[raw(note.name())] = !unpadded.empty() && is_text(unpadded) ? unpadded : value;
   }
   return result;
 }
+
+Metadata read_metadata(const ModelSource& source) { return metadata_of(source, verified(source.bytes)); }
 
 Outline read_outline(const ModelSource& source) {
   const Model model = parse_model(source);

@@ -1,4 +1,5 @@
 #include "base/allowance.hpp"
+#include "import/custom_operators.hpp"
 #include "import/tflite/fields.hpp"
 #include "import/tflite/model.hpp"
 #include "import/tflite/tensor_reader.hpp"
@@ -26,6 +27,7 @@ class Parser {
   explicit Parser(const ModelSource& source) : source_(source), file_(verified(source.bytes)), reader_(source, file_) {}
 
   Model parse() && {
+    model_.metadata = metadata_of(source_, file_);
     const schema::Signature* signature = source_.signature.empty() ? nullptr : &find_signature();
     model_.main = *subgraph(signature != nullptr ? signature->graph() : 0, 0).graph;
     Subgraph& main = model_.main;
@@ -156,6 +158,7 @@ class Parser {
     auto def = std::make_shared<OperatorDef>();
     const schema::OperatorCode& code = entry_of(file_.codes(), op.code_index(), "operator code");
     def->name = operator_name(code);
+    if (def->name.starts_with("custom.")) def->custom = find_custom_operator(source_, reader_.name(code.custom_name()));
     def->missing = find_unknown_field(source_.bytes, code, op);
     def->inputs = tensors_at(graph, op.inputs(), true);
     def->outputs = tensors_at(graph, op.outputs());

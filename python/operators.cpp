@@ -1,0 +1,108 @@
+// Custom operators that are written in Python. The engine runs without the GIL, so each call takes it.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "common.hpp"
+
+namespace redpoll {
+namespace {
+
+// What an operator last raised, while the engine's error is on its way to the caller, who is on the same thread.
+thread_local PyObject* pending_cause = nullptr;
+
+template <class Action>
+auto in_python(const Action& action) {
+  const nb::gil_scoped_acquire locked;
+  try {
+    return action();
+  } catch (const nb::python_error& error) {
+    Py_XSETREF(pending_cause, nb::borrow(error.value()).release().ptr());
+    throw std::runtime_error(text("{}: {}", nb::inst_name(error.value()).c_str(), nb::str(error.value()).c_str()));
+  }
+}
+
+DType dtype_named(const std::string& name) {
+  for (int code = 0; code < kDTypeCount; ++code) {
+    if (name_of(static_cast<DType>(code)) == name) return static_cast<DType>(code);
+  }
+  fail<InputError>("Redpoll has no type {}", name);
+}
+
+// Python may keep the array, so it must own its elements. Other steps read them too.
+nb::object lasting_array(const Tensor& tensor) {
+  nb::object array = array_from(tensor.dtype() == DType::kString ? tensor : MemoryBudget(0).keep(tensor));
+  array.attr("flags").attr("writeable") = false;
+  return array;
+}
+
+nb::dict attribute_arrays(const AttributeMap& attributes) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : attributes) arrays[name.c_str()] = lasting_array(tensor);
+  return arrays;
+}
+
+class PythonOperator final : public CustomOperator {
+ public:
+  explicit PythonOperator(nb::handle adapter) : adapter_(adapter) {}
+
+  std::vector<TensorInfo> shape_rule(std::span<const std::optional<TensorInfo>> inputs,
+                                     const AttributeMap& attributes) const override {
+    using Row = std::pair<std::string, std::optional<std::vector<Dimension>>>;
+    return in_python([&] {
+      nb::list rows;
+      for (const auto& input : inputs) rows.append(input ? nb::object(describe_infos({*input})[0]) : nb::none());
+      std::vector<TensorInfo> outputs;
+      for (const Row& row : nb::cast<std::vector<Row>>(adapter_.attr("shape_rule")(rows, attribute_arrays(attributes))))
+        outputs.push_back({{}, dtype_named(row.first), row.second});
+      return outputs;
+    });
+  }
+
+  std::vector<Tensor> kernel(std::span<const std::optional<Tensor>> inputs,
+                             const AttributeMap& attributes) const override {
+    using Row = std::pair<std::string, nb::object>;
+    return in_python([&] {
+      nb::list arrays;
+      for (const auto& input : inputs) arrays.append(input ? lasting_array(*input) : nb::none());
+      std::vector<Tensor> outputs;
+      std::vector<nb::object> held;
+      for (const Row& row : nb::cast<std::vector<Row>>(adapter_.attr("kernel")(arrays, attribute_arrays(attributes)))) {
+        const Data output = data_from(row.second, {"result", dtype_named(row.first)}, held);
+        outputs.push_back(MemoryBudget(0).keep(output.tensor()));
+      }
+      return outputs;
+    });
+  }
+
+ private:
+  // Borrowed from the Model that holds the session. The garbage collector could not see a reference from here, and so
+  // would never free an operator that refers to its model.
+  nb::handle adapter_;
+};
+
+}  // namespace
+
+CustomOperators operators_from(const nb::dict& adapters) {
+  CustomOperators operators;
+  for (const auto [name, adapter] : adapters)
+    operators[nb::cast<std::string>(name)] = std::make_shared<PythonOperator>(adapter);
+  return operators;
+}
+
+void set_python_error(nb::handle type, const std::string& message) {
+  nb::object cause = nb::steal(std::exchange(pending_cause, nullptr));
+  // KeyboardInterrupt and SystemExit are no failures of the operator.
+  if (cause && PyErr_GivenExceptionMatches(cause.ptr(), PyExc_Exception) == 0)
+    return PyErr_SetObject(cause.type().ptr(), cause.ptr());
+  const nb::object error = type(message);
+  if (cause) PyException_SetCause(error.ptr(), cause.release().ptr());
+  PyErr_SetObject(type.ptr(), error.ptr());
+}
+
+}  // namespace redpoll
