@@ -19,6 +19,7 @@ thread_local PyObject* pending_cause = nullptr;
 template <class Action>
 auto in_python(const Action& action) {
   const nb::gil_scoped_acquire locked;
+  Py_CLEAR(pending_cause);  // An importer may try again after a failure, as with fixed sizes.
   try {
     return action();
   } catch (const nb::python_error& error) {

@@ -66,14 +66,20 @@ def test_tflite_quantized_and_absent_operands():
 def test_tflite_in_a_subgraph_at_any_size():
     model = tflite.Model()
     branch = tflite.Graph(model)
-    branch.returns(branch.op("Frob", [X]))
+    branch.returns(branch.op("Frob", [X], tflite.result(shape=X.shape)))
+    branches = {"thenSubgraphIndex": branch.number, "elseSubgraphIndex": branch.number}
     chosen = model.main.op(
-        "IF", [np.array([True]), X], thenSubgraphIndex=branch.number, elseSubgraphIndex=branch.number
+        "IF", [np.array([True]), tflite.Tensor(X, signature=(-1, 4))], tflite.result(shape=X.shape), **branches
     )
     model.main.returns(chosen)
     loaded = redpoll.load(bytes(model), operators={"Frob": Doubling()})
     for x in X, noise(7, 4):
         assert_close(loaded.run({"t0": [True], "t1": x})["t2"], x * 2)
+
+
+def test_tflite_inputs_stay_resizable():
+    model = redpoll.load(bytes(tflite.one_operator("Frob", [X])), operators={"Frob": Doubling()})
+    assert_close(model.run(noise(7, 4))["t1"], noise(7, 4) * 2)
 
 
 def test_tflite_runs_with_state_take_turns_without_the_gil():

@@ -147,10 +147,13 @@ Values custom(Builder& b, std::shared_ptr<const CustomNode> node, const Values& 
   op->node = std::move(node);
   op->output_count = output_count;
 
+  const auto known_sizes = b.graph().dims()->size();
   std::vector<Type> results;
   for (size_t i = 0; i < output_count; ++i)
     results.push_back(type_from_rule(b, op->promised[i], inputs, op->named_axes));
-  return b.add_dynamic(op, std::move(operands), std::move(results));
+  Node& added = b.add_unfolded(op, std::move(operands), std::move(results));
+  added.binds_symbols = b.graph().dims()->size() > known_sizes;
+  return added.outputs;
 }
 
 }  // namespace redpoll
