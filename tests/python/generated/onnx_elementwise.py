@@ -124,6 +124,8 @@ def clip(random, operator, _):
     opset = pick_opset(random, operator)
     dtype = pick_type(random, operator, opset)
     x = with_special(random, small(random, any_shape(random), dtype))
+    if opset == 11 and dtype == np.float16:  # ONNX Runtime takes the default bounds of float32.
+        x = np.asarray(x.clip(-1000, 1000))
     bounds = [random.pick(None, small(random, [], dtype), small(random, [], dtype)) for _ in range(2)]
     if opset >= 11:
         return general_trial(random, operator, [x, *bounds], opset, compare=assert_near)

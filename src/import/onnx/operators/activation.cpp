@@ -22,13 +22,14 @@ double largest_finite(DType dtype) {
   return dtype == DType::kFloat32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
-// A bound that is left out is the end of the type's range, so no infinity gets through.
+// A bound that is left out is the end of the type's range, or before version 11 of float32's.
 Values lower_clip(Builder& b, const Operation& n) {
   const DType dtype = n[0]->dtype();
   const auto bound = [&](std::string_view name, size_t input, double sign) -> Value* {
     if (n.has(name)) return b.scalar(dtype, n.real(name));
     if (n.optional(input) != nullptr) return reshape(b, n[input], {});
-    return is_float(dtype) ? b.scalar(dtype, sign * largest_finite(dtype)) : nullptr;
+    return is_float(dtype) ? b.scalar(dtype, sign * largest_finite(n.version() < 11 ? DType::kFloat32 : dtype))
+                           : nullptr;
   };
   return {clamp(b, n[0], bound("min", 1, -1), bound("max", 2, 1))};
 }

@@ -66,7 +66,7 @@ Values lower_shift(Builder& b, const Operation& n) {
 // Versions 9 to 12 take integers too.
 Values lower_erf(Builder& b, const Operation& n) {
   const DType dtype = n[0]->dtype();
-  return {cast(b, unary(b, kErf, is_integer(dtype) ? cast(b, n[0], DType::kFloat64) : n[0]), dtype)};
+  return {cast(b, unary(b, kErf, is_integer(dtype) ? cast(b, n[0], DType::kFloat32) : n[0]), dtype)};
 }
 
 // The factor makes up for what is lost in rounding 1 + x.
