@@ -260,3 +260,13 @@ def test_files_that_claim_more_memory_than_there_is(seen, tmp_path):
     size = data.rindex(b"PK\1\2") + 24
     (tmp_path / "in.npz").write_bytes(data[:size] + struct.pack("<I", 2**31 - 1) + data[size + 4 :])
     assert "claim more bytes" in seen("float[N]", tmp_path / "in.npz", status=1)
+
+
+def test_a_decoder_that_cannot_be_loaded_is_named(seen, tmp_path, monkeypatch):
+    for library in "libvips.so.42", "libsndfile.so.1":
+        (tmp_path / library).write_text("no library")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "libvips42" in seen("float[H, W]", saved(tmp_path, PIXELS), status=3)
+    assert "libsndfile1" in seen("float[N]", wav(tmp_path, bytes(8), 1), status=3)
+    np.save(tmp_path / "array.npy", GREY)
+    assert_close(seen("uint8[H, W]", tmp_path / "array.npy"), GREY)
