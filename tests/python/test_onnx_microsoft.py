@@ -56,6 +56,11 @@ CASES = [
     ("MultiHeadAttention", [X, X[::-1], -X, noise(48), MASK], {"num_heads": 4}),
     (
         "MultiHeadAttention",
+        [X, X[::-1], -X, None, MASK[:, ::-1]],
+        {"num_heads": 4, "unidirectional": 1, "mask_filter_value": float(np.finfo(f32).min)},
+    ),
+    (
+        "MultiHeadAttention",
         [X, X[::-1], -X, None, None, None, noise(2, 4, 3, 4), -noise(2, 4, 3, 4)],
         {"num_heads": 4, "outputs": 3},
     ),

@@ -23,7 +23,7 @@ def key_mask(random, batch, queries, keys):
         random.array([batch, keys], i32, *flags),
         random.array([batch, queries, keys], i32, *flags),
         random.array([random.pick(1, batch), 1], i32, *flags),
-        random.array([batch], i32, 0, keys),
+        random.array([batch], i32, -1, keys + 1),
         random.array([2 * batch], i32, 0, keys),
         random.array([3 * batch + 2], i32, 0, keys),
     )
@@ -38,7 +38,7 @@ def attention_attributes(random, heads):
         "num_heads": heads,
         "unidirectional": random.pick(None, 0, 1, 1),
         "scale": random.pick(None, 0.0, 0.3),
-        "mask_filter_value": random.pick(None, None, -3.0, -100.0),
+        "mask_filter_value": random.pick(None, None, -3.0, -100.0, float(np.finfo(f32).min), -np.inf),
     }
 
 
@@ -72,6 +72,20 @@ def projected_attention(random, operator, folder):
     return node_trial(random, operator, inputs, outputs, attributes=attributes, tolerance=tolerance)
 
 
+def with_beams(bias):
+    """With beam indices, ONNX Runtime misreads a bias that differs by row."""
+    return None if bias is None else bias[:1]
+
+
+def trial_with_scores(random, operator, inputs, present, attributes, tolerance):
+    scores = "scores" if attributes.get("output_qk", random.chance()) else ""
+    trial = node_trial(random, operator, inputs, ["y", *present, scores], attributes=attributes)
+    model = onnx.load_from_string(trial.source)
+    for output in model.graph.output:  # ONNX Runtime cannot infer the type of the scores.
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return model_trial(model, *trial.runs, tolerance=tolerance)
+
+
 @microsoft("MultiHeadAttention")
 def multi_head_attention(random, operator, folder):
     batch, queries, heads, size = random.shape(4, 4, 1, 4)
@@ -94,13 +108,33 @@ def multi_head_attention(random, operator, folder):
     if form == "room":
         inputs.append(i32([past]))
     if form == "room" and queries == 1 and random.chance():
-        width = random.pick(1, batch)
+        width, inputs[5] = random.pick(1, batch), with_beams(inputs[5])
         inputs.append(random.array([batch // width, width, capacity], i32, 0, width - 1))
     # Without outputs for the present, ONNX Runtime forgets the past.
     present = ["k", "v"] if form in ("past", "room") or random.chance() else ["", ""]
     attributes = attention_attributes(random, heads)
-    trial = node_trial(random, operator, inputs, ["y", *present, random.pick("", "scores")], attributes=attributes)
-    model = onnx.load_from_string(trial.source)
-    for output in model.graph.output:  # ONNX Runtime cannot infer the type of the scores.
-        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
-    return model_trial(model, *trial.runs, tolerance=tolerance_under(mask, attributes))
+    return trial_with_scores(random, operator, inputs, present, attributes, tolerance_under(mask, attributes))
+
+
+@microsoft("DecoderMaskedMultiHeadAttention")
+def attention_of_one_token(random, operator, folder):
+    (groups, width, heads, size), is_cross = random.shape(4, 4, 1, 3), random.chance(0.3)
+    batch, past = groups * width, random.between(0, 4)
+    capacity = past + random.between(1, 3)
+    keys = capacity if is_cross else past + 1
+    token = [random.array([batch, 1, heads * size]) for _ in range(3)]
+    cache = [random.array([batch, heads, capacity, size]) for _ in range(2)]
+    mask = maybe(random, random.array([batch, keys], i32, 0, 1))
+    inputs = [
+        token[0],
+        *(cache if is_cross else token[1:]),
+        mask,
+        with_beams(score_bias(random, batch, heads, 1, keys)),
+    ]
+    inputs += [None] * 3 if is_cross else [*cache, i32([past])]
+    inputs += random.pick([None, None], [i32([width]), random.array([groups, width, capacity], i32, 0, width - 1)])
+    inputs.append(maybe(random, random.array(3 * heads * size)))
+    attributes = attention_attributes(random, heads) | {"unidirectional": None, "output_qk": random.pick(None, 0, 1)}
+    attributes["past_present_share_buffer"] = int(not is_cross)
+    present = ["", ""] if is_cross else ["k", "v"]
+    return trial_with_scores(random, operator, inputs, present, attributes, tolerance_under(mask, attributes))

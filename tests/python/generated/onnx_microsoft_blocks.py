@@ -91,7 +91,7 @@ def mixture_of_experts(random, operator, folder):
     attributes = routing(random, experts)
     shapes = [experts, inner * (2 if attributes["activation_type"] == "swiglu" else 1), width], [experts, width, inner]
     scores = [int(np.prod(tokens)), experts]
-    inputs = [random.array([*tokens, width], dtype), random.array(scores, dtype)]
+    inputs = [random.array([*tokens, width], dtype), random.array(scores, dtype).round(random.pick(0, 3))]
     tolerance = tolerance_of(dtype)
     if "QMoE" not in operator:
         for shape in shapes:

@@ -60,6 +60,7 @@ def window(random, rank, dilated=True):
 def gelus(random, operator, folder):
     dtype = random.pick(f32, f32, f16)
     x = random.array(random.shape(1, 4, random.pick(0, 1, 1, 1)), dtype) * dtype(random.pick(1, 5, 100))
+    x.flat[:1] = random.pick(0, 0, np.nan, np.inf, 1e4, -1e4)
     has_bias = "BiasGelu" in operator or ("FastGelu" in operator and random.chance())
     inputs = [x, random.array(x.shape[-1:], dtype)] if has_bias else [x]
     attributes = {"alpha": random.pick(None, 1.0, -0.5)} if "Quick" in operator else {}
@@ -166,6 +167,7 @@ def skip_norm(random, operator, folder):
     skip = random.pick(shape, shape[-2:], [1, *shape[-2:]])
     vectors = [maybe(random, random.array(shape[-1], dtype)) for _ in range(1 if "Simplified" in operator else 2)]
     inputs = [random.array(shape, dtype), random.array(skip, dtype), random.array(shape[-1], dtype), *vectors]
+    inputs[0].flat[:1] = random.pick(0, 0, 0, np.nan, 1000)
     outputs = ["y", *(name if random.chance() else "" for name in ("mean", "inverse", "sum"))]
     attributes = {"epsilon": random.pick(None, 1e-5, 0.5)}
     return node_trial(random, operator, inputs, outputs, attributes=attributes, tolerance=tolerance_of(dtype))

@@ -43,13 +43,13 @@ def conversions(random, operator, folder):
         constants = [0, 2] if is_narrow else []
     else:
         x, constants = random.array(shape) * f32(random.pick(1, 10, 1e4)), []
-        x.flat[0] = random.pick(0, np.inf, -np.inf, 3e38)
+        x.flat[0] = random.pick(0, np.inf, -np.inf, np.nan, 3e38)
     return node_trial(random, operator, [x, *parameters], attributes={"axis": axis}, constants=constants)
 
 
 @microsoft("MatMulIntegerToFloat", "DynamicQuantizeMatMul")
 def product_to_float(random, operator, folder):
-    m, k, n = random.pick(random.shape(3, 3, 1, 20), [3, 3, 3])
+    m, k, n = random.pick(random.shape(3, 3, 1, 20), random.shape(3, 3, 0, 3), [3, 3, 3])
     batch = random.shape(0, 2, 1, 3)
     own_batch = random.pick([], [], batch)
     x_type, w_type = byte_types(random)
@@ -59,9 +59,9 @@ def product_to_float(random, operator, folder):
     # The optimizer fuses whatever the product was multiplied by, and takes the two scales in either order.
     w_scale = random.pick([], [1], columns, columns, broadcastable(random, [*batch, m, n]))
     x_scale = random.pick([], [], [1], [n], [m, 1], broadcastable(random, [*batch, m, n]))
-    # ONNX Runtime multiplies the bias too by a scale that its kernel cannot take.
+    # ONNX Runtime multiplies the bias too by a scale that its kernel cannot take, and forgets it if k is 0.
     is_plain = x_scale in ([], [1]) and w_scale in ([], [1], columns) and not own_batch
-    bias = maybe(random, random.array(n)) if is_plain else None
+    bias = maybe(random, random.array(n)) if is_plain and k > 0 else None
     rows = [*batch, m] if batch or w_scale not in ([], [1]) or not is_plain or random.chance(0.8) else []
     if "Dynamic" in operator:
         x = random.array([*rows, k]) * f32(random.pick(1, 1, 0)) + f32(random.pick(0, 0, 5, -5))
@@ -84,7 +84,7 @@ def quantized_gemm(random, operator, folder):
         maybe(random, random.array(broadcastable(random, [m, n]), i32, -9999, 9999)),
     ]
     if random.chance():
-        inputs += scaling(random, x_type, random.pick(0.1, 2), optional=True)
+        inputs += scaling(random, x_type, random.pick(1e-5, 0.1, 2), optional=True)
     return node_trial(random, operator, inputs, attributes=attributes, steps=1)
 
 
@@ -117,14 +117,14 @@ def quantized_binary(random, operator, folder):
     inputs = []
     for _ in range(2):
         inputs += [random.array(broadcastable(random, shape), dtype), *scaling(random, dtype)]
-    return node_trial(random, operator, inputs + scaling(random, dtype, random.pick(1e-3, 0.1)), steps=1)
+    return node_trial(random, operator, inputs + scaling(random, dtype, random.pick(1e-5, 1e-3, 0.1, 0.1)), steps=1)
 
 
 @microsoft("QLinearLeakyRelu", "QLinearSigmoid")
 def quantized_unary(random, operator, folder):
     dtype = random.pick(u8, i8)
     inputs = [random.array(random.shape(), dtype), *scaling(random, dtype, optional=True)]
-    inputs += scaling(random, dtype, random.pick(0.004, 0.05), optional=True)
+    inputs += scaling(random, dtype, random.pick(1e-5, 0.004, 0.05), optional=True)
     attributes = {"alpha": random.pick(None, 0.3, -2.0)} if "Leaky" in operator else {}
     return node_trial(random, operator, inputs, attributes=attributes, steps=1)
 
@@ -132,7 +132,7 @@ def quantized_unary(random, operator, folder):
 @microsoft("QLinearSoftmax")
 def quantized_softmax(random, operator, folder):
     dtype, shape = random.pick(u8, i8), random.shape(1)
-    inputs = [random.array(shape, dtype), *scaling(random, dtype, random.pick(0.01, 0.1), optional=True)]
+    inputs = [random.array(shape, dtype), *scaling(random, dtype, random.pick(0.01, 0.1, 2), optional=True)]
     inputs += [f32(random.pick(1 / 256, 1 / 255, 0.01, 0.002)), dtype(np.iinfo(dtype).min + random.pick(0, 0, 9))]
     attributes = {"axis": maybe(random, random.axis(len(shape))), "opset": random.pick(1, 11, 13, 21)}
     return node_trial(random, operator, inputs, attributes=attributes, steps=1)
@@ -189,7 +189,7 @@ def quantized_lstm(random, operator, folder):
     }
     inputs = [random.array([steps, batch, depth])]
     inputs += [weights(random, [count, size, 4 * width], dtype) for size in (depth, width)]
-    inputs += [maybe(random, random.array([count, 8 * width])), maybe(random, random.array(batch, i32, 1, steps))]
+    inputs += [maybe(random, random.array([count, 8 * width])), maybe(random, random.array(batch, i32, 0, steps))]
     inputs += [maybe(random, random.array([count, batch, width], f32, -1, 1)) for _ in range(2)]
     inputs.append(maybe(random, random.array([count, 3 * width])))
     for _ in range(2):

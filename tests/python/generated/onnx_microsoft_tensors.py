@@ -85,3 +85,12 @@ def grid_sample(random, operator, folder):
     attributes = {"mode": random.pick(None, "bilinear", "nearest", "bicubic"), "align_corners": random.pick(None, 0, 1)}
     attributes["padding_mode"] = random.pick(None, "zeros", "border", "reflection")
     return node_trial(random, operator, [x, grid], attributes=attributes)
+
+
+@microsoft("CropAndResize")
+def crop_and_resize(random, operator, folder):
+    x, count = random.array(random.shape(4, 4, 1, 9)), random.between(0, 4)
+    boxes = random.pick(random.array([count, 4], f32, -0.2, 1.2), random.array([count, 4], i32, 0, 4).astype(f32) / 4)
+    inputs = [x, boxes, random.array(count, i32, 0, len(x) - 1), random.array(2, i32, 1, 9)]
+    attributes = {"mode": random.pick(None, "bilinear", "nearest"), "extrapolation_value": maybe(random, 7.0)}
+    return node_trial(random, operator, inputs, attributes=attributes)

@@ -1,5 +1,5 @@
 // ONNX Runtime's attention operators.
-#include <cmath>
+#include <limits>
 
 #include "base/function_ref.hpp"
 #include "import/onnx/operators/attention.hpp"
@@ -44,28 +44,29 @@ Value* allowed_by(Builder& b, Value* mask, const AttentionOperands& heads) {
 Value* attend(Builder& b, const Operation& n, AttentionOperands heads, const Dim& past, Value* mask, Value* bias,
               Value** scores = nullptr) {
   AttentionOptions options{.scale = given_scale(n), .offset = past, .undefined = AttentionOptions::Undefined::kNaN};
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  const float filter = n.real("mask_filter_value", -10000);
   if (bias != nullptr) heads.masks.push_back({bias});
   if (mask != nullptr) {
-    heads.masks.push_back({select(b, allowed_by(b, mask, heads), b.scalar(DType::kFloat32, 0),
-                                  b.scalar(DType::kFloat32, n.real("mask_filter_value", -10000)))});
+    heads.masks.push_back(
+        {select(b, allowed_by(b, mask, heads), b.scalar(DType::kFloat32, 0), b.scalar(DType::kFloat32, filter))});
   }
+  // ONNX Runtime gives the future the lowest finite score. That shows in the scores, and beside padding as low as it.
+  const bool shows_future = scores != nullptr || (mask != nullptr && filter <= kLowest);
   const Dim queries = heads.queries->dim(2);
   const Dim keys = heads.keys->dim(2);
-  if (n.flag("unidirectional") && less_equal(keys, past + queries) == 1) {
+  if (n.flag("unidirectional") && !shows_future && less_equal(keys, past + queries) == 1) {
     options.after = 0;
   } else if (n.flag("unidirectional")) {
-    // ONNX Runtime lets the last query see every key, even where there are more new keys than queries.
+    // It lets the last query see every key, even where there are more new keys than queries.
     Value* query = unsqueeze(b, iota(b, queries), {1});
     Value* limit =
         select(b, binary(b, kLess, query, b.from_dim(queries - 1)), add(b, query, b.from_dim(past)), b.from_dim(keys));
-    heads.masks.push_back({binary(b, kLessEqual, iota(b, keys), limit), {MaskRule::Kind::kKeep}});
+    heads.masks.push_back({binary(b, kLessEqual, iota(b, keys), limit), {MaskRule::Kind::kKeep, kLowest}});
   }
   Value* y = merge_heads(b, attention(b, heads, options));
-  if (scores == nullptr) return y;
   options.result = AttentionOptions::Result::kScores;
-  *scores = attention(b, heads, options);
-  if (n.flag("unidirectional"))  // ONNX Runtime hides the future with the lowest finite number.
-    *scores = binary(b, kMax, *scores, std::numeric_limits<float>::lowest());
+  if (scores != nullptr) *scores = attention(b, heads, options);
   return y;
 }
 
@@ -86,6 +87,8 @@ Values attend_projected(Builder& b, const Operation& n, FunctionRef<Value*(const
       heads.back() = concat(b, {pick(b, past, 0, std::ssize(heads) - 2), heads.back()}, 2);
     first = first + size;
   }
+  if (mask != nullptr && mask->rank() == 2)  // One flag for several keys hides none of them.
+    mask = binary(b, kMax, mask, b.from_dim(less(mask->dim(1), heads[1]->dim(2)), mask->dtype()));
   return {attend(b, n, {heads[0], heads[1], heads[2]}, heads[1]->dim(2) - heads[0]->dim(2), mask, bias),
           n.wants(1) ? stack(b, {heads[1], heads[2]}, 0) : nullptr};
 }
@@ -173,10 +176,23 @@ Values lower_multi_head(Builder& b, const Operation& n) {
   return {y, keys, values, scores};
 }
 
+// MultiHeadAttention for one token, with its inputs in another order. The width of the beams is their indices' own.
+Values lower_decoder_multi_head(Builder& b, const Operation& n) {
+  using namespace multi_head;
+  constexpr size_t kOwnBias = 10;
+  refuse_inputs_from(n, kOwnBias + 1);
+  b.require(equal(n[kQueries]->dim(1), 1), "there must be one query in a row, not {}", {n[kQueries]->dim(1)});
+  Operation moved = n.with_input(kBias, n.optional(kOwnBias)).with_input(kOwnBias, nullptr);
+  for (size_t input = kMask; input <= kPastLength; ++input) moved = moved.with_input(input, n.optional(input - 1));
+  return lower_multi_head(b, moved);
+}
+
 constexpr OperatorEntry kMicrosoftAttentionTable[] = {
     {"com.microsoft.Attention", lower_packed_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
      "unidirectional"},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", lower_decoder_multi_head,
+     "mask_filter_value num_heads output_qk past_present_share_buffer scale"},
     {"com.microsoft.GroupQueryAttention", lower_group_query,
      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads "
      "q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap "

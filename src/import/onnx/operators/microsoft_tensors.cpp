@@ -2,6 +2,7 @@
 #include "import/onnx/operators/microsoft.hpp"
 #include "import/onnx/operators/tables.hpp"
 #include "ops/core/gather.hpp"
+#include "ops/core/grid_sample.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/range.hpp"
@@ -21,6 +22,39 @@ Values lower_distances(Builder& b, const Operation& n) {
   y = add(b, add(b, y, squared_lengths(n[0])), transpose_matrices(b, squared_lengths(n[1])));
   y = relu(b, y);
   return {n.choice<bool>("metric", {{"sqeuclidean", false}, {"euclidean", true}}) ? unary(b, UnaryKind::kSqrt, y) : y};
+}
+
+// [boxes, count]: where along one axis the crops sample an image, in ONNX Runtime's float32 steps. The last sample lies
+// exactly on the box's edge, and a single one in its middle.
+Value* crop_positions(Builder& b, Value* from, Value* to, Value* last_pixel, const Dim& count) {
+  const auto real = [&](const Dim& dim) { return cast(b, b.from_dim(dim), DType::kFloat32); };
+  Value* step = div(b, mul(b, sub(b, to, from), last_pixel), real(max(count - 1, 1)));
+  Value* earlier = add(b, mul(b, from, last_pixel), mul(b, iota(b, count - 1, DType::kFloat32), step));
+  Value* end = select(b, b.from_dim(equal(count, 1), DType::kBool), mul(b, add(b, from, to), 0.5), to);
+  return concat(b, {earlier, mul(b, end, last_pixel)}, 1);
+}
+
+Values lower_crop_and_resize(Builder& b, const Operation& n) {
+  enum Input : size_t { kImages, kBoxes, kImageOfBox, kSize };
+  const Shape size = b.dims(n[kSize]);
+  validate(size.size() == 2 && n[kImages]->rank() == 4, "images and crops must have 2 spatial axes");
+  const bool is_nearest = n.choice<bool>("mode", {{"bilinear", false}, {"nearest", true}});
+  const Values edges = split(b, n[kBoxes], 1, {1, 1, 1, 1});
+  Value* zero = b.scalar(DType::kFloat32, 0);
+  Value* inside = b.scalar(DType::kBool, 1);
+  Values coordinates;
+  for (const int axis : {1, 0}) {
+    Value* last_pixel = cast(b, b.from_dim(n[kImages]->dim(axis + 2) - 1), DType::kFloat32);
+    Value* at = unsqueeze(b, crop_positions(b, edges[axis], edges[axis + 2], last_pixel, size[axis]), {2 - axis});
+    inside = binary(b, BinaryKind::kAnd, inside, binary(b, BinaryKind::kEqual, at, clamp(b, at, zero, last_pixel)));
+    coordinates.push_back(broadcast_to(b, is_nearest ? unary(b, UnaryKind::kFloor, add(b, at, 0.5)) : at, size));
+  }
+  Value* images = gather(b, to_channels_last(b, n[kImages]), n[kImageOfBox], 0);
+  Value* y = grid_sample(
+      b, images, stack(b, coordinates, -1),
+      {is_nearest ? Interpolation::Filter::kNearest : Interpolation::Filter::kLinear, GridSampling::Units::kPixels});
+  y = select(b, unsqueeze(b, inside, {3}), y, b.scalar(y->dtype(), n.real("extrapolation_value", 0)));
+  return {to_channels_first(b, y)};
 }
 
 Values lower_expand_dims(Builder& b, const Operation& n) {
@@ -66,6 +100,7 @@ Values lower_microsoft_unique(Builder& b, const Operation& n) {
 
 constexpr OperatorEntry kMicrosoftTensorTable[] = {
     {"com.microsoft.CDist", lower_distances, "metric"},
+    {"com.microsoft.CropAndResize", lower_crop_and_resize, "extrapolation_value mode"},
     {"com.microsoft.ExpandDims", lower_expand_dims},
     {"com.microsoft.GatherND", lower_microsoft_gather},
     {"com.microsoft.Inverse", lower_inverse},
