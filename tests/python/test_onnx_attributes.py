@@ -23,7 +23,8 @@ WITHOUT_EFFECT = {
     "it is read only in place of the list": "class_weights_as_tensor nodes_values_as_tensor target_weights_as_tensor",
     "it repeats what the operands or outputs show": """hidden_size Gemm:broadcast Conv:kernel_shape
         ConvInteger:kernel_shape ConvTranspose:kernel_shape DeformConv:kernel_shape FusedConv:kernel_shape
-        QLinearConv:kernel_shape EmbedLayerNormalization:mask_index_type""",
+        QLinearConv:kernel_shape EmbedLayerNormalization:mask_index_type DecoderMaskedMultiHeadAttention:output_qk
+        DecoderMaskedMultiHeadAttention:past_present_share_buffer""",
     "any order is allowed without it": "TopK:sorted",
     "Redpoll computes in at least float32": """Attention:softmax_precision GroupNormalization:stash_type
         RMSNormalization:stash_type Range:stash_type""",
