@@ -12,13 +12,15 @@ from pathlib import Path
 
 import pytest
 from generated.trials import GENERATORS, Random
-from mnn_helpers import convert, narrow, narrowed, run_mnn
+from mnn_helpers import ELEMENTS, convert, narrow, narrowed, run_mnn
 from onnx_helpers import assert_close
 from test_generated import FIRST_SEED
 
 ROUNDS = int(os.environ.get("REDPOLL_ROUNDS", "1"))
 # MNN's exponential, and the functions that are made of it, have about four digits.
 CLOSE = partial(assert_close, tolerance=2e-3)
+# The converter declares the other inputs of a TFLite file as float32, whatever they are.
+INPUT_TYPES = {"tflite": {*ELEMENTS, "int64"}, "onnx": {*ELEMENTS, "int64", "bool", "float16", "float64"}}
 FLAGS = ([], [], ["--keepInputFormat=0"], ["--optimizeLevel", "2"], ["--useOriginRNNImpl"])
 
 
@@ -47,9 +49,9 @@ def converted(trial, source, flags):
     return replace(trial, source=source.with_suffix(".mnn"), runs=runs, peer=peer, compare=CLOSE)
 
 
-def is_numeric(trial):
-    kinds = {getattr(getattr(x, "dtype", None), "kind", "O") for feeds in trial.runs for x in feeds.values()}
-    return kinds <= set("biuf")
+def can_be_fed(trial, file_format):
+    types = {getattr(x, "dtype", None) for feeds in trial.runs for x in feeds.values()}
+    return all(dtype is not None and dtype.name in INPUT_TYPES[file_format] for dtype in types)
 
 
 def outcomes(keys, folder):
@@ -59,7 +61,7 @@ def outcomes(keys, folder):
         for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS):
             random = Random(zlib.crc32(operator.encode()), seed)
             trial = GENERATORS[key](random, operator, folder)
-            if not is_numeric(trial):
+            if not can_be_fed(trial, file_format):
                 continue
             flags = random.pick(*FLAGS)
             trial = converted(trial, folder / f"source.{file_format}", flags)
