@@ -19,6 +19,7 @@ CUBE = {"type": "AVEPOOL", "kernels": [3, 3, 3], "strides": [1, 1, 1], "pads": [
         Case("Concat", [np.array([[4]]), [1, 1]], "Axis", {}),
         Case("Pack", [np.array(4), [1]], "PackParam", {}),
         Case("Eltwise", [noise(1, 3, 1, 1), noise(1, 3)], "Eltwise", {"type": "SUM"}),
+        Case("MatMul", list(X), "MatMul", {}, want=[X[0] @ X[1]]),
         Case("Select", [X > 0, X, 0]),
         Case("Reduction", [np.array(2.0), [0]], "ReductionParam", {"operation": "PROD"}),
         Case("Permute", [X], "Permute", {"dims": [1, 0, 2, 3]}),
@@ -79,6 +80,27 @@ def test_a_converted_operator_keeps_its_meaning(kind, node, tmp_path):
     model = parse(f"g ({kind}[2, 2] x) => ({kind}[2, 2] y) {{ y = {node} }}", opset=17, k=np.array([2, -2], dtype))
     feeds = {"x": np.array([[-7.5, 7], [2.5, -3]]).astype(dtype)}
     assert_matches(from_onnx(tmp_path, model), onnx_runtime(model.SerializeToString()), feeds)
+
+
+@pytest.mark.parametrize("node", ["Conv <group = 4, kernel_shape = [3]>", "ConvTranspose <kernel_shape = [3]>"])
+def test_weights_of_three_axes_among_the_inputs(node, tmp_path):
+    model = parse(f"g (float[1, 4, 6] x, float[4, 1, 3] w) => (float[1, ?, ?] y) {{ y = {node} (x, w) }}", opset=17)
+    feeds = {"x": noise(1, 4, 6), "w": noise(4, 1, 3)}
+    path = from_onnx(tmp_path, model)
+    assert_matches(path, mnn(path), feeds)
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("RNN", 1)])
+def test_a_loop_of_commands_with_several_results(kind, gates, tmp_path):
+    model = parse(
+        f"g (float[5, 2, 3] x) => (float[5, 1, 2, 4] y) {{ y = {kind} <hidden_size = 4> (x, w, r, b) }}",
+        opset=17,
+        w=noise(1, 4 * gates, 3),
+        r=noise(1, 4 * gates, 4),
+        b=noise(1, 8 * gates),
+    )
+    path = from_onnx(tmp_path, model, "--saveStaticModel", "--useOriginRNNImpl")
+    assert_matches(path, onnx_runtime(model.SerializeToString()), {"x": noise(5, 2, 3)})
 
 
 def test_tensorflows_floor_mod_keeps_its_meaning(tmp_path):

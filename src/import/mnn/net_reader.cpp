@@ -31,17 +31,34 @@ const OperatorEntry* entry_for(const fb::Op& op, const ModelSource& source) {
 
 bool is_constant(const fb::Op& op) { return op.options_as_Blob() != nullptr; }
 
-std::vector<const fb::Op*> needed_ops(const StoredGraph& graph) {
-  std::vector<const fb::Op*> ops = graph.ops_in_order();
-  std::erase_if(ops, [](const fb::Op* op) { return op->type() == fb::OpType::Input; });
+/// An operator and the tensors that it reads.
+using Reading = std::pair<const fb::Op*, std::vector<int64_t>>;
+
+// A loop of commands may write only a part of a tensor that is there already, so its outputs follow its inputs.
+std::vector<Reading> readings_of(const StoredGraph& graph) {
+  std::vector<Reading> readings;
+  std::set<int64_t> written;
+  for (const fb::Op* op : graph.ops_in_order()) {
+    if (op->type() == fb::OpType::Input) continue;
+    std::vector<int64_t>& inputs = readings.emplace_back(op, integers_of(op->inputs())).second;
+    for (const int64_t output : integers_of(op->outputs())) {
+      const bool is_new = written.insert(output).second;
+      if (op->options_as_Commands() != nullptr) inputs.push_back(is_new ? -1 : output);
+    }
+  }
+  return readings;
+}
+
+std::vector<Reading> needed_ops(const StoredGraph& graph) {
+  const std::vector<Reading> all = readings_of(graph);
   std::set<size_t> wanted(graph.outputs.begin(), graph.outputs.end());
-  std::vector<const fb::Op*> needed;
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+  std::vector<Reading> needed;
+  for (auto reading = all.rbegin(); reading != all.rend(); ++reading) {
     size_t uses = 0;
-    for (const int64_t output : integers_of((*op)->outputs())) uses += wanted.erase(graph.checked(output));
+    for (const int64_t output : integers_of(reading->first->outputs())) uses += wanted.erase(graph.checked(output));
     if (uses == 0) continue;
-    needed.push_back(*op);
-    for (const int64_t input : integers_of((*op)->inputs())) {
+    needed.push_back(*reading);
+    for (const int64_t input : reading->second) {
       if (input >= 0) wanted.insert(graph.checked(input));
     }
   }
@@ -120,16 +137,16 @@ Net NetReader::read(const StoredGraph& graph, const std::vector<Format>& input_f
 
   Net net{graph.inputs, graph.outputs};
   callers_.push_back(graph.stored);
-  for (const fb::Op* op : needed_ops(graph)) net.steps.push_back(read_step(*op, tensors));
+  for (const auto& [op, inputs] : needed_ops(graph)) net.steps.push_back(read_step(*op, inputs, tensors));
   callers_.pop_back();
   for (const int64_t output : graph.outputs) net.output_formats.push_back(facts(output).format);
   return net;
 }
 
-Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
+Net::Step NetReader::read_step(const fb::Op& op, const std::vector<int64_t>& inputs, std::vector<Facts>& tensors) {
   if (++steps_ > kMaxNodes) fail<LimitError>("the model has more than {} operators", kMaxNodes);
   count_structure<Net::Step>();
-  Net::Step step{std::make_shared<Origin>(origin_of(op)), integers_of(op.inputs()), integers_of(op.outputs())};
+  Net::Step step{std::make_shared<Origin>(origin_of(op)), inputs, integers_of(op.outputs())};
   ++counts_[step.origin->op];
   const OperatorEntry* entry = entry_for(op, storage_.source());
   if (entry == nullptr) {
@@ -148,8 +165,10 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   std::vector<Facts> operands;
   for (const int64_t input : step.inputs) operands.push_back(input < 0 ? Facts{} : tensors[input]);
   Facts& result = tensors[step.outputs[0]];
-  Operation n{
-      op, storage_, *this, file_.source(), {}, file_.usage() == fb::Usage::FixedShapes ? result.description : nullptr};
+  Operation n{op, storage_, *this, file_.source()};
+  for (const int64_t output : step.outputs) {
+    n.described.push_back(file_.usage() == fb::Usage::FixedShapes ? tensors[output].description : nullptr);
+  }
   for (const Facts& operand : operands) n.formats.push_back(operand.format);
   n.output_formats.assign(step.outputs.size(), n.format());
   n.int8_role = entry->int8_role;
@@ -164,7 +183,7 @@ Net::Step NetReader::read_step(const fb::Op& op, std::vector<Facts>& tensors) {
   } catch (const Error&) {
     rethrow_with_context(to_string(*step.origin));
   }
-  if (const fb::Blob* blob = n.described != nullptr ? n.described->blob() : nullptr) {
+  if (const fb::Blob* blob = n.described[0] != nullptr ? n.described[0]->blob() : nullptr) {
     step.lowering = with_shape(std::move(step.lowering), *blob);
     n.output_formats[0] = blob->format();
   }

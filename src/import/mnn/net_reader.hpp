@@ -46,7 +46,7 @@ class NetReader {
  private:
   struct Facts;
 
-  Net::Step read_step(const fb::Op& op, std::vector<Facts>& tensors);
+  Net::Step read_step(const fb::Op& op, const std::vector<int64_t>& inputs, std::vector<Facts>& tensors);
 
   const fb::Net& file_;
   Storage storage_;

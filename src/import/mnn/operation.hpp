@@ -69,8 +69,8 @@ struct Operation {
   /// NC4HW4 is read as NCHW, but some operators act differently on it.
   std::vector<Format> formats;
 
-  /// What a model with fixed shapes says of the first output. Null in any other model.
-  const fb::Description* described;
+  /// What a model with fixed shapes says of each output. All are null in any other model.
+  std::vector<const fb::Description*> described;
 
   /// A reader may change these. They start as the format of the first operand, and as the operator's table has it.
   std::vector<Format> output_formats;

@@ -94,6 +94,13 @@ Value* own_weights(Builder& b, const Convolution& c, bool transposed) {
   return c.weights.build(b, shape);
 }
 
+// The converter leaves the weights of a convolution along one axis as they are, if they are an operand.
+Value* given_weights(Builder& b, Value* weights, const Value* images) {
+  Shape shape = weights->shape();
+  shape.resize(std::max(weights->rank(), images->rank()), 1);
+  return reshape(b, weights, shape);
+}
+
 Value* activate(Builder& b, const Convolution& c, Value* x) {
   return clip(b, x, c.has_relu || c.has_relu6 ? 0 : -INFINITY, c.has_relu6 ? 6 : INFINITY);
 }
@@ -118,10 +125,11 @@ Lowering forward(Convolution convolution) {
   return [c = std::move(convolution)](Builder& b, const Operands& x) {
     return on_images(b, x[0], c.format, c.window.window.rank(), [&](Value* images) {
       StoredWindow stored = c.window;
-      if (x.optional(1) != nullptr && c.filters == 0)
-        stored.window.size = spatial(demand_extents(to_channels_last(b, x[1])));
+      Value* weights = x.optional(1) != nullptr ? given_weights(b, x[1], images) : nullptr;
+      if (weights != nullptr && c.filters == 0)
+        stored.window.size = spatial(demand_extents(to_channels_last(b, weights)));
       const Window window = stored.over(images);
-      Value* weights = x.optional(1) != nullptr ? x[1] : own_weights(b, c, false);
+      if (weights == nullptr) weights = own_weights(b, c, false);
       Value* bias = bias_of(b, c, x.optional(2));
       if (Value* y = as_product(b, c, images, weights, bias, window)) return y;
       return activate(b, c, conv(b, images, to_channels_last(b, weights), bias, window, c.groups));
@@ -154,7 +162,8 @@ Lowering transposed(Convolution convolution) {
         validate(std::ssize(wanted) == images->rank(), "the output shape has {} extents", wanted.size());
         x.values.pop_back();
       }
-      Value* weights = to_channels_last(b, x.optional(1) != nullptr ? x[1] : own_weights(b, c, true));
+      Value* weights =
+          to_channels_last(b, x.optional(1) != nullptr ? given_weights(b, x[1], images) : own_weights(b, c, true));
       return activate(b, c,
                       conv_transpose(b, images, weights, bias_of(b, c, x.optional(2)),
                                      transposed_window(c, images, wanted), c.groups));

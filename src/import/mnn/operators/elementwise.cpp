@@ -173,7 +173,7 @@ Lowering read_binary(Operation& n) {
   const auto& options = n.options<fb::Binary>();
   const float low = meaning_of(options.activation(), std::array{-INFINITY, 0.0F}, "the activation");
   n.set_format(n.format(n.leading_operand));
-  return [function = binary_function(options.function(), n.source), low, is_flat = n.described != nullptr](
+  return [function = binary_function(options.function(), n.source), low, is_flat = n.described[0] != nullptr](
              Builder& b, const Operands& x) {
     // With fixed shapes, broadcasts are already spelt out, and only the counts need agree.
     const bool agree = is_flat && product(x[0]->shape()) == product(x[1]->shape());

@@ -98,7 +98,7 @@ Lowering read_interp(Operation& n) {
                     n.format(),
                     {options.depth(), options.height(), options.width()},
                     {options.scale_z(), options.scale_y(), options.scale_x()}};
-  if (n.described != nullptr) resizing.described = integers_of(required(n.described->blob(), "shape").dims());
+  if (n.described[0] != nullptr) resizing.described = integers_of(required(n.described[0]->blob(), "shape").dims());
   return resizing;
 }
 

@@ -22,7 +22,7 @@ Lowering read_product(Operation& n) {
     const auto factor = [&](size_t i, bool transposed) {
       return transposed && x[i]->rank() > 1 ? transpose_matrices(b, x[i]) : x[i];
     };
-    Value* y = raise_rank(b, matmul(b, factor(0, left), factor(1, right)), 1);
+    Value* y = matmul(b, factor(0, left), factor(1, right));
     return x.optional(2) != nullptr ? add(b, y, reshape(b, x[2], {product(x[2]->shape())})) : y;
   };
 }

@@ -42,7 +42,7 @@ Lowering read_raster(Operation& n) {
   Raster raster;
   const auto* options = n.find<fb::Extra>();
   if (options == nullptr) {
-    const fb::Description& described = required(n.described, "regions");
+    const fb::Description& described = required(n.described[0], "regions");
     raster.shape = to_shape(integers_of(required(described.blob(), "shape").dims()));
     raster.dtype = dtype_from(described.blob()->element());
     for (const fb::Region* region : items_of(described.regions())) {
@@ -119,6 +119,12 @@ Command read_command(const fb::Command& stored, size_t tensor_count, fb::Source 
     fail<UnsupportedError>("a command of the type {}", fb::EnumNameOpType(op.type()));
   }
   if (command.is_product) {
+    // The factors are dense, whatever their views say.
+    const auto& options = required(op.options_as_MatMul(), "options for a product");
+    validate(command.accesses.size() >= 3, "a product has one factor");
+    const Extents& size = command.size;
+    command.accesses[1].layout.strides = options.transpose_left() ? Extents{1, size[0], 0} : Extents{size[1], 1, 0};
+    command.accesses[2].layout.strides = options.transpose_right() ? Extents{0, 1, size[1]} : Extents{0, size[2], 1};
     command.compute = [](Builder& b, const Operands& x) {
       return x.optional(2) != nullptr ? add(b, matmul(b, x[0], x[1]), x[2]) : matmul(b, x[0], x[1]);
     };
@@ -171,8 +177,11 @@ struct CommandLoop {
   Results operator()(Builder& b, const Operands& x) const {
     Values tensors(tensor_count, b.from_dims({}));
     for (size_t i = 0; i < inputs.size(); ++i) tensors[inputs[i]] = reshape_inferring(b, x[i], {-1});
-    for (size_t i = 0; i < outputs.size(); ++i)
-      tensors[outputs[i]] = filled(b, types[i].dtype, {product(*types[i].shape)}, 0);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Value* earlier = x.optional(inputs.size() + i);
+      const Shape flat{product(*types[i].shape)};
+      tensors[outputs[i]] = earlier != nullptr ? reshape(b, earlier, flat) : filled(b, types[i].dtype, flat, 0);
+    }
     tensors = run_commands(b, setup, {tensors}, iota(b, 1));
 
     const auto reads_target = [](const Command& command) {
@@ -210,13 +219,14 @@ constexpr OperatorEntry kRegionTable[] = {
 
 Lowering read_commands(Operation& n) {
   const auto& options = n.options<fb::Commands>();
-  CommandLoop result{n.formats.size() + n.output_count(), integers_of(options.inputs()), integers_of(options.outputs()),
-                     options.trips()};
+  CommandLoop result{n.formats.size(), integers_of(options.inputs()), integers_of(options.outputs()), options.trips()};
   const auto exists = [&](int64_t tensor) { return static_cast<size_t>(tensor) < result.tensor_count; };
   validate(std::ranges::all_of(result.inputs, exists) && std::ranges::all_of(result.outputs, exists),
            "the loop names a tensor that it lacks");
+  validate(result.inputs.size() + result.outputs.size() == result.tensor_count, "the loop numbers {} of its {} tensors",
+           result.inputs.size() + result.outputs.size(), result.tensor_count);
   std::vector<const fb::Description*> descriptions = items_of(options.results());
-  if (descriptions.empty()) descriptions.push_back(n.described);
+  if (descriptions.empty()) descriptions = n.described;
   validate(descriptions.size() == n.output_count() && descriptions.size() == result.outputs.size(),
            "{} of {} outputs have a shape", descriptions.size(), n.output_count());
   for (const fb::Description* description : descriptions) {
