@@ -102,5 +102,5 @@ def softmax(random, operator, _):
     shape = [*random.shape(0, 3), random.pick(0, 1, 2, 5, 5, 17, 70)]
     x = random.array(shape, float_type(random, *([] if operator == "Hardmax" else [np.float64]))) * random.pick(1, 30)
     x = spoil(random, x.round() if random.chance(0.3) else x, [-np.inf])
-    attributes = {"axis": random.pick(None, random.axis(x.ndim))}
+    attributes = {"axis": None if x.ndim > 1 and random.chance() else random.axis(x.ndim)}
     return layer_trial(random, operator, [x], any_version(random, operator), attributes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto
+from onnx_helpers import onnx_runtime
 
 from .onnx_general_trials import reference
 from .onnx_layer_trials import float_type, layer_trial, spoil, with_weights_of_zero
@@ -12,9 +13,10 @@ def count(random, value):
     return np.array(value, random.pick(np.int32, np.int64))
 
 
-def fourier_trial(random, operator, inputs, opset, attributes):
+def fourier_trial(random, operator, inputs, opset, attributes, peer=onnx_runtime):
     # In ONNX Runtime, a length that is no power of two costs float32 about three digits.
-    return layer_trial(random, operator, inputs, opset, attributes, tolerance=4e-3 if inputs[0].itemsize == 2 else 2e-4)
+    tolerance = 4e-3 if inputs[0].itemsize == 2 else 2e-4
+    return layer_trial(random, operator, inputs, opset, attributes, tolerance=tolerance, peer=peer)
 
 
 @generates("onnx", "DFT")
@@ -28,7 +30,9 @@ def dft(random, operator, _):
         attributes["axis"] = axis
     elif axis is not None:
         inputs.append(np.array(axis))
-    return with_weights_of_zero(fourier_trial(random, operator, inputs, opset, attributes))
+    # ONNX Runtime goes wrong where half a spectrum has to be cut or padded to the length.
+    peer = reference if attributes["inverse"] and attributes["onesided"] and inputs[1] is not None else onnx_runtime
+    return with_weights_of_zero(fourier_trial(random, operator, inputs, opset, attributes, peer))
 
 
 @generates("onnx", "STFT")

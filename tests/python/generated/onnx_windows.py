@@ -147,8 +147,8 @@ def col2im(random, operator, _):
     image = window.image(random)
     shape = [batch(random), random.between(1, 3) * window.taps.prod(), np.prod(window.counts(image))]
     inputs = [spoil(random, random.array(shape, float_type(random))), np.array(image), window.taps]
-    # With three axes, ONNX Runtime goes wrong for some dilations.
-    peer = reference if len(image) == 3 and window.dilations.max() > 1 else onnx_runtime
+    # With one axis or three, ONNX Runtime goes wrong for some dilations.
+    peer = reference if len(image) != 2 and window.dilations.max() > 1 else onnx_runtime
     return layer_trial(random, operator, inputs, 18, window.attributes(random), peer=peer)
 
 
@@ -159,7 +159,8 @@ def pool(random, operator, _):
     window = without_negative_pads(any_window(random, dilates=opset >= dilates))
     dtype = float_type(random, *([np.float64, np.int8, np.uint8] if operator == "MaxPool" and opset >= 12 else []))
     image = window.image(random)
-    if random.chance(0.1):
+    # Before version 19, ONNX Runtime counts a window's part beyond a small image as padding.
+    if random.chance(0.15) and (operator != "AveragePool" or opset >= 19):
         image[0] = max(image[0] - random.between(1, 4), 1)
     x = random.array([batch(random), random.pick(1, 3, 8, 17), *image], dtype)
     attributes = window.attributes(random) | {"kernel_shape": window.taps.tolist()}
