@@ -153,7 +153,10 @@ Value* settle(Builder& b, const Node& node) {
   const Extents shape = constant_extents(out->shape());
 
   const bool is_worthwhile = is_large_matrix(out) || (shape.product() > 0 && has_int8_reader(out));
-  if (is_worthwhile && is_read_as_stored(out, op->is_quantized())) return nullptr;
+  // Self-contained blocks have kernels only for int8 activations. Floats would have them decoded on every run.
+  const bool lacks_kernel = op->block_type != nullptr && op->is_quantized() &&
+                            std::ranges::any_of(out->users, multiplies_by_rows) && !has_int8_reader(out);
+  if (is_worthwhile && !lacks_kernel && is_read_as_stored(out, op->is_quantized())) return nullptr;
   return b.constant(op->expand(node.inputs, shape, b.memory()));
 }
 

@@ -20,7 +20,7 @@ struct BlockType {
 /// Those that products have kernels for.
 std::span<const BlockType> block_types();
 
-/// Those that are always expanded to float32.
+/// Those that they have none for.
 std::span<const BlockType> rare_block_types();
 
 /// Among the first kind. Null if there is none of this name.
