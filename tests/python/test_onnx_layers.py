@@ -5,7 +5,7 @@ import pytest
 import redpoll
 from generated.onnx_general_trials import reference
 from generated.onnx_quantization import PACKED, assert_same_weights
-from onnx_helpers import assert_matches, assert_matches_onnx_runtime, noise, one_node, parse, plain
+from onnx_helpers import assert_matches, assert_matches_onnx_runtime, load, noise, one_node, parse, plain
 
 f32 = np.float32
 
@@ -65,6 +65,21 @@ def test_nearest_pixels_at_many_ratios(coordinates, rounding):
     assert_matches_onnx_runtime(model, *({"x0": ramp(old), "x3": np.array([new])} for old, new in sizes))
 
 
+def test_resizing_leaves_the_channels_alone():
+    options = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "ceil"}
+    check("Resize", [noise(2, 3, 4, 5), f32([]), f32([1, 1, 2, 2])], opset=11, **options)
+
+
+def test_suppression_of_negative_sizes_and_infinite_scores():
+    boxes = f32([[[0, 0, 2, 2], [0, 0, -2, 2], [5, 5, 1, 1]]])
+    for y in results("NonMaxSuppression", [boxes, f32([[[3, 2, -np.inf]]]), 9, f32(0.5)], center_point_box=1):
+        assert y[:, 2].tolist() == [0, 1, 2]
+
+
+def test_regions_in_float64():
+    check("RoiAlign", [noise(1, 1, 9, 9, dtype=np.float64), [[0.0, 0, 30, 30]], [0]], spatial_scale=0.1)
+
+
 def test_a_grid_halfway_between_pixels():
     grid = np.stack(np.broadcast_arrays(np.arange(-35, 36, dtype=f32) / 35, f32(0)), -1)[None, None]
     check("GridSample", [ramp(1, 1, 1, 35), grid], mode="nearest")
@@ -121,6 +136,20 @@ def test_empty_axes():
     assert_matches(model, reference(model), feeds)
 
 
+@pytest.mark.parametrize(("channels", "size", "kernel", "reach"), [(64, 28, "winograd 4", 3), (4, 8, "direct", 1)])
+def test_how_far_a_nan_reaches_in_a_convolution(channels, size, kernel, reach):
+    image = f"float[1, {channels}, {size}, {size}]"
+    graph = f"g ({image} x) => ({image} y) {{ y = Conv<pads = [1, 1, 1, 1]>(x, k) }}"
+    model = load(graph, k=noise(channels, channels, 3, 3))
+    assert kernel in [step.kernel for step in model.profile(noise(1, channels, size, size))]
+    for place in range(1, 5):
+        x = noise(1, channels, size, size)
+        x[0, 0, place, place] = np.nan
+        pixels = np.argwhere(np.isnan(model.run(x)["y"][0]).any(0))
+        assert 9 <= len(pixels) <= 25
+        assert np.abs(pixels - place).max() <= reach
+
+
 def test_a_lone_scale_has_no_axis():
     check("QuantizeLinear", [ramp(3), f32([0.5]), np.int8([3])])
 
@@ -144,6 +173,7 @@ def test_a_product_with_packed_weights(name):
     # With these bits clear, every scale is finite.
     model = parse(graph, 29, packed=noise(40 * 256 // weights * size, dtype=np.uint8) & 0xBB)
     assert_matches(model, reference(model), {"x": noise(1, 256)}, {"x": noise(9, 256)})
+    assert len(redpoll.load(model.SerializeToString()).profile(noise(1, 256))) == 1
 
 
 @pytest.mark.parametrize(

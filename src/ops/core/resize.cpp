@@ -62,7 +62,7 @@ float coordinate_by_scale(Coordinates mode, float i, float from, float to, float
     case Coordinates::kHalfPixelOrFirst:
       return to > 1 ? unshifted - 0.5F : 0;
     case Coordinates::kHalfPixelUnshifted:
-      return unshifted;
+      return scale == 1 ? i : unshifted;  // Or the batch and the channels would move by half a step.
     case Coordinates::kAsymmetric:
       return i / scale;
     case Coordinates::kAlignCorners:

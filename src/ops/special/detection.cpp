@@ -26,7 +26,7 @@ struct SuppressOverlaps final : DynamicOperator {
       count_work(count + 64);
       std::vector<int64_t> candidates;
       for (int64_t i = 0; i < count; ++i) {
-        if (score[i] > min_score) candidates.push_back(i);
+        if (std::isnan(min_score) ? !std::isnan(score[i]) : score[i] > min_score) candidates.push_back(i);
       }
       std::ranges::stable_sort(candidates, [&](int64_t i, int64_t j) { return score[i] > score[j]; });
       std::vector<int64_t> taken;
@@ -58,31 +58,33 @@ struct PoolRegions final : Operator {
   std::string_view name() const override { return "PoolRegions"; }
 
   // The pixels along one axis that feed bin number `bin` of `bins`. Their weights add up to 1 inside the image.
-  std::vector<Tap> taps_of(float start, float end, int64_t bin, int64_t bins, int64_t samples, int64_t length) const {
+  template <class Real>
+  std::vector<Tap> taps_between(Real start, Real end, int64_t bin, int64_t bins, int64_t samples,
+                                int64_t length) const {
     if (!std::isfinite(end - start)) fail<InputError>("a region is not finite");
     const auto last = static_cast<double>(length - 1);
     std::vector<Tap> taps;
     if (sampling.mode == RoiSampling::Mode::kMaxPixels) {
-      const float size = std::max(std::round(end) - std::round(start) + 1, 1.0F) / static_cast<float>(bins);
-      const auto inside = [&](float at) {
+      const Real size = std::max<Real>(std::round(end) - std::round(start) + 1, 1) / static_cast<Real>(bins);
+      const auto inside = [&](Real at) {
         return static_cast<int64_t>(std::clamp<double>(at + std::round(start), 0, last + 1));
       };
-      const int64_t stop = inside(std::ceil(static_cast<float>(bin + 1) * size));
-      for (int64_t i = inside(std::floor(static_cast<float>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
+      const int64_t stop = inside(std::ceil(static_cast<Real>(bin + 1) * size));
+      for (int64_t i = inside(std::floor(static_cast<Real>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
       return taps;
     }
-    // In float32, where the last bit decides how many samples there are, and whether one is inside.
+    // In the regions' own precision, whose last bit decides how many samples there are, and whether one is inside.
     if (sampling.half_pixel) {
       start -= 0.5F;
       end -= 0.5F;
     }
-    const float size = (sampling.half_pixel ? end - start : std::max(end - start, 1.0F)) / static_cast<float>(bins);
+    const Real size = (sampling.half_pixel ? end - start : std::max<Real>(end - start, 1)) / static_cast<Real>(bins);
     const double count = samples > 0 ? static_cast<double>(samples) : std::ceil(size);
     if (count > kMaxSamplesPerBin) fail<LimitError>("a bin of a region needs {} samples along one axis", count);
     const double share = sampling.mode == RoiSampling::Mode::kMean ? 1 / count : 1;
     for (int i = 0; i < count && length > 0; ++i) {
       const double at =
-          start + static_cast<float>(bin) * size + (static_cast<float>(i) + 0.5F) * size / static_cast<float>(count);
+          start + static_cast<Real>(bin) * size + (static_cast<Real>(i) + 0.5F) * size / static_cast<Real>(count);
       const double weight = at < -1 || at > last + 1 ? 0 : share;
       const double clamped = std::clamp(at, 0.0, last);
       const auto low = static_cast<int64_t>(clamped);
@@ -90,6 +92,16 @@ struct PoolRegions final : Operator {
       taps.push_back({std::min(low + 1, length - 1), weight * (clamped - std::floor(clamped))});
     }
     return taps;
+  }
+
+  // Along x for axis 0, and along y for axis 1.
+  std::vector<Tap> taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin, int64_t length) const {
+    const auto start = regions.get<double>(4 * region + axis);
+    const auto end = regions.get<double>(4 * region + axis + 2);
+    const int64_t bins = axis == 0 ? sampling.width : sampling.height;
+    const int64_t samples = axis == 0 ? sampling.samples_across : sampling.samples_down;
+    if (regions.dtype == DType::kFloat64) return taps_between(start, end, bin, bins, samples, length);
+    return taps_between(static_cast<float>(start), static_cast<float>(end), bin, bins, samples, length);
   }
 
   void evaluate(const Call& call) const override {
@@ -102,13 +114,11 @@ struct PoolRegions final : Operator {
     std::vector<double> totals(channels);
     Extents at = Extents::filled(3, 0);
     for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
-      const float* region = call.input(1).as<float>() + 4 * at[0];
       const auto batch = call.input(2).get<int64_t>(at[0]);
       if (batch < 0 || batch >= images.shape[0])
         fail<InputError>("a region is in image {} of {}", batch, images.shape[0]);
-      const auto rows = taps_of(region[1], region[3], at[1], sampling.height, sampling.samples_down, images.shape[1]);
-      const auto columns =
-          taps_of(region[0], region[2], at[2], sampling.width, sampling.samples_across, images.shape[2]);
+      const auto rows = taps_of(call.input(1), at[0], 1, at[1], images.shape[1]);
+      const auto columns = taps_of(call.input(1), at[0], 0, at[2], images.shape[2]);
       const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
       std::ranges::fill(totals, is_mean || rows.empty() || columns.empty() ? 0 : -INFINITY);
       // The taps of a sample follow one another, two on each axis.
@@ -168,10 +178,10 @@ Value* suppress_overlaps(Builder& b, Value* boxes, Value* scores, Value* max_per
 Value* pool_regions(Builder& b, Value* images, Value* regions, Value* batches, const RoiSampling& sampling) {
   validate_float(images);
   validate(images->rank() == 4, "the images must have 4 axes, but have {}", images->rank());
+  if (regions->dtype() != DType::kFloat64) regions = cast(b, regions, DType::kFloat32);
   const Dim count = product(batches->shape());
-  return b.add(std::make_shared<PoolRegions>(sampling),
-               {images, cast(b, reshape(b, regions, {count, 4}), DType::kFloat32), batches}, images->dtype(),
-               {count, sampling.height, sampling.width, images->dim(3)});
+  return b.add(std::make_shared<PoolRegions>(sampling), {images, reshape(b, regions, {count, 4}), batches},
+               images->dtype(), {count, sampling.height, sampling.width, images->dim(3)});
 }
 
 }  // namespace redpoll

@@ -13,6 +13,7 @@ float box_overlap(const float* p, const float* q);
 ///
 /// For each batch and class, takes the boxes that score above `min_score` from the best down, and leaves out any whose
 /// intersection over union with one already taken exceeds `max_overlap`. Gives int64 rows of (batch, class, box).
+/// A `min_score` of NaN sets no bound, so that even minus infinity passes.
 Value* suppress_overlaps(Builder& b, Value* boxes, Value* scores, Value* max_per_class, Value* max_overlap,
                          Value* min_score);
 

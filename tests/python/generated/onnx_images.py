@@ -20,7 +20,9 @@ def resizable(random, mode):
     rank, axes = random.pick(*layouts)
     shape = [random.between(1, 30 if len(axes) < 3 else 6) if i in axes else random.between(1, 2) for i in range(rank)]
     dtype = float_type(random, random.pick(np.uint8, np.int8, np.int32))
-    return spoil(random, random.array(shape, dtype, -1000, 1000)), axes
+    x = random.array(shape, dtype, -1000, 1000)
+    # At an edge, cubic taps of both signs fall on one pixel, and their order decides what an infinity becomes.
+    return spoil(random, x, [np.nan] if mode == "cubic" else [np.inf, -np.inf, np.nan]), axes
 
 
 def resize_trial(random, operator, inputs, opset, attributes):
@@ -55,7 +57,8 @@ def resize(random, operator, _):
     attributes = {"mode": mode, "coordinate_transformation_mode": coordinates}
     if mode in (None, "nearest"):
         attributes["nearest_mode"] = random.pick(None, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-    elif opset >= 18:
+    # With both a region and antialiasing, ONNX Runtime takes every image for channels-first.
+    elif opset >= 18 and (coordinates != "tf_crop_and_resize" or axes[-1] == x.ndim - 1):
         attributes["antialias"] = random.pick(None, 0, 1)
     if mode == "cubic" or attributes.get("antialias"):
         attributes |= {"cubic_coeff_a": random.pick(None, -0.5), "exclude_outside": random.pick(None, 0, 1)}
@@ -65,20 +68,23 @@ def resize(random, operator, _):
     keep_resizing(x, scales, axes)
     sizes[axes] = [random.pick(1, random.between(1, 2 * n + 3), random.between(1, 2 * n + 3)) for n in sizes[axes]]
     region = np.array([[0] * x.ndim, [1] * x.ndim], np.float32)
-    if coordinates in ("tf_crop_and_resize", "tf_half_pixel_for_nn"):
-        # ONNX Runtime leaves an axis with a scale of 1 as it is, even where these modes move its elements.
-        scales[axes] = np.where(scales[axes] == 1, 2, scales[axes])
+    if coordinates == "tf_crop_and_resize" or attributes.get("antialias"):
+        # Here ONNX Runtime leaves even a single axis as it is, if its length stays the same.
+        scales[axes] = np.where(np.floor(scales * np.float32(x.shape)) == x.shape, 2, scales)[axes]
         sizes[axes] += sizes[axes] == np.array(x.shape)[axes]
+    if attributes.get("antialias") and x.dtype == np.int8:
+        x = x.view(np.uint8)  # ONNX Runtime would turn the negative results into zeros.
     if coordinates == "tf_crop_and_resize":
         region[:, axes] = random.integers(-2, 13, (2, len(axes))) / 10
         attributes["extrapolation_value"] = random.pick(None, 7.0)
     by_scales = random.chance()
     if opset >= 18 and random.chance():
         axes = random.permutation(axes)
-        attributes["axes"] = [int(axis) - x.ndim * random.chance(0.3) for axis in axes]
+        policy = None if by_scales else random.pick(None, "stretch", "not_larger", "not_smaller")
+        # To keep the aspect ratio, ONNX Runtime overlooks an axis that is counted from the end.
+        from_end = random.random(len(axes)) < (0.3 if policy in (None, "stretch") else 0)
+        attributes |= {"axes": (axes - x.ndim * from_end).tolist(), "keep_aspect_ratio_policy": policy}
         scales, sizes, region = scales[axes], sizes[axes], region[:, axes]
-        if not by_scales:
-            attributes["keep_aspect_ratio_policy"] = random.pick(None, "stretch", "not_larger", "not_smaller")
     absent = np.zeros(0, np.float32) if opset == 11 or random.chance(0.3) else None
     inputs = [x, region.ravel() if coordinates == "tf_crop_and_resize" else absent]
     inputs += [scales] if by_scales else [absent, sizes]

@@ -147,7 +147,8 @@ Values lower_affine_grid(Builder& b, const Operation& n) {
 }
 
 Value* pool_scaled(Builder& b, const Operation& n, Value* regions, Value* batches, const RoiSampling& sampling) {
-  regions = mul(b, cast(b, regions, DType::kFloat32), n.real("spatial_scale", 1));
+  validate_float(regions);
+  regions = mul(b, at_least_float32(b, regions), n.real("spatial_scale", 1));
   return to_channels_first(b, pool_regions(b, to_channels_last(b, n[0]), regions, batches, sampling));
 }
 
@@ -172,13 +173,13 @@ Values lower_nms(Builder& b, const Operation& n) {
   Value* boxes = n[0];
   if (n.flag("center_point_box")) {
     const Values centre_and_size = split_evenly(b, boxes, -1, 2);
-    Value* half = mul(b, centre_and_size[1], 0.5);
+    Value* half = mul(b, relu(b, centre_and_size[1]), 0.5);  // A box of negative size overlaps nothing.
     boxes = concat(b, {sub(b, centre_and_size[0], half), add(b, centre_and_size[0], half)}, -1);
   }
   const auto operand = [&](size_t i, double otherwise) {
     return n.optional(i) != nullptr ? n[i] : b.scalar(DType::kFloat32, otherwise);
   };
-  return {suppress_overlaps(b, boxes, n[1], operand(2, 0), operand(3, 0), operand(4, -INFINITY))};
+  return {suppress_overlaps(b, boxes, n[1], operand(2, 0), operand(3, 0), operand(4, NAN))};
 }
 
 constexpr OperatorEntry kImageTable[] = {
