@@ -37,6 +37,9 @@ EXACT = {
     "fed 0 and -1": one_operator("RESHAPE", [noise(0, 2, 2), int32([0, -1])]),
     "constant 0 and -1": one_operator("RESHAPE", [noise(3, 0, 2), const([-1, 0])]),
     "int32 sums": one_operator("BATCH_MATMUL", [quantized(2, 9, zero=3), quantized(9, 2)], int32, adjX=False),
+    "window too long": one_operator(
+        "REDUCE_WINDOW", [noise(4), const(0.0), *map(const, int64([[5], [1], [1]]))], reduceFunction=1
+    ),
     "no depth": one_operator("FULLY_CONNECTED", [noise(3, 0), noise(2, 0), None], keepNumDims=False),
     "int4 rows": one_operator("GATHER", [packed(noise(3, 4, dtype=int8) >> 4, 4), int32([2, 0])], int8, axis=0),
 }
@@ -112,6 +115,12 @@ def cepstrum(**changes):
 def test_refusals(model, error, words):
     with pytest.raises(error, match=words):
         redpoll.load(bytes(model))
+
+
+def test_indices_may_lack_an_axis_for_their_tuples():
+    options = {"offsetDims": [1], "collapsedSliceDims": [0], "startIndexMap": [0], "indexVectorDim": 1}
+    model = one_operator("STABLEHLO_GATHER", [const(noise(6, 4)), int32([0, 0, 0])], sliceSizes=[1, 3], **options)
+    assert np.array_equal(redpoll.load(bytes(model)).run(int32([4, -1, 9]))["t2"], noise(6, 4)[[4, 0, 5], :3])
 
 
 def test_numeric_verify_fails_beyond_its_tolerance():

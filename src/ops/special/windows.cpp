@@ -192,8 +192,10 @@ Value* reduce_windows(Builder& b, ReduceKind kind, Value* x, int axis, int64_t s
   window.stride = {stride};
   window.dilation = {dilation};
   Value* lines = reshape(b, x, {count_before(x, axis), x->dim(axis), count_after(x, axis)});
+  // A pool needs room for one window, which is then dropped.
+  window.pad_end[0] = max(window.span(0) - x->dim(axis), 0);
   Value* pooled = pool(b, kind == ReduceKind::kMax ? PoolKind::kMax : PoolKind::kSum, lines, window);
-  return reshape(b, pooled, with_extent(x->shape(), axis, pooled->dim(1)));
+  return reshape(b, slice_axis(b, pooled, 1, 0, count), with_extent(x->shape(), axis, count));
 }
 
 }  // namespace redpoll

@@ -99,6 +99,9 @@ def arithmetic(random, operator, folder):
         if kind.scale:
             without_zeros(inputs[0], 4)
     options = {} if operator == "SQUARED_DIFFERENCE" else {"fusedActivationFunction": random.pick(0, 0, 1, 2, 3)}
+    # LiteRT takes the bound -1 for the highest uint32.
+    if kind.dtype == np.uint32 and options["fusedActivationFunction"] == 2:
+        options["fusedActivationFunction"] = 3
     if operator in ("ADD", "SUB"):
         options["potScaleInt16"] = random.chance()
     # LiteRT's own kernels turn an infinite result into the largest float, where its delegate does not.

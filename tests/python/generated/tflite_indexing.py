@@ -156,11 +156,8 @@ def windows(random, operator, folder):
     parts = iter(batch), iter(kept)
     listed = [next(parts[axis in window_axes]) for axis in range(len(kept) + len(batch))]
     where, tuple_axis = tuples(random, batch, [shape[axis] for axis in indexed], 1), random.between(0, len(batch))
-    if len(indexed) == 1 and random.chance():
-        where, tuple_axis = where[..., 0], len(batch)
-    else:
-        where = np.moveaxis(where, -1, tuple_axis).copy()
-    inputs = [kind.tensor(random, shape), indices(random, where, EITHER)]
+    # LiteRT crashes if the indices have no axis for the tuples.
+    inputs = [kind.tensor(random, shape), indices(random, np.moveaxis(where, -1, tuple_axis).copy(), EITHER)]
     if operator == "STABLEHLO_GATHER":
         options = {"offsetDims": window_axes, "collapsedSliceDims": dropped, "startIndexMap": indexed}
         return operator_trial(

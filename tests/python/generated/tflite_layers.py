@@ -187,6 +187,9 @@ def batch_matmul(random, operator, folder):
         out = kind_of(random, "int32")
     elif kind.dtype != np.int8 and random.chance(0.3):
         other, tolerance = replace(kind_of(random, "qint8", 1), zero=0), DYNAMIC_RANGE
+    # With floats and int8, LiteRT finds the right scales for only one axis of batches.
+    if kind.is_float and not other.is_float:
+        left, right = batch[:1] + left[-2:], random.pick(batch[:1], []) + right[-2:]
     bounds = (-128, 127) if kind.dtype == np.int8 and kind.scale is None else ()
     inputs = [kind.tensor(random, left, *bounds), maybe_constant(random, other.tensor(random, right, *bounds))]
     return operator_trial(operator, inputs, out.result(), tolerance=tolerance, steps=steps_for(out), **options)
@@ -207,6 +210,9 @@ def resize(random, operator, folder):
     extents, size = ([random.between(1, most), random.between(1, 4)] for most in (60, 150))
     if random.chance(0.3):
         extents[0], size[0] = random.pick((14, 46), (26, 22), (2, 82), (300, 511), (6, 74), (2, 47))
+    # With its step rounded up to ten bits, LiteRT can read beyond an int16 image that it enlarges greatly.
+    if kind.dtype == np.int16:
+        size[0] = min(size[0], 20 * extents[0], 140)
     order = random.pick(1, -1)
     x = kind.tensor(random, [random.between(1, 2), *extents[::order], random.pick(1, 3)])
     steps = steps_for(kind) if operator == "RESIZE_BILINEAR" else 0

@@ -29,8 +29,13 @@ def reduce(random, operator, folder):
     axes = [random.axis(len(shape)) for _ in range(random.between(0, len(shape)))]
     axes = axes[0] if len(axes) == 1 and random.chance() else axes
     x = kind.tensor(random, shape, *((-1.2, 1.2) if operator == "REDUCE_PROD" else ()))
-    # LiteRT does not rescale a product of fewer than two factors.
-    if operator == "REDUCE_PROD" and kind.scale and np.prod([shape[axis] for axis in np.atleast_1d(axes)]) < 2:
+    count = np.prod([shape[axis] for axis in {axis % len(shape) for axis in np.atleast_1d(axes)}])
+    # LiteRT does not rescale a product of fewer than two factors, or an empty sum. The mean of no integers is not
+    # defined, and the extremes of no floats are infinite only in its delegate.
+    is_unsound = {"REDUCE_PROD": kind.scale and count < 2, "MEAN": not kind.is_float and count == 0}
+    is_unsound["SUM"] = kind.scale and count == 0
+    is_unsound |= dict.fromkeys(["REDUCE_MAX", "REDUCE_MIN"], kind.is_float and count == 0)
+    if is_unsound.get(operator):
         return reduce(random, operator, folder)
     out = kind.spanning(random, 20 if operator == "SUM" else 3) if operator in ("MEAN", "SUM", "REDUCE_PROD") else kind
     steps = steps_for(kind) * (out is not kind)

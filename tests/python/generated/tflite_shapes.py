@@ -127,6 +127,8 @@ def slice_by_offsets(random, operator, folder):
         at = (0 if stride > 0 else extent - 1) if open_begin >> axis & 1 else at % extent
         sizes.append(random.between(1, extent - at) if stride > 0 else -random.between(min(at, 1), at))
     inputs = [kind.tensor(random, shape), *[indices(random, each) for each in (begin, sizes, strides)]]
+    # With constant strides, LiteRT reads the offsets before they are fed.
+    inputs[2].is_constant |= inputs[3].is_constant
     dropped = random.pick(0, 1) if strides[0] == 1 else 0
     return operator_trial(operator, inputs, kind.result(), offset=True, beginMask=open_begin, shrinkAxisMask=dropped)
 
