@@ -102,6 +102,11 @@ CASES = [
     ("QLinearLeakyRelu", [BYTES, *IN, *OUT], {"alpha": 0.2}),
     ("QLinearSoftmax", [BYTES, *IN, f32(1 / 256), u8(0)], {"axis": -1, "attributes": {"opset": 13}}),
     ("QLinearAveragePool", [BYTES, *IN, *OUT], {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [2, 2]}),
+    (
+        "QLinearAveragePool",
+        [BYTES, *IN, *OUT],
+        {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1},
+    ),
     ("QLinearGlobalAveragePool", [BYTES, *IN, *OUT], {"channels_last": 1}),
     ("QLinearConcat", [*OUT, BYTES, *IN, OTHER, *OUT], {"axis": 1}),
     ("QLinearWhere", [BYTES > 99, BYTES, *IN, OTHER, *OUT, *OUT], {}),

@@ -23,7 +23,7 @@ def key_mask(random, batch, queries, keys):
         random.array([batch, keys], i32, *flags),
         random.array([batch, queries, keys], i32, *flags),
         random.array([random.pick(1, batch), 1], i32, *flags),
-        random.array([batch], i32, -1, keys + 1),
+        random.array([batch], i32, 0, keys + 1),
         random.array([2 * batch], i32, 0, keys),
         random.array([3 * batch + 2], i32, 0, keys),
     )

@@ -39,6 +39,8 @@ def group_query_attention(random, operator, folder):
     attributes = {"num_heads": heads, "kv_num_heads": shared, "scale": random.pick(None, 0.0, 0.3)}
     attributes |= {"softcap": rarely(random, 1.5), "smooth_softmax": random.pick(None, None, -1, 0, 1)}
     attributes |= random.pick({}, {"causal": 0}, {"causal": 1}, {"local_window_size": random.pick(-1, 1, 2, 4)})
+    if step == "prompt" and attributes.get("local_window_size", -1) > 0:
+        last[:] = total - 1  # ONNX Runtime's two kernels disagree on the window of a padding token.
     attributes |= rarely(random, {"sliding_window_cache": 0, "k_quant_type": "NONE", "v_quant_type": "NONE"}) or {}
     attributes["kv_cache_bit_width"] = rarely(random, 0)
     if size >= 16 and random.chance():

@@ -67,6 +67,8 @@ Value* average_pool(Builder& b, const Operation& n, Value* x) {
   return pool_as_given(b, n, n.flag("count_include_pad") ? PoolKind::kMeanWithPadding : PoolKind::kMean, x);
 }
 
+Value* sum_pool(Builder& b, const Operation& n, Value* x) { return pool_as_given(b, n, PoolKind::kSum, x); }
+
 namespace {
 
 Values lower_conv(Builder& b, const Operation& n) { return {convolve(b, n, n[0], n[1], n.optional(2))}; }

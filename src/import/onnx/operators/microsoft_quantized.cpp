@@ -106,9 +106,15 @@ Values lower_qlinear_softmax(Builder& b, const Operation& n) {
       n.integer("opset") >= 13 ? softmax(b, x, axis) : reshape(b, softmax(b, flatten(b, x, axis), 1), x->shape()))};
 }
 
+// Unlike AveragePool, this counts the taps of a window that hang over the pads too.
+Value* window_means(Builder& b, const Operation& n, Value* x) {
+  if (!n.flag("ceil_mode") || !n.flag("count_include_pad")) return average_pool(b, n, x);
+  return div(b, sum_pool(b, n, x), cast(b, b.from_dim(product(to_shape(n.integers("kernel_shape")))), x->dtype()));
+}
+
 Values lower_qlinear_pool(Builder& b, const Operation& n) {
   Value* x = n.flag("channels_last") ? to_channels_first(b, real_at(b, n, 0)) : real_at(b, n, 0);
-  Value* y = n.has("kernel_shape") ? average_pool(b, n, x) : reduce(b, ReduceKind::kMean, x, axes_from(x, 2));
+  Value* y = n.has("kernel_shape") ? window_means(b, n, x) : reduce(b, ReduceKind::kMean, x, axes_from(x, 2));
   return {stored_at(b, n, 3, n.flag("channels_last") ? to_channels_last(b, y) : y)};
 }
 

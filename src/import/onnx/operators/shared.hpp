@@ -8,6 +8,7 @@ namespace redpoll::onnx {
 /// With the node's attributes, on channels-first operands. `bias` and `c` may be null.
 Value* convolve(Builder& b, const Operation& n, Value* x, Value* weights, Value* bias);
 Value* average_pool(Builder& b, const Operation& n, Value* x);
+Value* sum_pool(Builder& b, const Operation& n, Value* x);
 Value* gemm(Builder& b, const Operation& n, Value* x, Value* y, Value* c);
 
 /// The standard LSTM, except that the state is rounded to bytes for its product.
