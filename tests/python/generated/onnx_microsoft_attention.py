@@ -107,7 +107,8 @@ def multi_head_attention(random, operator, folder):
         inputs += [random.array([batch, heads, capacity, size]) for _ in range(2)]
     if form == "room":
         inputs.append(i32([past]))
-    if form == "room" and queries == 1 and random.chance():
+    # With beam indices, ONNX Runtime reads any mask as a flag for each key.
+    if form == "room" and queries == 1 and (mask is None or mask.shape == (batch, past + 1)) and random.chance():
         width, inputs[5] = random.pick(1, batch), with_beams(inputs[5])
         inputs.append(random.array([batch // width, width, capacity], i32, 0, width - 1))
     # Without outputs for the present, ONNX Runtime forgets the past.

@@ -38,8 +38,8 @@ def matmul_nbits(random, operator, folder):
     ]
     attributes = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": random.pick(None, 0, 1, 4)}
     tolerance = 0.03 if attributes["accuracy_level"] == 4 else tolerance_of(dtype)
-    # With eight bits and int8 activations, ONNX Runtime gives zeros for constant weights whose scales are fed.
-    constants = range(1, 6) if (bits, attributes["accuracy_level"]) == (8, 4) or random.chance(0.7) else []
+    # With int8 activations, ONNX Runtime can give zeros for constant weights whose scales are fed.
+    constants = range(1, 6) if attributes["accuracy_level"] == 4 or random.chance(0.7) else []
     return node_trial(random, operator, inputs, attributes=attributes, constants=constants, tolerance=tolerance)
 
 
