@@ -16,6 +16,7 @@ CASES = [
     ("Gelu", [X], {}),
     ("BiasGelu", [X, noise(16)], {}),
     ("FastGelu", [X, noise(16)], {}),
+    ("Range", [f32(1.9), f32(-0.5), f32(-0.1)], {}),
     ("QuickGelu", [X], {"alpha": 1.5}),
     (
         "SkipLayerNormalization",

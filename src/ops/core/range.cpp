@@ -13,7 +13,7 @@ Dim integer_length(Builder& b, Value* start, Value* limit, Value* step) {
   return ceil_div(b.dim(limit) - b.dim(start), stride);
 }
 
-// The difference rounds in the operands' type and the quotient in float64, as in numpy and ONNX Runtime.
+// The difference rounds in the operands' type and the quotient in float64, as in numpy.
 Dim float_length(Builder& b, Value* start, Value* limit, Value* step) {
   Value* span = sub(b, at_least_float32(b, limit), at_least_float32(b, start));
   Value* steps = div(b, cast(b, span, DType::kFloat64), cast(b, step, DType::kFloat64));

@@ -76,7 +76,7 @@ Values lower_microsoft_pad(Builder& b, const Operation& n) {
 }
 
 Values lower_microsoft_range(Builder& b, const Operation& n) {
-  return {range(b, n[0], n[1], n.optional(2) != nullptr ? n[2] : b.scalar(n[0]->dtype(), 1))};
+  return lower_as("Range", b, n.optional(2) != nullptr ? n : n.with_input(2, b.scalar(n[0]->dtype(), 1)));
 }
 
 Values lower_microsoft_trilu(Builder& b, const Operation& n) { return lower_as("Trilu", b, n); }
