@@ -49,8 +49,8 @@ def binary(random, operator, folder):
     if name in ("POW", "LEFTSHIFT", "RIGHTSHIFT"):
         y = np.abs(y)
     if is_float:
-        # MNN may compare the bits of floats that it broadcasts as integers, which orders negative ones backwards.
-        is_positive = name == "POW" or (name in COMPARISONS and x.shape != y.shape)
+        # In LESS and in a broadcast, MNN compares the bits of floats as integers, which reverses negative ones.
+        is_positive = name in ("POW", "LESS") or (name in COMPARISONS and x.shape != y.shape)
         x, y = (np.abs(x) if is_positive else x) / 4, y / 2
     fields = {"opType": name, "activationType": random.pick(0, 0, 1) if name != "MUL_SILU" else 0}
     return node_trial(random, folder, operator, [x, y], (operator, fields), layout, tolerance=APPROXIMATE)
