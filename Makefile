@@ -29,6 +29,8 @@ ADDRESS_PYTEST := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(una
   PYTHONPATH=$(CURDIR)/build-address/site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
   REDPOLL_BUILD=build-address $(PYTHON) -m pytest --capture=sys
 THREAD_TESTS := TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests
+ROUNDS ?= 100
+SEED ?= 0
 FUZZ ?=
 FUZZ_SECONDS ?= 600
 SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
@@ -39,7 +41,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-language test-models bench bench-kernels lint format clean build-tools build-tests
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
-.PHONY: test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
+.PHONY: test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
 build: build-tools .venv/text
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -57,6 +59,9 @@ build-tests: build .venv/dev
 test: build-tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest
+
+test-generated: build .venv/dev
+	REDPOLL_ROUNDS=$(ROUNDS) REDPOLL_SEED=$(SEED) $(PYTHON) -m pytest tests/python/test_generated.py
 
 test-long: test-arm test-old-x86 test-sanitize
 

@@ -17,6 +17,7 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import datasets, ensemble
 
 FEATURES, ROWS = 32, 10_000
+Run = Callable[[dict[str, Any]], object]
 
 
 def models(x: NDArray[Any], classes: NDArray[Any]) -> Iterator[tuple[str, Any]]:
@@ -31,7 +32,7 @@ def models(x: NDArray[Any], classes: NDArray[Any]) -> Iterator[tuple[str, Any]]:
     yield "LightGBM, 4 classes, maps", onnxmltools.convert_lightgbm(leafwise, initial_types=types)
 
 
-def microseconds(run: Callable[[dict[str, Any]], object], batches: list[NDArray[Any]]) -> float:
+def microseconds(run: Run, batches: list[NDArray[Any]]) -> float:
     start = time.perf_counter()
     for batch in batches:
         run({"X": batch})
@@ -47,7 +48,10 @@ def main() -> None:
         for threads in 1, 2:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = threads, 3
-            runs = [redpoll.load(data, threads).run, partial(onnxruntime.InferenceSession(data, options).run, None)]
+            runs: list[Run] = [
+                redpoll.load(data, threads).run,
+                partial(onnxruntime.InferenceSession(data, options).run, None),
+            ]
             for batches in np.split(unseen[:1000], 1000), [unseen]:
                 ours, theirs = (min(microseconds(run, batches) for _ in range(9)) for run in runs)
                 figures = f"{ours:10.1f} {theirs:10.1f} {theirs / ours:5.2f}x"

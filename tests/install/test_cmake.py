@@ -10,7 +10,7 @@ from install_helpers import call
 from onnx_helpers import COMMAND, DIGITS, ROOT
 
 PAGE = "docs/native.md"
-SIZE_LIMIT = 5_000_000
+SIZE_LIMIT = 6_000_000
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ import zlib
 
 import generated
 import pytest
-from generated.trials import GENERATORS, Random
+from generated.trials import GENERATORS, WITHOUT_PEER, Random
+from redpoll import _native
 
 for module in pkgutil.iter_modules(generated.__path__):
     importlib.import_module(f"generated.{module.name}")
@@ -19,6 +20,11 @@ ROUNDS = int(os.environ.get("REDPOLL_ROUNDS", "3"))
 FIRST_SEED = int(os.environ.get("REDPOLL_SEED", "0"))
 # A model that the peer refuses is replaced by another, up to this many times on average.
 TRIES_PER_ROUND = 12
+
+
+def test_every_operator_has_a_generator_or_no_peer():
+    known = {(file_format, name) for file_format, names in _native.operators().items() for name in names}
+    assert known - {key[:2] for key in GENERATORS} == WITHOUT_PEER.keys()
 
 
 @pytest.mark.parametrize("key", sorted(GENERATORS), ids="-".join)

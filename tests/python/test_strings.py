@@ -107,6 +107,12 @@ def test_a_pattern_is_matched_without_backtracking():
         load('g (string[n] x) => (bool[n] y) { y = RegexFullMatch<pattern = "(a">(x) }')
 
 
+def test_a_long_match_can_be_stopped():
+    model = load('g (string[n] x) => (bool[n] y) { y = RegexFullMatch<pattern = "[ab]*a[ab]{400}c">(x) }')
+    with pytest.raises(redpoll.LimitError, match="timeout"):
+        model.run(["a" * 10_000_000], timeout=0.2)
+
+
 def test_strings_count_against_the_memory_limit():
     doubling = parse(
         """g (string[1] x) => (y) { y = Loop<body = b (int64 i, bool c, string[1] s) => (bool d, string[1] t) {

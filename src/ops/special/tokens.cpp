@@ -68,7 +68,7 @@ struct SkipGrams final : DynamicOperator {
     const std::vector<std::string_view> words = inputs[0].tensor().strings();
     Reservation working(host.memory());
     std::vector<std::string> grams;
-    for (size_t first = 0; first < words.size(); ++first) {
+    for (size_t first = 0; first < words.size() && std::ssize(words) >= size; ++first) {
       extend(std::string(words[first]), 1, std::span(words).subspan(first + 1), [&](std::string_view gram) {
         working.grow(std::ssize(gram) + 3 * int64_t{sizeof(std::string)});
         grams.emplace_back(gram);

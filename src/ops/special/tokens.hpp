@@ -24,7 +24,7 @@ struct Tokenizing {
 Value* tokenize(Builder& b, Value* x, const Tokenizing& how);
 
 /// A vector of every choice of `size` words of one sentence, with up to `max_skip` words between neighbours. Each
-/// shorter choice, if those are wanted, follows the ones that begin with it.
+/// shorter choice, if those are wanted, follows the ones that begin with it. A sentence of fewer words has none.
 Value* skip_grams(Builder& b, Value* sentence, int64_t size, int64_t max_skip, bool includes_shorter);
 
 }  // namespace redpoll

@@ -74,7 +74,9 @@ def skipping(random, operator, folder):
         "maxSkipSize": random.between(0, 2),
         "includeAllNgrams": random.chance(),
     }
-    model.main.returns(model.main.op(operator, [fed(sentences(random, [1]))], result("STRING"), **options))
+    # LiteRT loses the first word after a leading space.
+    sentence = np.array([sentences(random, []).item().lstrip()], object)
+    model.main.returns(model.main.op(operator, [fed(sentence)], result("STRING"), **options))
     return string_trial(model)
 
 

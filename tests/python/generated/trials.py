@@ -1,5 +1,6 @@
 """What a generator makes, and how it is held to the format's own runtime."""
 
+import faulthandler
 import multiprocessing
 import signal
 from collections.abc import Callable
@@ -85,6 +86,7 @@ class Trial:
             child.join()
 
     def _ask_peer(self, writer):
+        faulthandler.disable()
         signal.alarm(PEER_SECONDS)
         try:
             run = self.peer(self.source)
