@@ -150,6 +150,11 @@ def test_how_far_a_nan_reaches_in_a_convolution(channels, size, kernel, reach):
         assert np.abs(pixels - place).max() <= reach
 
 
+@pytest.mark.parametrize("opset", [21, 23])
+def test_the_precision_of_quantizing_halves(opset):
+    check("QuantizeLinear", [5 * noise(999, dtype=np.float16), np.float16(0.0913), np.int16(0)], opset=opset)
+
+
 def test_a_lone_scale_has_no_axis():
     check("QuantizeLinear", [ramp(3), f32([0.5]), np.int8([3])])
 

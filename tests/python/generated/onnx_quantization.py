@@ -60,7 +60,7 @@ def peer_for(stored):
 @generates("onnx", "QuantizeLinear")
 def quantize(random, operator, _):
     opset, shape, stored, scale, zeros, attributes = conversion(random, operator)
-    x = np.asarray(np.round(random.array(shape) * random.pick(8, 200, 5000)) / 16).astype(scale.dtype)
+    x = np.asarray(np.round(random.array(shape) * random.pick(8, 100, 100, 5000)) / 16).astype(scale.dtype)
     if opset >= 19:
         attributes["saturate"] = random.pick(None, 0, 1)
     if opset >= 21 and random.chance(0.3):

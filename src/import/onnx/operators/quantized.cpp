@@ -131,7 +131,8 @@ Value* multiplier_of(Builder& b, Value* x_scale, Value* weight_scale, Value* res
 Values lower_quantize(Builder& b, const Operation& n) {
   const Scaling scaling = declared_scaling(b, n, n.dtype("output_dtype", DType::kUInt8));
   const DType stored = scaling.zero->dtype();
-  const DType precision = n.dtype("precision", size_of(n[1]->dtype()) == 2 ? n[1]->dtype() : DType::kFloat32);
+  const bool divides_halves = n.version() >= 23 && size_of(n[1]->dtype()) == 2;
+  const DType precision = n.dtype("precision", divides_halves ? n[1]->dtype() : DType::kFloat32);
   if (precision == DType::kFloat32 && is_integer(stored)) return {quantize(b, n[0], scaling)};
   const auto rounded = [&](Value* x) { return explicit_cast(b, at_least_float32(b, x), precision); };
   Value* steps = cast(b, rounded(div(b, rounded(n[0]), rounded(scaling.scale))), DType::kFloat32);
