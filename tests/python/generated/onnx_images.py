@@ -72,8 +72,8 @@ def resize(random, operator, _):
         # Here ONNX Runtime leaves even a single axis as it is, if its length stays the same.
         scales[axes] = np.where(np.floor(scales * np.float32(x.shape)) == x.shape, 2, scales)[axes]
         sizes[axes] += sizes[axes] == np.array(x.shape)[axes]
-    if (attributes.get("antialias") or mode == "cubic") and x.dtype == np.int8:
-        x = x.view(np.uint8)  # ONNX Runtime would turn the negative results into zeros.
+    if (attributes.get("antialias") or mode == "cubic") and x.itemsize == 1:
+        x = x % 64 + 32  # ONNX Runtime would clamp to the range of uint8, and do so after each axis.
     if coordinates == "tf_crop_and_resize":
         region[:, axes] = random.integers(-2, 13, (2, len(axes))) / 10
         attributes["extrapolation_value"] = random.pick(None, 7.0)

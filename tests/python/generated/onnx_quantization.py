@@ -62,7 +62,7 @@ def quantize(random, operator, _):
     opset, shape, stored, scale, zeros, attributes = conversion(random, operator)
     x = np.asarray(np.round(random.array(shape) * random.pick(8, 100, 100, 5000)) / 16).astype(scale.dtype)
     if opset >= 19:
-        attributes["saturate"] = random.pick(None, 0, 1)
+        attributes["saturate"] = random.pick(None, 1, 0 if scale.itemsize == 4 else 1)
     if opset >= 21 and random.chance(0.3):
         zeros, attributes["output_dtype"] = random.pick(None, zeros), type_code(stored)
     elif stored == np.uint8 and random.chance():
@@ -74,7 +74,9 @@ def quantize(random, operator, _):
     if is_narrow:  # ONNX Runtime hands no such array to Python.
         model.graph.node[0].output[0] = "narrow"
         model.graph.node.append(helper.make_node("Cast", ["narrow"], ["y0"], to=TensorProto.FLOAT))
-    return model_trial(model, feeds, tolerance=0, **peer_for(stored))
+    # Without saturation, ONNX Runtime departs from the specification just beyond the range of an 8-bit float.
+    peer = {"peer": reference} if stored in FLOAT8 and attributes["saturate"] == 0 else peer_for(stored)
+    return model_trial(model, feeds, tolerance=0, **peer)
 
 
 @generates("onnx", "DequantizeLinear")
