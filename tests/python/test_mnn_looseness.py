@@ -71,6 +71,7 @@ def test_an_unread_constant_of_an_early_file_is_an_output(tmp_path):
         ("int32", "Mod <fmod = 1> (x, k)"),
         ("int32", "Mod(x, k)"),
         ("float", "Mod <fmod = 1> (x, k)"),
+        ("float", "Max(x, k, k)"),
         ("float", "Round(x)"),
         ("float", "Trilu(x)"),
     ],

@@ -38,11 +38,17 @@ Lowering read_concat(Operation& n) {
   };
 }
 
+// The converter stacks the operands of ONNX's Sum, Max and the like, which may broadcast to the first.
 Lowering read_pack(Operation& n) {
   validate(!n.formats.empty(), "there is nothing to stack");
-  return [axis = n.options<fb::Stack>().axis()](Builder& b, const Operands& x) {
-    return stack(b, like_the_first(b, x.from(0), std::nullopt), axis);
-  };
+  return
+      [axis = n.options<fb::Stack>().axis(), broadcasts = n.source == fb::Source::Onnx](Builder& b, const Operands& x) {
+        Values parts = x.from(0);
+        for (Value*& part : parts) {
+          if (broadcasts && part->rank() <= x[0]->rank()) part = broadcast_to(b, part, x[0]->shape());
+        }
+        return stack(b, like_the_first(b, parts, std::nullopt), axis);
+      };
 }
 
 Lowering read_unpack(Operation& n) {
