@@ -67,7 +67,7 @@ def assert_same(got, want):
             assert_same(*pair)
         return
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if want.dtype.kind in "biu":
+    if want.dtype.kind in "biuO":
         np.testing.assert_array_equal(got, want)
     else:
         coarse = want.dtype.name in ("float16", "bfloat16")

@@ -2,6 +2,7 @@
 
 #include <flatbuffers/minireflect.h>
 
+#include "base/watch.hpp"
 #include "import/mnn/storage.hpp"
 
 namespace redpoll::mnn {

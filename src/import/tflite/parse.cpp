@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "base/allowance.hpp"
 #include "import/custom_operators.hpp"
 #include "import/tflite/fields.hpp"
@@ -139,9 +141,12 @@ class Parser {
   }
 
   Tensor zeros_like(const TensorDef& def) const {
-    const Tensor tensor = source_.memory.tensor(def.encoding.dtype, def.shape);
+    Tensor tensor = source_.memory.tensor(def.encoding.dtype, def.shape);
     const TensorRef elements(tensor);
-    if (tensor.dtype() == DType::kString) return {DType::kString, def.shape};
+    if (tensor.dtype() == DType::kString) {
+      std::memset(elements.data, 0, elements.bytes());
+      return source_.memory.keep(tensor);
+    }
     for (int64_t i = 0; i < elements.count(); ++i) elements.set(i, def.encoding.zero_point());
     return tensor;
   }

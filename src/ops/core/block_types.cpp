@@ -124,7 +124,7 @@ float nvfp4(Block block, int i) {
   const int bits = block[i / 16];
   // The scale has no sign. The pattern of NaN counts as zero, or with the top bit set as the number that it spells.
   const double scale =
-      bits % 128 == kNotANumber ? 480 * (bits / 128) : decode_small_float(DType::kFloat8E4M3FN, bits % 128);
+      bits % 128 == kNotANumber ? (bits < 128 ? 0 : 480) : decode_small_float(DType::kFloat8E4M3FN, bits % 128);
   return scaled(static_cast<float>(scale / 2), doubled(field(block + kCodes, i, 4, 8)));
 }
 

@@ -1,5 +1,6 @@
 #include "import/onnx/ml/shared.hpp"
 
+#include <cmath>
 #include <numbers>
 
 #include "ops/core/elementwise.hpp"

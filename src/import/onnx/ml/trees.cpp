@@ -176,7 +176,8 @@ Forest read_placed_forest(const Operation& n) {
 }
 
 // In float64 if the features are, and otherwise in float32.
-Value* forest_scores(Builder& b, const Operation& n, Forest forest, Aggregate how, std::vector<double> bases = {}) {
+Value* forest_scores(Builder& b, const Operation& n, Forest forest, Aggregate how,
+                     const std::vector<double>& bases = {}) {
   Value* x = feature_rows(b, n[0], n[0]->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32);
   const auto trees = static_cast<double>(forest.roots.size());
   validate(bases.empty() || std::ssize(bases) == forest.targets, "there are {} base values for {} targets",
@@ -220,7 +221,7 @@ Values lower_tree_classifier(Builder& b, const Operation& n) {
   const bool is_probability = all_votes([](const Forest::Vote& vote) { return vote.weight >= 0; });
   if (has_one_score) forest.targets = 1;
   if (!bases.empty() && (has_one_score || std::ssize(bases) < forest.targets)) bases.resize(forest.targets);
-  Value* scores = forest_scores(b, n, std::move(forest), Aggregate::kSum, std::move(bases));
+  Value* scores = forest_scores(b, n, std::move(forest), Aggregate::kSum, bases);
   const bool has_midpoint = is_probability && transform != PostTransform::kLogistic;
   Value* shown =
       has_one_score ? two_class_scores(b, scores, transform, is_probability) : transform_scores(b, scores, transform);

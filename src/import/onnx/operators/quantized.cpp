@@ -93,7 +93,7 @@ Values lower_dequantize_packed(Builder& b, const Operation& n) {
   const BlockType& type = block_type_of(n.text("format"));
   const Extents shape(n.required_integers("shape"));
   checked_count(shape);
-  validate(shape.size() > 0 && shape.back() % type.weights == 0, "the shape {} has no rows of {} blocks",
+  validate(!shape.empty() && shape.back() % type.weights == 0, "the shape {} has no rows of {} blocks",
            to_string(shape), type.name);
   const DType dtype = n.dtype("output_dtype", DType::kFloat32);
   validate(is_float(dtype) && size_of(dtype) > 1, "the result cannot be {}", name_of(dtype));
