@@ -76,9 +76,9 @@ set_source_files_properties(base/regex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION
 if(REDPOLL_REGEX)
   # The members of PCRE2's archive that base/regex.cpp needs, as one object, so that libredpoll.a is whole too.
   set(pcre2_functions compile dfa_match get_error_message match_data_create set_match_limit)
-  list(TRANSFORM pcre2_functions REPLACE ".+" "--undefined=pcre2_\\0_8")
+  list(TRANSFORM pcre2_functions REPLACE ".+" "-Wl,--undefined=pcre2_\\0_8")
   add_custom_command(OUTPUT pcre2.o DEPENDS ${REDPOLL_PCRE2}
-    COMMAND ${CMAKE_LINKER} -r ${pcre2_functions} ${REDPOLL_PCRE2} -o pcre2.o)
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${pcre2_functions} ${REDPOLL_PCRE2} -o pcre2.o)
   list(APPEND engine_sources ${CMAKE_CURRENT_BINARY_DIR}/pcre2.o)
   set_property(SOURCE base/regex.cpp PROPERTY INCLUDE_DIRECTORIES ${REDPOLL_PCRE2_INCLUDE})
 else()

@@ -43,14 +43,22 @@ def pattern(elements: bytes) -> bytes:
     return struct.pack("<H", min(len(elements), MAX_PATTERN_BYTES)) + elements[:MAX_PATTERN_BYTES]
 
 
+def fuzzer_array(item: Any, dtype: Any) -> np.ndarray[Any, Any]:
+    """The fuzzer's strings take eight bytes each."""
+    array = np.asarray(item, dtype)
+    if array.dtype != object:
+        return array
+    words = [word if isinstance(word, bytes) else word.encode(errors="replace") for word in array.flat]
+    return np.array(words, "S8").reshape(array.shape)
+
+
 def feed_bytes(info: redpoll.TensorInfo, feed: Any) -> bytes:
+    if info.key_dtype is not None:
+        entries = feed[0] if isinstance(feed, list) else feed
+        parts = fuzzer_array(list(entries), info.key_dtype), fuzzer_array(list(entries.values()), info.dtype)
+        return bytes([len(entries) % 8]) + b"".join(numbers(part.shape) + pattern(part.tobytes()) for part in parts)
     given = (feed or []) if info.is_sequence else [feed]
-    items = [np.asarray(item, info.dtype) for item in given if isinstance(item, np.ndarray | list | int | float)]
-    # The fuzzer's strings take eight bytes each.
-    items = [
-        np.char.encode(item.astype(str), errors="replace").astype("S8") if item.dtype == object else item
-        for item in items
-    ]
+    items = [fuzzer_array(item, info.dtype) for item in given if isinstance(item, np.ndarray | list | int | float)]
     tensors = [numbers(item.shape) + pattern(item.flat[:MAX_PATTERN_BYTES].tobytes()) for item in items[:7]]
     return bytes([len(tensors)]) + b"".join(tensors or ([] if info.is_sequence else [bytes(3)]))
 
