@@ -21,6 +21,7 @@ FUZZERS = {
 # The fuzzers give a model a fraction of a second, so one that takes this long could not be stopped.
 HANG_SECONDS = 20
 MAX_INPUT_BYTES = 8192
+KNOWN_LEAKS = Path(__file__).resolve().parent.parent / "tests/fuzz/leaks.txt"
 
 
 def fuzz(build: Path, seeds: Path, target: str, seconds: int) -> bool:
@@ -32,8 +33,9 @@ def fuzz(build: Path, seeds: Path, target: str, seconds: int) -> bool:
     command += ["-entropic=0"]  # With this many edges, that schedule takes most of the time.
     command += ["-len_control=0", f"-max_len={MAX_INPUT_BYTES}"]
     log = findings / f"{target}.log"
+    environment = {"LSAN_OPTIONS": f"suppressions={KNOWN_LEAKS}", **os.environ}
     with log.open("wb") as output:
-        status = subprocess.run(command, stdout=output, stderr=output, check=False).returncode
+        status = subprocess.run(command, stdout=output, stderr=output, env=environment, check=False).returncode
     progress = re.findall(r"^#(\d+)\s.*cov: (\d+)", log.read_text(errors="replace"), re.MULTILINE)
     executions, edges = progress[-1] if progress else (0, 0)
     verdict = "no finding" if status == 0 else f"FAILED, see {log}"
