@@ -441,3 +441,8 @@ def test_every_operator_has_a_case():
     elsewhere = ("Const", "If", "Input", "Random", "TensorArray", "TrainableParam", "While")
     known = {name for name in _native.operators()["mnn"] if not name.startswith(elsewhere) and "Int8" not in name}
     assert known <= {case.kind for case in CASES}
+
+
+def test_logical_xor_is_true_of_any_two_numbers_that_differ(tmp_path):
+    operands = [np.int32([0, 0, 1, 2, -3]), np.int32([0, 5, 1, 7, -3])]
+    Case("BinaryOp", operands, "BinaryOp", {"opType": "LOGICALXOR"}).check(tmp_path)

@@ -67,9 +67,9 @@ Value* compare(Builder& b, Value* x, Value* y) {
   return as_int32(b, kSwapped ? binary(b, kKind, y, x) : binary(b, kKind, x, y));
 }
 
-template <BinaryKind kKind>
-Value* logical(Builder& b, Value* x, Value* y) {
-  return cast(b, binary(b, kKind, truth(b, x), truth(b, y)), x->dtype());
+// LOGICALXOR has no such function: MNN takes any two numbers that differ.
+Value* either_of(Builder& b, Value* x, Value* y) {
+  return cast(b, binary(b, BinaryKind::kOr, truth(b, x), truth(b, y)), x->dtype());
 }
 
 Value* differ(Builder& b, Value* x, Value* y) { return as_int32(b, unary(b, U::kNot, binary(b, B::kEqual, x, y))); }
@@ -107,8 +107,8 @@ constexpr std::array<BinaryLowering, 30> kBinary{
     apply<B::kMin>,           apply<B::kPow>,               apply<B::kDiv>,        apply<B::kMin>,  apply<B::kMax>,
     compare<B::kLess, true>,  compare<B::kLessEqual, true>, compare<B::kLess>,     floor_quotient,  squared_difference,
     compare<B::kEqual>,       compare<B::kLessEqual>,       floor_modulo,          nullptr,         modulo,
-    angle,                    logical<B::kOr>,              differ,                apply<B::kAnd>,  apply<B::kOr>,
-    apply<B::kXor>,           logical<B::kXor>,             apply<B::kShiftLeft>,  apply<B::kShiftRight>, times_silu};
+    angle,                    either_of,                    differ,                apply<B::kAnd>,  apply<B::kOr>,
+    apply<B::kXor>,           differ,                       apply<B::kShiftLeft>,  apply<B::kShiftRight>, times_silu};
 // clang-format on
 
 // The converter moves activations inside the reshapes around a matrix product, where they would keep those apart.
