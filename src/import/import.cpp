@@ -1,7 +1,6 @@
 #include "import/import.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "base/allowance.hpp"
@@ -74,17 +73,9 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 
 // The length of the printable character that `text` starts with, or 0.
 size_t character_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  const size_t length = std::countl_one(byte(0));
-  if (length == 0) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  char32_t code = byte(0) & (0x7F >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if (byte(i) >> 6 != 2) return 0;
-    code = code << 6 | (byte(i) & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> kLowest{0, 0, 0xA0, 0x800, 0x10000};
-  return code >= kLowest[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+  // Control characters are those below a space, and from 0x7F to 0x9F.
+  const std::string_view character = text.substr(0, character_size(text));
+  return character < " " || (character >= "\x7F" && character < "\xC2\xA0") ? 0 : character.size();
 }
 
 }  // namespace
