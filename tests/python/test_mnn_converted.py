@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import onnx
 import pytest
 from generated.trials import GENERATORS, Random
 from mnn_helpers import ELEMENTS, convert, narrow, narrowed, run_mnn
@@ -54,6 +55,12 @@ def can_be_fed(trial, file_format):
     return all(dtype is not None and dtype.name in INPUT_TYPES[file_format] for dtype in types)
 
 
+def is_einsum_of_unknown_rank(trial, operator):
+    """The converter then writes an order for too few axes, which Redpoll refuses."""
+    inputs = onnx.load_from_string(trial.source).graph.input if operator == "Einsum" else []
+    return any(not info.type.tensor_type.HasField("shape") for info in inputs)
+
+
 def outcomes(keys, folder):
     """For each model that counts, why it fails, or None."""
     for key in keys:
@@ -61,7 +68,7 @@ def outcomes(keys, folder):
         for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS):
             random = Random(zlib.crc32(operator.encode()), seed)
             trial = GENERATORS[key](random, operator, folder)
-            if not can_be_fed(trial, file_format):
+            if not can_be_fed(trial, file_format) or is_einsum_of_unknown_rank(trial, operator):
                 continue
             flags = random.pick(*FLAGS)
             trial = converted(trial, folder / f"source.{file_format}", flags)

@@ -88,10 +88,11 @@ def regressing(random, operator, folder):
 
 @generates("onnx", ML + "LinearClassifier")
 def classifying(random, operator, folder):
+    """PROBIT gets probabilities that stay away from a half, where ONNX Runtime's formula loses its digits."""
     scores, features = random.between(1, 4), random.between(1, 9)
     attributes = {
-        "coefficients": floats(random, scores * features, -0.01, 0.01),
-        "intercepts": floats(random, scores, 0.3, 0.7),
+        "coefficients": floats(random, scores * features, -0.003, 0.003),
+        "intercepts": floats(random, scores, 0.1, 0.35),
     }
     if (transform := random.pick(*TRANSFORMS, *["PROBIT"] * (scores > 1))) != "PROBIT":
         attributes = {"coefficients": floats(random, scores * features), "intercepts": floats(random, scores)}

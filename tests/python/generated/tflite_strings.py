@@ -31,13 +31,15 @@ def fed(array):
 
 def with_text(source):
     """LiteRT takes and gives bytes."""
-    run, decode = litert(source, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES), np.vectorize(bytes.decode, [object])
+    decode = np.vectorize(bytes.decode, [object])
+    run = litert(source, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
 
-    def encoded(array):
-        return np.char.encode(array.astype(str)) if array.dtype == object else array
+    def encode(array):
+        """It takes a scalar only as a padded string, and then keeps the padding of an empty one."""
+        return np.vectorize(str.encode, [object if array.ndim else bytes])(array)
 
     def run_on_text(feeds):
-        results = run({name: encoded(array) for name, array in feeds.items()})
+        results = run({name: encode(array) if array.dtype == object else array for name, array in feeds.items()})
         return {name: decode(array) if array.dtype.kind in "OS" else array for name, array in results.items()}
 
     return run_on_text
@@ -49,7 +51,11 @@ def string_trial(model, *runs):
 
 @generates("tflite", "EQUAL", "NOT_EQUAL", "GATHER", "GATHER_ND", "RESHAPE", "SLICE", "STRIDED_SLICE", "TILE", "FILL")
 def on_strings(random, operator, folder):
-    x = strings(random, [] if operator == "FILL" else random.shape(1, 1 if operator == "GATHER" else 3), WORDS[:5])
+    x = strings(
+        random,
+        [] if operator == "FILL" else random.shape(1, 1 if operator == "GATHER" else 3),
+        WORDS[operator == "FILL" : 5],
+    )
     first, ones = random.pick(fed(x), stored(x)) if x.ndim else fed(x), np.ones(x.ndim, np.int32)
     inputs = {
         "GATHER": lambda: [first, random.array([4], np.int32, 0, len(x) - 1)],
