@@ -11,6 +11,9 @@
 #include "ops/core/elementwise.hpp"
 #include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
+#include "ops/core/grid_sample.hpp"
+#include "ops/core/search.hpp"
+#include "ops/special/detection.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
@@ -173,6 +176,26 @@ Value* boosted_trees(Builder& b, Value* x) {
   return tree_ensemble(b, flatten(b, x, 2), std::move(forest), ReduceKind::kSum);
 }
 
+Value* wide_product(Builder& b, Value* x) { return matmul(b, x, cast(b, weights(b, {384, 384}), x->dtype())); }
+Value* best_class(Builder& b, Value* x) { return arg_reduce(b, ReduceKind::kMax, x, -1, false); }
+Value* best_classes(Builder& b, Value* x) { return top_k(b, x, -1, 5)[1]; }
+Value* running_sums(Builder& b, Value* x) { return cumulate(b, ReduceKind::kSum, x, 1); }
+Value* positions(Builder& b, Value* x) { return iota(b, product(x->shape())); }
+Value* embed(Builder& b, Value* x) { return gather(b, weights(b, {256, 384}), cast(b, x, DType::kInt32), 0); }
+Value* warp(Builder& b, Value* x) { return grid_sample(b, weights(b, {1, 64, 64, 32}), x, {}); }
+
+Value* count_bytes(Builder& b, Value* x) {
+  Value* places = cast(b, flatten(b, x, 1), DType::kInt32);
+  return scatter_elements(b, weights(b, {1, 256}), places, cast(b, places, DType::kFloat32), 1, BinaryKind::kAdd);
+}
+
+Value* normalize_instances(Builder& b, Value* x) { return to_channels_last(b, norm(b, to_channels_first(b, x), 2, 1e-5F)); }
+
+Value* align_regions(Builder& b, Value* x) {
+  return pool_regions(b, weights(b, {1, 50, 50, 256}), mul(b, unary(b, UnaryKind::kAbs, x), 50.0),
+                      filled(b, DType::kInt64, {x->dim(1)}, 0), {RoiSampling::Mode::kMean, 7, 7, 2, 2});
+}
+
 std::vector<KernelCase> all_cases() {
   const std::vector<Layer> block{{144}, {144, 3, 1, 144}, {24}};
   return {layers("conv", 224, 3, {{32, 3, 2}}),
@@ -186,6 +209,9 @@ std::vector<KernelCase> all_cases() {
           layers("depthwise", 14, 576, {{576, 3, 1, 576}}),
           layers("depthwise", 14, 672, {{672, 5, 1, 672}}),
           layers("depthwise", 112, 96, {{96, 3, 2, 96}}),
+          layers("small_groups", 56, 128, {{128, 3, 1, 64}}),
+          layers("small_groups", 56, 128, {{128, 3, 1, 32}}),
+          layers("thin_conv", 128, 64, {{3, 3}}),
           layers("bottleneck", 56, 24, block),
           layers("quantized_bottleneck", 56, 24, block),
           layers("quantized_depthwise", 14, 576, {{576, 3, 1, 576}}),
@@ -225,6 +251,16 @@ std::vector<KernelCase> all_cases() {
           {"resize", "40px/128", {1, 40, 40, 128}, enlarge},
           {"softmax", "1536x128", {12, 128, 128}, weigh},
           {"norm", "128x384", {1, 128, 384}, normalize},
+          {"group_norm", "64px/128", {1, 64, 64, 128}, normalize_instances},
+          {"wide_matmul", "128x384x384", {1, 128, 384}, wide_product, DType::kFloat64},
+          {"arg_reduce", "80x6625", {1, 80, 6625}, best_class},
+          {"top_k", "64x1000", {1, 64, 1000}, best_classes},
+          {"cumulate", "512x1024", {1, 512, 1024}, running_sums},
+          {"range", "65536", {1, 65536}, positions},
+          {"gather", "512x384", {1, 512}, embed, DType::kUInt8},
+          {"scatter", "65536", {1, 65536}, count_bytes, DType::kUInt8},
+          {"grid_sample", "64px/32", {1, 64, 64, 2}, warp},
+          {"regions", "100x7x7/256", {1, 100, 4}, align_regions},
           {"recurrent", "32x128", {32, 1, 512}, lstm},
           {"trees", "100x6/1", {1, 1, 32}, boosted_trees},
           {"trees", "100x6/1000", {1, 1000, 32}, boosted_trees},

@@ -22,6 +22,11 @@ endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(backends/cpu/microkernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # These are plain loops for the compiler to vectorize, and this keeps each to one vector loop and one scalar loop.
+  set_source_files_properties(backends/cpu/microkernels/maps.cpp backends/cpu/microkernels/casts.cpp
+                              backends/cpu/microkernels/library_math.cpp PROPERTIES
+    COMPILE_OPTIONS "-O2;-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0;-fno-trapping-math")
+  set_source_files_properties(backends/cpu/microkernels/gemm_wide.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
   # On Arm, g++ would load several steps' operands ahead, and spill a tile's sums to make room.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set_source_files_properties(backends/cpu/microkernels/gemm_float.cpp backends/cpu/microkernels/gemm_integer.cpp

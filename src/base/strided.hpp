@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/extents.hpp"
+#include "base/tile_copy.hpp"
 
 namespace redpoll {
 
@@ -39,11 +40,6 @@ struct Layout {
   int64_t offset = 0;
 };
 
-/// Copies a block in which the source runs down the columns and the target along the rows:
-/// target[r * target_stride + c] = source[c * source_stride + r], for elements of four bytes.
-using TransposeFunction = void (*)(const float* source, int64_t source_stride, float* target, int64_t target_stride,
-                                   int64_t rows, int64_t columns);
-
 /// A copy between two layouts of one shape, planned once and divisible into parts that can run in any order.
 class StridedCopy {
  public:
@@ -52,27 +48,21 @@ class StridedCopy {
               TransposeFunction transpose = nullptr);
 
   int64_t parts() const { return parts_; }
-  int64_t bytes_per_part() const { return tile_rows_ * tile_columns_ * element_size_; }
+  int64_t bytes_per_part() const { return part_layers_ * part_rows_ * part_columns_ * whole_.element_size; }
 
   void run(const void* source, void* target, int64_t first_part, int64_t last_part) const;
   void run(const void* source, void* target) const { run(source, target, 0, parts_); }
 
  private:
-  struct Axis {
-    int64_t extent, source_stride, target_stride;
-  };
-
-  void copy_tile(const std::byte* source, std::byte* target, int64_t rows, int64_t columns) const;
-
-  int64_t element_size_;
+  Tile whole_;
   int64_t source_offset_;
   int64_t target_offset_;
   TransposeFunction transpose_;
-  Axis rows_{};  // A part is one tile of these two axes.
-  Axis columns_{};
-  int64_t tile_rows_ = 0;
-  int64_t tile_columns_ = 0;
-  Extents grid_;  // The other axes, then the tiles along the rows and the columns.
+  CopyAxis layers_;  // A part is one tile, or small ones that follow one another along this axis.
+  int64_t part_layers_ = 0;
+  int64_t part_rows_ = 0;
+  int64_t part_columns_ = 0;
+  Extents grid_;  // The other axes, then the parts along the layers, the rows and the columns.
   Extents source_steps_;
   Extents target_steps_;
   int64_t parts_ = 0;

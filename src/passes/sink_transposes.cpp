@@ -8,6 +8,7 @@
 #include "ops/core/reshape.hpp"
 #include "ops/core/resize.hpp"
 #include "passes/passes.hpp"
+#include "passes/raise_group_norm.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll {
@@ -113,6 +114,7 @@ Value* sink_through_reshape(Builder& b, const Value* transposed, const Shape& sh
 
 Value* sink(Builder& b, const Node& node) {
   if (!node.output()->type.is_ranked_tensor()) return nullptr;
+  if (Value* raised = raise_group_norm(b, node)) return raised;
   // Operands that are really reordered choose the layout first.
   for (const bool moves_bytes : {true, false}) {
     for (Value* input : node.inputs) {

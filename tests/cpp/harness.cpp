@@ -63,10 +63,12 @@ Tensor Compiled::operator()(const Tensors& inputs, Segments segments) const {
   return plan->run(std::vector<Data>(inputs.begin(), inputs.end()), {}, segments)[0].tensor();
 }
 
-std::string Compiled::method(const Tensors& inputs) const {
+std::vector<std::string> Compiled::methods(const Tensors& inputs) const {
   Recorder recorder;
   (*this)(inputs);
-  return std::string(recorder.records().at(0).method);
+  std::vector<std::string> names;
+  for (const auto& record : recorder.records()) names.emplace_back(record.method);
+  return names;
 }
 
 Tensor evaluate(const Function& function, const Tensors& inputs) {
@@ -105,6 +107,12 @@ void expect_matches_plain(const Function& function, const Tensors& inputs, doubl
       EXPECT_TRUE(steps.empty() || fast.steps() == steps) << "the steps are " << join(fast.steps());
     }
   }
+}
+
+void expect_kernels_match_plain(const Function& function, const Tensors& inputs, double tolerance) {
+  expect_matches_plain(function, inputs, tolerance);
+  const Compiled fast(function, inputs, runnable_isas().back());
+  EXPECT_EQ(std::ranges::count(fast.methods(inputs), "plain"), 0) << "the steps are " << join(fast.steps());
 }
 
 testing::AssertionResult mentions(const std::string& message, const std::vector<std::string>& words) {

@@ -43,7 +43,8 @@ struct Compiled {
   std::vector<std::string> steps() const { return step_names(plan->program()); }
 
   /// That of the first step.
-  std::string method(const Tensors& inputs) const;
+  std::string method(const Tensors& inputs) const { return methods(inputs).at(0); }
+  std::vector<std::string> methods(const Tensors& inputs) const;
 
   std::unique_ptr<Plan> plan;
 };
@@ -57,6 +58,9 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double 
 /// On every instruction set, with one thread and with three. `steps`, if given, is what the plan must consist of.
 void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance = 1e-5,
                           const std::vector<std::string>& steps = {});
+
+/// The same, where no step may fall back on the plain evaluation.
+void expect_kernels_match_plain(const Function& function, const Tensors& inputs, double tolerance = 1e-5);
 
 /// A fixture that draws sizes, windows and tensors, the same ones on every run.
 class Seeded : public testing::Test {

@@ -30,6 +30,7 @@ struct Witness final : Backend {
 
 bool has_kernel(Isa isa, std::string_view name) {
   if (name == "bf16_gemm") return isa == Isa::kPortable || multiplies_bfloats(isa);
+  if (name == "small_groups") return isa != Isa::kPortable;
   return name != "quantized_winograd" || cpu::microkernels_for(isa).gemm_u8s8 == nullptr;
 }
 

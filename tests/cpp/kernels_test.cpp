@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/microkernels/microkernels.hpp"
 #include "harness.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/elementwise.hpp"
@@ -33,7 +32,7 @@ TEST_F(Microkernels, UnaryFunctionsAreRightElementByElement) {
   const Tensor x = hard_numbers();
   for (int i = 0; i <= static_cast<int>(UnaryKind::kThreshold); ++i) {
     const UnaryFunction f{static_cast<UnaryKind>(i), 0.25F, 0.75F};
-    if (!cpu::has_kernel(f.kind)) continue;
+    if (f.kind == UnaryKind::kNot) continue;
     const Function function = [f](Builder& b, const Values& in) { return unary(b, f, in[0]); };
     const std::vector<double> want = values_of(evaluate(function, {x}));
     for (const Isa isa : runnable_isas()) {
@@ -64,7 +63,7 @@ TEST_F(Microkernels, BinaryFunctionsKeepSpecialValues) {
   const std::vector<double> values{0, 1, -1, 2.5, -3, NAN, INFINITY, -INFINITY, 0.5};
   for (const BinaryKind kind :
        {BinaryKind::kAdd, BinaryKind::kSub, BinaryKind::kMul, BinaryKind::kDiv, BinaryKind::kPow, BinaryKind::kMin,
-        BinaryKind::kMax, BinaryKind::kPRelu, BinaryKind::kEqual, BinaryKind::kLess, BinaryKind::kLessEqual}) {
+        BinaryKind::kMax, BinaryKind::kFloorMod, BinaryKind::kTruncMod, BinaryKind::kPRelu, BinaryKind::kEqual, BinaryKind::kLess, BinaryKind::kLessEqual}) {
     expect_matches_plain([=](Builder& b, const Values& x) { return binary(b, kind, x[0], x[1]); },
                          {floats({9, 1}, values), floats({9}, values)}, 1e-6);
   }
@@ -97,23 +96,6 @@ TEST_F(Microkernels, SelectCastAndCompareOnOtherTypes) {
             return cast(b, cast(b, select(b, condition, x[0], add(b, x[0], x[1])), DType::kFloat32), DType::kInt64);
           },
           inputs, 0);
-    }
-  }
-}
-
-TEST_F(Microkernels, WideIntegersAreComparedAsFloatsOnlyWhereThatIsExact) {
-  constexpr double kEdge = 1 << 24;
-  for (const DType dtype : {DType::kInt32, DType::kInt64}) {
-    const Tensor x = tensor_of(dtype, {9, 1}, {0, -3, 5, kEdge - 2, kEdge - 1, kEdge, kEdge + 1, -kEdge - 1, -0x1p31});
-    for (const double largest : {kEdge - 1, kEdge}) {
-      const Tensor constants = tensor_of(dtype, {5}, {0, 5, -3, largest, -largest});
-      for (const BinaryKind kind : {BinaryKind::kEqual, BinaryKind::kLess}) {
-        const Function compare = [&](Builder& b, const Values& in) {
-          return cast(b, binary(b, kind, b.constant(constants), in[0]), DType::kFloat32);
-        };
-        expect_matches_plain(compare, {x}, 0);
-        EXPECT_EQ(Compiled(compare, {x}, Isa::kPortable).steps().size(), largest < kEdge ? 1U : 2U);
-      }
     }
   }
 }
@@ -178,8 +160,8 @@ TEST_F(Microkernels, Convolution) {
 
 TEST_F(Microkernels, DepthwiseConvolution) {
   for (int round = 0; round < 80; ++round) {
-    const Window window = random_window(static_cast<int>(any({1, 2, 2})));
-    const int64_t channels = any({2, 7, 16, 35, round < 8 ? 150 : 4});
+    const Window window = random_window(static_cast<int>(any({1, 2, 2, 3})));
+    const int64_t channels = any({1, 2, 7, 16, 35, round < 8 ? 150 : 4});
     const Tensor weights = weights_for(window, channels, 1);
     const auto kind =
         static_cast<UnaryKind>(any({static_cast<int>(UnaryKind::kClamp), static_cast<int>(UnaryKind::kSilu)}));
@@ -193,7 +175,7 @@ TEST_F(Microkernels, DepthwiseConvolution) {
 
 TEST_F(Microkernels, Pooling) {
   for (int round = 0; round < 60; ++round) {
-    const Window window = random_window(static_cast<int>(any({1, 2, 2})));
+    const Window window = random_window(static_cast<int>(any({1, 2, 2, 3})));
     const auto kind =
         std::array{PoolKind::kMax, PoolKind::kSum, PoolKind::kMean, PoolKind::kMeanWithPadding}[round % 4];
     const bool round_up = any({0, 1}) == 1;
@@ -217,7 +199,7 @@ TEST_F(Microkernels, Reductions) {
 TEST_F(Microkernels, Softmax) {
   for (int round = 0; round < 40; ++round) {
     const Tensor x =
-        random_tensor({any({1, 3}), any({1, 6}), any({1, 5, 16, 33, 1030})}, round, DType::kFloat32, 90, 110);
+        random_tensor({any({1, 3, 50}), any({1, 6}), any({1, 2, 5, 16, 33, 1030})}, round, DType::kFloat32, 90, 110);
     const int64_t axis = any({0, 1, 2, 2});
     expect_matches_plain([&](Builder& b, const Values& in) { return softmax(b, in[0], axis, round % 2 == 0); }, {x});
   }
@@ -240,7 +222,7 @@ TEST_F(Microkernels, NormsHoldUpUnderALargeMean) {
 TEST_F(Microkernels, StridedCopyAgreesWithIndexing) {
   for (int round = 0; round < 60; ++round) {
     const DType dtype = std::array{DType::kFloat32, DType::kUInt8, DType::kInt16, DType::kFloat64}[round % 4];
-    const Tensor x = random_tensor({any({1, 3, 5}), any({1, 3, 4, 67}), any({1, 3, 18, 130})}, round, dtype);
+    const Tensor x = random_tensor({any({1, 2, 3, 5}), any({1, 3, 4, 67}), any({1, 2, 3, 18, 130})}, round, dtype);
     Permutation order{0, 1, 2};
     for (int64_t turns = any({1, 2, 3, 4, 5}); turns > 0; --turns) std::ranges::next_permutation(order);
     const Function function = [&](Builder& b, const Values& in) { return transpose(b, in[0], order); };

@@ -7,6 +7,12 @@
 #include "ops/core/attention.hpp"
 #include "ops/core/cache.hpp"
 #include "ops/core/cached_attention.hpp"
+#include "ops/core/gather.hpp"
+#include "ops/core/grid_sample.hpp"
+#include "ops/core/matmul.hpp"
+#include "ops/core/range.hpp"
+#include "ops/core/search.hpp"
+#include "ops/special/detection.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
@@ -22,6 +28,8 @@ namespace {
 const std::array kCreators{
     KernelEntry{"chain", typeid(Chain), create_chain},
     KernelEntry{"depthwise", typeid(FusedConv), create_depthwise},
+    KernelEntry{"small_groups", typeid(FusedConv), create_small_groups},
+    KernelEntry{"thin_conv", typeid(FusedConv), create_thin_conv},
     KernelEntry{"winograd", typeid(FusedConv), create_winograd},
     KernelEntry{"bf16_gemm", typeid(FusedConv), create_bf16_gemm},
     KernelEntry{"conv", typeid(FusedConv), create_conv},
@@ -42,12 +50,22 @@ const std::array kCreators{
     KernelEntry{"packed_gather", typeid(PackedGather), create_packed_gather},
     KernelEntry{"quantize_groups", typeid(QuantizeGroups), create_quantize_groups},
     KernelEntry{"matmul", typeid(FusedMatMul), create_matmul},
+    KernelEntry{"wide_matmul", typeid(MatMul), create_wide_matmul},
     KernelEntry{"pool", typeid(Pool), create_pool},
     KernelEntry{"reduce", typeid(Reduce), create_reduce},
     KernelEntry{"recurrent", typeid(Recurrent), create_recurrent},
     KernelEntry{"resize", typeid(Resize), create_resize},
     KernelEntry{"softmax", typeid(Softmax), create_softmax},
     KernelEntry{"norm", typeid(Norm), create_norm},
+    KernelEntry{"group_norm", typeid(GroupNorm), create_group_norm},
+    KernelEntry{"arg_reduce", typeid(ArgReduce), create_arg_reduce},
+    KernelEntry{"cumulate", typeid(Cumulate), create_cumulate},
+    KernelEntry{"top_k", typeid(TopK), create_top_k},
+    KernelEntry{"gather", typeid(Gather), create_gather},
+    KernelEntry{"scatter", typeid(Scatter), create_scatter},
+    KernelEntry{"range", typeid(Range), create_range},
+    KernelEntry{"grid_sample", typeid(GridSample), create_grid_sample},
+    KernelEntry{"regions", typeid(PoolRegions), create_regions},
     KernelEntry{"trees", typeid(TreeEnsemble), create_trees},
     KernelEntry{"movement", typeid(Transpose), create_movement},
     KernelEntry{"movement", typeid(Slice), create_movement},

@@ -8,18 +8,19 @@ namespace redpoll::cpu {
 using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context, PackedWeights& packed);
 
 Creator create_append_to_cache;
+Creator create_arg_reduce;
 Creator create_attention;
 Creator create_bf16_gemm;
 Creator create_bottleneck;
 Creator create_cached_attention;
 Creator create_chain;
 Creator create_conv;
+Creator create_cumulate;
 Creator create_depthwise;
 Creator create_gated_conv;
-Creator create_quantized_bottleneck;
-Creator create_quantized_depthwise;
-Creator create_quantized_gemm;
-Creator create_quantized_winograd;
+Creator create_gather;
+Creator create_grid_sample;
+Creator create_group_norm;
 Creator create_joined_convs;
 Creator create_matmul;
 Creator create_movement;
@@ -29,12 +30,23 @@ Creator create_packed_gather;
 Creator create_packed_matmul;
 Creator create_pool;
 Creator create_quantize_groups;
+Creator create_quantized_bottleneck;
+Creator create_quantized_depthwise;
+Creator create_quantized_gemm;
+Creator create_quantized_winograd;
+Creator create_range;
 Creator create_recurrent;
 Creator create_reduce;
+Creator create_regions;
 Creator create_resize;
 Creator create_rotary;
+Creator create_scatter;
+Creator create_small_groups;
 Creator create_softmax;
+Creator create_thin_conv;
+Creator create_top_k;
 Creator create_trees;
+Creator create_wide_matmul;
 Creator create_winograd;
 
 struct KernelEntry {

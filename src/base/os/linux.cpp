@@ -106,14 +106,18 @@ int64_t peak_resident_bytes() {
 }
 
 void prepare_pages(void* block, size_t bytes) {
-  // From this size on, one call costs less than the faults even if it is needless nine times in ten.
+  // From this size on, one call costs less than the faults.
   constexpr size_t kMinPopulated = size_t{64} << 10;
   constexpr int kPopulateWrite = 23;  // A Linux before 5.14 refuses it, which does no harm.
   static const size_t page = page_bytes();
   if (std::align(kHugePageBytes, kHugePageBytes, block, bytes) != nullptr) {
     madvise(block, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   } else if (bytes >= kMinPopulated && std::align(page, page, block, bytes) != nullptr) {
-    madvise(block, bytes / page * page, kPopulateWrite);
+    // The allocator mostly returns pages that it has used before, and asking about the last one costs far less.
+    const size_t whole = bytes / page * page;
+    unsigned char is_resident = 0;
+    mincore(static_cast<char*>(block) + whole - page, page, &is_resident);
+    if ((is_resident & 1) == 0) madvise(block, whole, kPopulateWrite);
   }
 }
 

@@ -38,7 +38,9 @@ Value* space_to_depth(Builder& b, Value* x, int64_t block, bool channel_first) {
 
 Value* one_hot(Builder& b, Value* indices, const Dim& depth, int64_t axis, Value* on, Value* off) {
   indices = unsqueeze(b, cast(b, indices, DType::kInt64), {axis});
-  Value* positions = along_axis(b, iota(b, depth), indices->axis(axis), indices->rank());
+  if (depth.upper() <= INT32_MAX)  // Narrower numbers are compared faster.
+    indices = cast(b, clamp(b, indices, b.from_dim(-1), b.from_dim(depth)), DType::kInt32);
+  Value* positions = along_axis(b, iota(b, depth, indices->dtype()), indices->axis(axis), indices->rank());
   return select(b, binary(b, BinaryKind::kEqual, indices, positions), reshape(b, on, {}), reshape(b, off, {}));
 }
 
@@ -46,11 +48,20 @@ Value* flip(Builder& b, Value* x, int64_t axis) { return strided_slice(b, x, {{a
 
 Value* reverse_sequences(Builder& b, Value* x, Value* lengths, int64_t time_axis, int64_t batch_axis) {
   validate(x->axis(time_axis) != x->axis(batch_axis), "the time and the batch cannot be the same axis");
-  Value* steps = along_axis(b, iota(b, x->dim(time_axis)), x->axis(time_axis), x->rank());
-  Value* ends =
-      along_axis(b, cast(b, reshape(b, lengths, {x->dim(batch_axis)}), DType::kInt64), x->axis(batch_axis), x->rank());
-  Value* sources = select(b, binary(b, BinaryKind::kLess, steps, ends), sub(b, sub(b, ends, 1.0), steps), steps);
-  return gather_elements(b, x, broadcast_to(b, sources, x->shape()), time_axis);
+  Permutation order{x->axis(time_axis), x->axis(batch_axis)};
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (axis != order[0] && axis != order[1]) order.push_back(axis);
+  }
+  // The two axes stay in their order, and pick whole blocks of the others.
+  const int time = order[0] < order[1] ? 0 : 1;
+  std::sort(order.begin(), order.begin() + 2);
+  x = transpose(b, x, order);
+  const Shape grid{x->dim(0), x->dim(1)};
+  Value* steps = along_axis(b, iota(b, grid[time]), time, 2);
+  Value* ends = along_axis(b, cast(b, reshape(b, lengths, {grid[1 - time]}), DType::kInt64), 1 - time, 2);
+  Values tuple(2, broadcast_to(b, along_axis(b, iota(b, grid[1 - time]), 1 - time, 2), grid));
+  tuple[time] = select(b, binary(b, BinaryKind::kLess, steps, ends), sub(b, sub(b, ends, 1.0), steps), steps);
+  return transpose(b, gather_tuples(b, x, stack(b, tuple, -1)), inverse(order));
 }
 
 Value* local_response_norm(Builder& b, Value* x, int64_t before, int64_t after, float bias, float alpha, float beta) {

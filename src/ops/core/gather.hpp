@@ -51,6 +51,8 @@ Value* gather_tuples(Builder& b, Value* data, Value* indices, int64_t batch_axes
 /// One index along an axis, which is dropped.
 Value* pick(Builder& b, Value* data, int64_t axis, const Dim& index);
 
+Value* scatter(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis,
+ std::optional<BinaryKind> combine = {});
 Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis,
                         std::optional<BinaryKind> combine = {});
 Value* scatter_tuples(Builder& b, Value* data, Value* indices, Value* updates, std::optional<BinaryKind> combine = {});

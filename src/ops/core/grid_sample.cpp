@@ -18,28 +18,19 @@ double reflected(double x, double low, double high) {
   return low + (phase <= span ? phase : 2 * span - phase);
 }
 
-// The pixels along one axis that have a share in one point.
-struct AxisTaps {
-  int64_t count = 0;
-  std::array<int64_t, 4> pixels{};
-  std::array<double, 4> weights{};
-};
+// In the grid's own precision, whose last bit decides which pixel is nearest to a point between two.
+template <class Real>
+Real in_pixels(Units units, Real x, int64_t length) {
+  if (units == Units::kCornersAtOne) return (x + 1) / 2 * static_cast<Real>(length - 1);
+  return units == Units::kEdgesAtOne ? ((x + 1) * static_cast<Real>(length) - 1) / 2 : x;
+}
 
-struct GridSample final : Operator {
-  explicit GridSample(const GridSampling& sampling) : how(sampling) {}
-  std::string_view name() const override { return "GridSample"; }
+}  // namespace
 
-  // In the grid's own precision, whose last bit decides which pixel is nearest to a point between two.
-  template <class Real>
-  Real in_pixels(Real x, int64_t length) const {
-    if (how.units == Units::kCornersAtOne) return (x + 1) / 2 * static_cast<Real>(length - 1);
-    return how.units == Units::kEdgesAtOne ? ((x + 1) * static_cast<Real>(length) - 1) / 2 : x;
-  }
-
-  AxisTaps taps_at(const TensorRef& grid, int64_t index, int64_t length) const {
+[[gnu::flatten]] GridSample::AxisTaps GridSample::taps_at(const TensorRef& grid, int64_t index, int64_t length) const {
     const auto last = static_cast<double>(length - 1);
-    auto x = grid.get<double>(index);
-    x = grid.dtype == DType::kFloat64 ? in_pixels(x, length) : in_pixels(static_cast<float>(x), length);
+    double x = grid.dtype == DType::kFloat32 ? grid.as<float>()[index] : grid.get<double>(index);
+    x = grid.dtype == DType::kFloat64 ? in_pixels(how.units, x, length) : in_pixels(how.units, static_cast<float>(x), length);
     if (std::isnan(x)) return {1, {0}, {x}};
     x = std::clamp(x, -0x1p52, 0x1p52);
 
@@ -55,12 +46,17 @@ struct GridSample final : Operator {
       add(std::nearbyint(x), 1);
       return taps;
     }
-    const int reach = how.filter == Filter::kLinear ? 1 : 2;
-    for (int i = 1 - reach; i <= reach; ++i) add(std::floor(x) + i, filter_weight({how.filter}, std::floor(x) + i - x));
+    const double below = std::floor(x);
+    if (how.filter == Filter::kLinear) {
+      add(below, 1 - (x - below));
+      add(below + 1, 1 - (below + 1 - x));
+      return taps;
+    }
+    for (int i = -1; i <= 2; ++i) add(below + i, filter_weight({how.filter}, below + i - x));
     return taps;
-  }
+}
 
-  void evaluate(const Call& call) const override {
+void GridSample::evaluate(const Call& call) const {
     const TensorRef& in = call.input(0);
     const TensorRef& out = call.output();
     const Extents image = spatial(in.shape);
@@ -89,12 +85,7 @@ struct GridSample final : Operator {
       }
       narrow(sums.data(), channels, out.dtype, out.data, point * channels);
     }
-  }
-
-  GridSampling how;
-};
-
-}  // namespace
+}
 
 Value* grid_sample(Builder& b, Value* images, Value* grid, const GridSampling& how) {
   validate_float(grid);

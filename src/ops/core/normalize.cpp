@@ -55,4 +55,26 @@ void Norm::evaluate(const Call& call) const {
   }
 }
 
+void GroupNorm::evaluate(const Call& call) const {
+  const TensorRef& in = call.input(0);
+  const int64_t channels = in.shape.back();
+  const int64_t size = channels / groups;
+  const int64_t length = in.count() / in.shape[0] / groups;
+  for (int64_t group = 0; group < in.shape[0] * groups; ++group) {
+    const int64_t first = group / groups * length * groups + group % groups * size;
+    const auto at = [&](int64_t i) { return first + i / size * channels + i % size; };
+    double mean = 0;
+    for (int64_t i = 0; i < length; ++i) mean += in.get<double>(at(i));
+    mean /= static_cast<double>(length);
+    double squares = 0;
+    for (int64_t i = 0; i < length; ++i) squares += std::pow(in.get<double>(at(i)) - mean, 2);
+    const double deviation = std::sqrt(squares / static_cast<double>(length) + epsilon);
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t channel = at(i) % channels;
+      call.output().set(at(i), (in.get<double>(at(i)) - mean) / deviation * call.input(1).get<double>(channel) +
+                                   call.input(2).get<double>(channel));
+    }
+  }
+}
+
 }  // namespace redpoll

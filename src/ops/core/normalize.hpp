@@ -26,6 +26,17 @@ struct Norm final : Operator {
   bool centered;  ///< If not, the mean counts as zero, which makes this the root-mean-square norm.
 };
 
+/// The same over each image's pixels and each group of neighbouring channels.
+/// Inputs: [batch, spatial..., channels], and a scale and a bias of [channels].
+struct GroupNorm final : Operator {
+  GroupNorm(int64_t group_count, float eps) : groups(group_count), epsilon(eps) {}
+  std::string_view name() const override { return "GroupNorm"; }
+  void evaluate(const Call& call) const override;
+
+  int64_t groups;
+  float epsilon;
+};
+
 Value* softmax(Builder& b, Value* x, int64_t axis, bool logarithmic = false);
 
 /// Without scale and bias. A pass folds in the multiplication and addition that follow.

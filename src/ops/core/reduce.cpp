@@ -12,18 +12,23 @@
 namespace redpoll {
 namespace {
 
-struct ArgReduce final : Operator {
-  ArgReduce(ReduceKind how, int along, bool last) : kind(how), axis(along), last_of_ties(last) {}
-  std::string_view name() const override { return "ArgReduce"; }
+template <class Wide>
+bool beats(const ArgReduce& op, Wide candidate, Wide best) {
+  if (std::isnan(candidate) || std::isnan(best)) return std::isnan(candidate) && (op.last_of_ties || !std::isnan(best));
+  if (candidate == best) return op.last_of_ties;
+  return (candidate > best) == (op.kind == ReduceKind::kMax);
+}
 
-  template <class Wide>
-  bool beats(Wide candidate, Wide best) const {
-    if (std::isnan(candidate) || std::isnan(best)) return std::isnan(candidate) && (last_of_ties || !std::isnan(best));
-    if (candidate == best) return last_of_ties;
-    return (candidate > best) == (kind == ReduceKind::kMax);
-  }
+// A short vector of Dims is reduced one element at a time, which keeps the result a Dim.
+Value* reduce_dims(Builder& b, ReduceKind kind, Value* x) {
+  Value* total = pick(b, x, 0, 0);
+  for (int64_t i = 1; i < x->dim(0).constant(); ++i) total = binary(b, step_of(kind), total, pick(b, x, 0, i));
+  return reshape(b, total, {1});
+}
 
-  void evaluate(const Call& call) const override {
+}  // namespace
+
+void ArgReduce::evaluate(const Call& call) const {
     const TensorRef& in = call.input(0);
     const AxisSplit split(in.shape, axis);
     with_wide_type(in.dtype, [&]<class Wide>(Wide) {
@@ -34,26 +39,17 @@ struct ArgReduce final : Operator {
           const int64_t count = std::min(std::ssize(chunk), split.length - start);
           widen(in.dtype, in.data, split.start(line) + start * split.inner, split.inner, count, chunk.data());
           for (int64_t i = 0; i < count; ++i) {
-            if (start + i > 0 && !beats(chunk[i], best)) continue;
+            if (start + i > 0 && !beats(*this, chunk[i], best)) continue;
             best = chunk[i];
             call.output().as<int64_t>()[line] = start + i;
           }
         }
       }
     });
-  }
+}
 
-  ReduceKind kind;
-  int axis;
-  bool last_of_ties;
-};
 
-struct Cumulate final : Operator {
-  Cumulate(ReduceKind how, int along, bool skips_own, bool backwards)
-      : kind(how), axis(along), exclusive(skips_own), reverse(backwards) {}
-  std::string_view name() const override { return "Cumulate"; }
-
-  void evaluate(const Call& call) const override {
+void Cumulate::evaluate(const Call& call) const {
     const TensorRef& out = call.output();
     const AxisSplit split(out.shape, axis);
     with_wide_type(out.dtype, [&]<class Wide>(Wide) {
@@ -68,22 +64,8 @@ struct Cumulate final : Operator {
         }
       }
     });
-  }
-
-  ReduceKind kind;
-  int axis;
-  bool exclusive;
-  bool reverse;
-};
-
-// A short vector of Dims is reduced one element at a time, which keeps the result a Dim.
-Value* reduce_dims(Builder& b, ReduceKind kind, Value* x) {
-  Value* total = pick(b, x, 0, 0);
-  for (int64_t i = 1; i < x->dim(0).constant(); ++i) total = binary(b, step_of(kind), total, pick(b, x, 0, i));
-  return reshape(b, total, {1});
 }
 
-}  // namespace
 
 Value* reduce(Builder& b, ReduceKind kind, Value* x, const std::vector<int64_t>& axes, bool keep_axes) {
   validate(x->dtype() != DType::kBool || kind == ReduceKind::kMin || kind == ReduceKind::kMax,

@@ -20,6 +20,28 @@ struct Reduce final : Operator {
   AxisSet axes;
 };
 
+struct ArgReduce final : Operator {
+  ArgReduce(ReduceKind how, int along, bool last) : kind(how), axis(along), last_of_ties(last) {}
+  std::string_view name() const override { return "ArgReduce"; }
+  void evaluate(const Call& call) const override;
+
+  ReduceKind kind;
+  int axis;
+  bool last_of_ties;
+};
+
+struct Cumulate final : Operator {
+  Cumulate(ReduceKind how, int along, bool skips_own, bool backwards)
+      : kind(how), axis(along), exclusive(skips_own), reverse(backwards) {}
+  std::string_view name() const override { return "Cumulate"; }
+  void evaluate(const Call& call) const override;
+
+  ReduceKind kind;
+  int axis;
+  bool exclusive;
+  bool reverse;
+};
+
 /// Axes may be negative or repeated. With none, the result is `x`.
 Value* reduce(Builder& b, ReduceKind kind, Value* x, const std::vector<int64_t>& axes, bool keep_axes = true);
 

@@ -117,7 +117,7 @@ uint64_t integer_power(Int base, Int exponent) {
 
 template <class Int>
 uint64_t integer_division(BinaryKind kind, Int x, Int y) {
-  if (y == 0) fail<InputError>("an integer is divided by zero");
+  if (y == 0) fail_division_by_zero();
   if (is_negative(y) && raw(y) == ~uint64_t{0}) return kind == BinaryKind::kDiv ? 0 - raw(x) : 0;  // x / -1 can trap.
   if (kind == BinaryKind::kDiv) return raw(x / y);
   const Int rest = x % y;
@@ -171,6 +171,8 @@ void apply(BinaryKind kind, Wide* x, const Wide* y, int64_t count) {
     }
   }
 }
+
+void fail_division_by_zero() { fail<InputError>("an integer is divided by zero"); }
 
 BinaryKind step_of(ReduceKind kind) {
   if (kind == ReduceKind::kMin) return BinaryKind::kMin;

@@ -19,4 +19,7 @@ BinaryKind step_of(ReduceKind kind);
 template <class Wide>
 Wide identity_of(ReduceKind kind, DType dtype);
 
+/// Throws InputError.
+[[noreturn]] void fail_division_by_zero();
+
 }  // namespace redpoll

@@ -22,12 +22,79 @@ Tensor vector_of(const std::vector<int64_t>& values, const MemoryBudget& memory)
   return memory.copy(Tensor::view(values, {std::ssize(values)}));
 }
 
-struct TopK final : Operator {
-  TopK(int along, bool takes_greatest) : axis(along), greatest(takes_greatest) {}
-  std::string_view name() const override { return "TopK"; }
-  int64_t working_bytes(const Call& call) const override { return 16 * call.input(0).shape[axis]; }
+/// Input: bool.
+struct NonZero final : DynamicOperator {
+  std::string_view name() const override { return "NonZero"; }
 
-  void evaluate(const Call& call) const override {
+  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
+    const TensorRef in(inputs[0].tensor());
+    const std::span flags(in.as<const std::uint8_t>(), in.count());
+    Tensor result = host.memory().tensor(DType::kInt64, {in.count() - std::ranges::count(flags, 0), in.rank()});
+    int64_t* next = result.values<int64_t>().data();
+    Extents position = Extents::filled(in.rank(), 0);
+    if (in.rank() == 0 || flags.empty()) return {std::move(result)};
+    for (auto row = flags.begin(); row != flags.end(); advance(position, in.shape)) {
+      const auto end = row + in.shape.back();
+      for (auto flag = row; flag != end; ++flag) {
+        if (*flag == 0) continue;
+        position.back() = flag - row;
+        for (const int64_t coordinate : position) *next++ = coordinate;
+      }
+      position.back() = in.shape.back() - 1;
+      row = end;
+    }
+    return {std::move(result)};
+  }
+};
+
+struct Unique final : DynamicOperator {
+  explicit Unique(bool in_order) : sorted(in_order) {}
+  std::string_view name() const override { return "Unique"; }
+
+  // For each slice, the first that equals it; and those first slices in ascending order.
+  template <class Wide>
+  static void classify(const TensorRef& in, std::vector<int64_t>& leader, std::vector<int64_t>& firsts) {
+    const std::vector<Wide> values = in.to_vector<Wide>();
+    const int64_t size = in.shape.product(1, in.rank());
+    const auto before = [&](int64_t i, int64_t j) {
+      count_work(8 + size);
+      return std::ranges::lexicographical_compare(std::span(values).subspan(i * size, size),
+                                                  std::span(values).subspan(j * size, size), precedes<Wide>);
+    };
+    // Each slice's first element goes with its number, and mostly decides by itself.
+    std::vector<std::pair<Wide, int64_t>> order;
+    for (int64_t i = 0; i < std::ssize(leader); ++i) order.emplace_back(size > 0 ? values[i * size] : 0, i);
+    std::ranges::stable_sort(order, [&](const auto& x, const auto& y) {
+      if (size != 1 || std::ssize(leader) > kLongLine) return before(x.second, y.second);
+      return precedes(x.first, y.first);
+    });
+    for (const auto& [head, i] : order) {
+      if (firsts.empty() || before(firsts.back(), i)) firsts.push_back(i);
+      leader[i] = firsts.back();
+    }
+  }
+
+  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
+    const TensorRef in(inputs[0].tensor());
+    const Reservation lists(host.memory(), 8 * (in.count() + 7 * in.shape[0]));
+    std::vector<int64_t> which(in.shape[0]);
+    std::vector<int64_t> firsts;
+    with_wide_type(in.dtype, [&]<class Wide>(Wide) { classify<Wide>(in, which, firsts); });
+    if (!sorted) std::ranges::sort(firsts);
+
+    std::vector<int64_t> number(which.size());
+    std::vector<int64_t> counts(firsts.size());
+    for (int64_t i = 0; i < std::ssize(firsts); ++i) number[firsts[i]] = i;
+    for (int64_t& entry : which) ++counts[entry = number[entry]];
+    return {vector_of(firsts, host.memory()), vector_of(which, host.memory()), vector_of(counts, host.memory())};
+  }
+
+  bool sorted;
+};
+
+}  // namespace
+
+void TopK::evaluate(const Call& call) const {
     const TensorRef& in = call.input(0);
     const AxisSplit from(in.shape, axis);
     const AxisSplit to(call.output().shape, axis);
@@ -49,72 +116,8 @@ struct TopK final : Operator {
         }
       }
     });
-  }
+}
 
-  int axis;
-  bool greatest;
-};
-
-/// Input: bool.
-struct NonZero final : DynamicOperator {
-  std::string_view name() const override { return "NonZero"; }
-
-  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
-    const TensorRef in(inputs[0].tensor());
-    const std::span flags(in.as<const std::uint8_t>(), in.count());
-    Tensor result = host.memory().tensor(DType::kInt64, {in.count() - std::ranges::count(flags, 0), in.rank()});
-    int64_t* next = result.values<int64_t>().data();
-    Extents position = Extents::filled(in.rank(), 0);
-    for (const std::uint8_t flag : flags) {
-      if (flag != 0) next = std::copy(position.begin(), position.end(), next);
-      advance(position, in.shape);
-    }
-    return {std::move(result)};
-  }
-};
-
-struct Unique final : DynamicOperator {
-  explicit Unique(bool in_order) : sorted(in_order) {}
-  std::string_view name() const override { return "Unique"; }
-
-  // For each slice, the first that equals it; and those first slices in ascending order.
-  template <class Wide>
-  static void classify(const TensorRef& in, std::vector<int64_t>& leader, std::vector<int64_t>& firsts) {
-    const std::vector<Wide> values = in.to_vector<Wide>();
-    const int64_t size = in.shape.product(1, in.rank());
-    const auto before = [&](int64_t i, int64_t j) {
-      count_work(8 + size);
-      return std::ranges::lexicographical_compare(std::span(values).subspan(i * size, size),
-                                                  std::span(values).subspan(j * size, size), precedes<Wide>);
-    };
-    std::vector<int64_t> order(leader.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, before);
-    for (const int64_t i : order) {
-      if (firsts.empty() || before(firsts.back(), i)) firsts.push_back(i);
-      leader[i] = firsts.back();
-    }
-  }
-
-  std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
-    const TensorRef in(inputs[0].tensor());
-    const Reservation lists(host.memory(), 8 * (in.count() + 5 * in.shape[0]));
-    std::vector<int64_t> which(in.shape[0]);
-    std::vector<int64_t> firsts;
-    with_wide_type(in.dtype, [&]<class Wide>(Wide) { classify<Wide>(in, which, firsts); });
-    if (!sorted) std::ranges::sort(firsts);
-
-    std::vector<int64_t> number(which.size());
-    std::vector<int64_t> counts(firsts.size());
-    for (int64_t i = 0; i < std::ssize(firsts); ++i) number[firsts[i]] = i;
-    for (int64_t& entry : which) ++counts[entry = number[entry]];
-    return {vector_of(firsts, host.memory()), vector_of(which, host.memory()), vector_of(counts, host.memory())};
-  }
-
-  bool sorted;
-};
-
-}  // namespace
 
 Values top_k(Builder& b, Value* x, int64_t axis, const Dim& count, bool greatest) {
   b.require(both(less_equal(0, count), less_equal(count, x->dim(axis))),

@@ -9,6 +9,42 @@
 namespace redpoll {
 namespace {
 
+// Most pairs of boxes do not touch, and comparing their edges several at a time shows that.
+class TakenBoxes {
+ public:
+  int64_t count() const { return count_; }
+
+  bool add_unless_overlapped(const float* box, float max_overlap) {
+    const std::array edges{std::min(box[0], box[2]), std::min(box[1], box[3]), std::max(box[0], box[2]),
+                           std::max(box[1], box[3])};
+    for (const Batch& batch : batches_) {
+      int touches = max_overlap < 0 ? 1 : 0;
+      for (size_t i = 0; i < kBatch; ++i) {
+        touches |= static_cast<int>(edges[0] < batch.edges[2][i]) & static_cast<int>(edges[1] < batch.edges[3][i]) &
+                   static_cast<int>(edges[2] > batch.edges[0][i]) & static_cast<int>(edges[3] > batch.edges[1][i]);
+      }
+      const auto overlaps = [&](const float* other) { return other != nullptr && box_overlap(box, other) > max_overlap; };
+      if (touches != 0 && std::ranges::any_of(batch.boxes, overlaps)) return false;
+    }
+    const size_t place = count_++ % kBatch;
+    if (place == 0) batches_.emplace_back();
+    batches_.back().boxes[place] = box;
+    for (size_t edge = 0; edge < edges.size(); ++edge) batches_.back().edges[edge][place] = edges[edge];
+    return true;
+  }
+
+ private:
+  static constexpr size_t kBatch = 8;
+
+  struct Batch {
+    std::array<std::array<float, kBatch>, 4> edges{};  // The two low ones, and then the high ones.
+    std::array<const float*, kBatch> boxes{};
+  };
+
+  std::vector<Batch> batches_;
+  int64_t count_ = 0;
+};
+
 struct SuppressOverlaps final : DynamicOperator {
   std::string_view name() const override { return "NMS"; }
 
@@ -19,24 +55,24 @@ struct SuppressOverlaps final : DynamicOperator {
     const float min_score = inputs[4].tensor().values<float>()[0];
     const int64_t count = scores.shape[2];
     std::vector<int64_t> rows;
+    std::vector<std::pair<float, int64_t>> candidates;
     for (int64_t line = 0; line * count < scores.count(); ++line) {
       const int64_t batch = line / scores.shape[1];
       const float* score = scores.as<float>() + line * count;
       const float* boxes = inputs[0].tensor().values<float>().data() + batch * count * 4;
       count_work(count + 64);
-      std::vector<int64_t> candidates;
+      // A heap, since most candidates never get their turn. The index is negated, so that the first of equals wins.
+      candidates.clear();
       for (int64_t i = 0; i < count; ++i) {
-        if (std::isnan(min_score) ? !std::isnan(score[i]) : score[i] > min_score) candidates.push_back(i);
+        if (std::isnan(min_score) ? !std::isnan(score[i]) : score[i] > min_score) candidates.emplace_back(score[i], -i);
       }
-      std::ranges::stable_sort(candidates, [&](int64_t i, int64_t j) { return score[i] > score[j]; });
-      std::vector<int64_t> taken;
-      for (const int64_t i : candidates) {
-        if (std::ssize(taken) >= limit) break;
-        count_work(16 * std::ssize(taken) + 64);
-        if (std::ranges::any_of(taken,
-                                [&](int64_t j) { return box_overlap(boxes + 4 * i, boxes + 4 * j) > max_overlap; }))
-          continue;
-        taken.push_back(i);
+      std::ranges::make_heap(candidates);
+      TakenBoxes taken;
+      for (; !candidates.empty() && taken.count() < limit; candidates.pop_back()) {
+        count_work(4 * taken.count() + 64);
+        std::ranges::pop_heap(candidates);
+        const int64_t i = -candidates.back().second;
+        if (!taken.add_unless_overlapped(boxes + 4 * i, max_overlap)) continue;
         rows.insert(rows.end(), {batch, line % scores.shape[1], i});
       }
     }
@@ -47,20 +83,12 @@ struct SuppressOverlaps final : DynamicOperator {
 // A region may reach beyond the image, but each bin is sampled at every pixel that it covers.
 constexpr double kMaxSamplesPerBin = 1 << 12;
 
-struct Tap {
-  int64_t pixel;
-  double weight;
-};
-
-/// Inputs: images, regions, batches.
-struct PoolRegions final : Operator {
-  explicit PoolRegions(const RoiSampling& how) : sampling(how) {}
-  std::string_view name() const override { return "PoolRegions"; }
+using Tap = PoolRegions::Tap;
 
   // The pixels along one axis that feed bin number `bin` of `bins`. Their weights add up to 1 inside the image.
   template <class Real>
-  std::vector<Tap> taps_between(Real start, Real end, int64_t bin, int64_t bins, int64_t samples,
-                                int64_t length) const {
+  std::vector<Tap> taps_between(const RoiSampling& sampling, Real start, Real end, int64_t bin, int64_t bins, int64_t samples,
+                                int64_t length) {
     if (!std::isfinite(end - start)) fail<InputError>("a region is not finite");
     const auto last = static_cast<double>(length - 1);
     std::vector<Tap> taps;
@@ -94,17 +122,25 @@ struct PoolRegions final : Operator {
     return taps;
   }
 
-  // Along x for axis 0, and along y for axis 1.
-  std::vector<Tap> taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin, int64_t length) const {
+}  // namespace
+
+  std::vector<Tap> PoolRegions::taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin, int64_t length) const {
     const auto start = regions.get<double>(4 * region + axis);
     const auto end = regions.get<double>(4 * region + axis + 2);
     const int64_t bins = axis == 0 ? sampling.width : sampling.height;
     const int64_t samples = axis == 0 ? sampling.samples_across : sampling.samples_down;
-    if (regions.dtype == DType::kFloat64) return taps_between(start, end, bin, bins, samples, length);
-    return taps_between(static_cast<float>(start), static_cast<float>(end), bin, bins, samples, length);
+    if (regions.dtype == DType::kFloat64) return taps_between(sampling, start, end, bin, bins, samples, length);
+    return taps_between(sampling, static_cast<float>(start), static_cast<float>(end), bin, bins, samples, length);
   }
 
-  void evaluate(const Call& call) const override {
+int64_t PoolRegions::image_of(const Call& call, int64_t region) {
+  const auto image = call.input(2).get<int64_t>(region);
+  const int64_t images = call.input(0).shape[0];
+  if (image < 0 || image >= images) fail<InputError>("a region is in image {} of {}", image, images);
+  return image;
+}
+
+void PoolRegions::evaluate(const Call& call) const {
     const TensorRef& images = call.input(0);
     const TensorRef& out = call.output();
     const int64_t channels = out.shape.back();
@@ -114,9 +150,7 @@ struct PoolRegions final : Operator {
     std::vector<double> totals(channels);
     Extents at = Extents::filled(3, 0);
     for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
-      const auto batch = call.input(2).get<int64_t>(at[0]);
-      if (batch < 0 || batch >= images.shape[0])
-        fail<InputError>("a region is in image {} of {}", batch, images.shape[0]);
+      const int64_t batch = image_of(call, at[0]);
       const auto rows = taps_of(call.input(1), at[0], 1, at[1], images.shape[1]);
       const auto columns = taps_of(call.input(1), at[0], 0, at[2], images.shape[2]);
       const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
@@ -141,12 +175,8 @@ struct PoolRegions final : Operator {
       }
       narrow(totals.data(), channels, out.dtype, out.data, bin * channels);
     }
-  }
+}
 
-  RoiSampling sampling;
-};
-
-}  // namespace
 
 // In float32, because a box exactly at the threshold must fall the same way as in the engines that models come from.
 float box_overlap(const float* p, const float* q) {

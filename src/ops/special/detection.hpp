@@ -33,6 +33,24 @@ struct RoiSampling {
   bool half_pixel = false;  ///< Shifts regions by half a pixel, and lets them be smaller than one.
 };
 
+/// Inputs: images, regions, batches.
+struct PoolRegions final : Operator {
+  struct Tap {
+    int64_t pixel;
+    double weight;
+  };
+
+  explicit PoolRegions(const RoiSampling& how) : sampling(how) {}
+  std::string_view name() const override { return "PoolRegions"; }
+  void evaluate(const Call& call) const override;
+  /// The pixels that feed one bin, along x for axis 0 and along y for axis 1.
+  std::vector<Tap> taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin, int64_t length) const;
+  /// Throws InputError if there is no such image.
+  static int64_t image_of(const Call& call, int64_t region);
+
+  RoiSampling sampling;
+};
+
 /// Pools regions of channels-last images into [regions, height, width, channels]. `regions` is [count, 4], as
 /// (x1, y1, x2, y2) in pixels, and `batches` says which image each is in.
 Value* pool_regions(Builder& b, Value* images, Value* regions, Value* batches, const RoiSampling& sampling);

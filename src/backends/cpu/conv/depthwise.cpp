@@ -6,7 +6,7 @@
 namespace redpoll::cpu {
 
 bool is_depthwise(const Conv& conv, const Value* weights) {
-  return conv.window.rank() <= 2 && weights->dim(0) == conv.groups && weights->dim(-1) == 1;
+  return conv.window.rank() <= 3 && weights->dim(0) == conv.groups && weights->dim(-1) == 1;
 }
 
 Weights<> pack_taps(const Value* value, const Context& context, PackedWeights& shared) {
@@ -26,11 +26,8 @@ Depthwise::Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, con
     : ukernels_(ukernels),
       epilogue_(FloatEpilogue::bind(epilogue, call, 0, stages::kDepthwise)),
       weights_(weights),
-      bias_(scratch),
-      padded_channels_(round_up(call.input(1).shape[0], ukernels.lanes)) {
-  std::fill_n(scratch, padded_channels_, 0.0F);
-  if (epilogue_.bias != nullptr) std::copy_n(epilogue_.bias, call.input(1).shape[0], scratch);
-}
+      padded_channels_(round_up(call.input(1).shape[0], ukernels.lanes)),
+      bias_(epilogue_.padded_bias(call.input(1).shape[0], padded_channels_, scratch)) {}
 
 void Depthwise::operator()(const Sliding::Piece& piece, int64_t offset) const {
   const WindowRow& row = piece.row;

@@ -7,7 +7,7 @@
 
 namespace redpoll::cpu {
 
-/// Whether each channel has one filter of its own, over one or two axes.
+/// Whether each channel has one filter of its own, over up to three axes.
 bool is_depthwise(const Conv& conv, const Value* weights);
 
 /// From [channels, taps] to [taps, channels], with the channels padded to whole vectors.
@@ -27,8 +27,8 @@ class Depthwise {
   const Microkernels& ukernels_;
   FloatEpilogue epilogue_;
   const float* weights_;
-  const float* bias_;
   int64_t padded_channels_;
+  const float* bias_;
 };
 
 }  // namespace redpoll::cpu

@@ -21,13 +21,20 @@ Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, co
     return Axis{window.size[i],          window.stride[i], window.dilation[i], dims(window.pad_begin[i]),
                 dims(window.pad_end[i]), input[i + 1],     output[i + 1]};
   };
-  if (window.rank() == 2) vertical_ = axis(0);
+  if (window.rank() == 3) depth_ = axis(0);
+  if (window.rank() >= 2) vertical_ = axis(window.rank() - 2);
   horizontal_ = axis(window.rank() - 1);
+  // Signals that the windows tile exactly are one long signal.
+  Axis& along = horizontal_;
+  if (window.rank() == 1 && along.pad == 0 && window.span(0) <= along.stride && along.input == along.output * along.stride) {
+    along.input *= images_;
+    along.output *= std::exchange(images_, 1);
+  }
 }
 
 int64_t Sliding::cycles_for(int64_t results) const {
   constexpr int64_t kMost = 1 << 24;  // Of each factor, which keeps the product from overflowing.
-  return std::min(results, kMost) * std::min(vertical_.taps * horizontal_.taps, kMost) / 8;
+  return std::min(results, kMost) * std::min(depth_.taps * vertical_.taps * horizontal_.taps, kMost) / 8;
 }
 
 Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float* output) const {
@@ -54,15 +61,24 @@ Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float
 void Sliding::run(const Threads& threads, const float* input, float* output,
                   FunctionRef<void(const Piece&)> body) const {
   const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
-  const Extents grid{images_, vertical_.output, div_up(horizontal_.output, piece_width)};
-  const int64_t cycles = piece_width * channels_ * std::min<int64_t>(vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+  const Extents grid{images_, depth_.output, vertical_.output, div_up(horizontal_.output, piece_width)};
+  const int64_t cycles = piece_width * channels_ * std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+  const int64_t plane = vertical_.input * horizontal_.input * channels_;
 
   threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int) {
     Extents index = unravel(first, grid);
     for (int64_t i = first; i < last; ++i, advance(index, grid)) {
-      Piece piece = row_at(index[1], input + index[0] * vertical_.input * horizontal_.input * channels_, 0,
-                           output + (index[0] * vertical_.output + index[1]) * horizontal_.output * channels_);
-      piece.row.first = index[2] * piece_width;
+      const auto [first_plane, planes] = depth_.taps_within(index[1], 0, depth_.input);
+      const int64_t z = planes == 0 ? 0 : index[1] * depth_.stride - depth_.pad + first_plane * depth_.dilation;
+      const int64_t line = (index[0] * depth_.output + index[1]) * vertical_.output + index[2];
+      Piece piece = row_at(index[2], input + (index[0] * depth_.input + z) * plane, 0,
+                           output + line * horizontal_.output * channels_);
+      piece.z = index[1];
+      piece.first_tap += first_plane * vertical_.taps;
+      piece.row.planes = planes;
+      piece.row.plane_step = planes > 1 ? depth_.dilation * plane : 0;
+      piece.row.plane_taps = vertical_.taps * horizontal_.taps;
+      piece.row.first = index[3] * piece_width;
       piece.row.last = std::min(piece.row.first + piece_width, horizontal_.output);
       count_work(cycles_for(piece_width * channels_));
       body(piece);

@@ -5,14 +5,15 @@
 
 namespace redpoll::cpu {
 
-/// Cuts a window of one or two axes over channels-last images into the rows that the kernels take.
+/// Cuts a window of up to three axes over channels-last images into the rows that the kernels take.
 class Sliding {
  public:
   /// One piece of an output row.
   struct Piece {
     WindowRow row;
     int64_t y;          ///< In the output image.
-    int64_t first_tap;  ///< The first of the window's rows that lies inside the image.
+    int64_t first_tap;  ///< The first of the window's rows that lies inside the image, counted over all its planes.
+    int64_t z = 0;
 
     float* results() const { return row.output + row.first * row.channels; }
     int64_t count() const { return (row.last - row.first) * row.channels; }
@@ -34,9 +35,10 @@ class Sliding {
   /// Roughly, for `count_work`.
   int64_t cycles_for(int64_t results) const;
 
-  /// Output row `y`, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
+  /// Output row `y` of one plane, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
   Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
 
+  const Axis& depth() const { return depth_; }
   const Axis& vertical() const { return vertical_; }
   const Axis& horizontal() const { return horizontal_; }
 
@@ -45,6 +47,7 @@ class Sliding {
  private:
   int64_t images_;
   int64_t channels_;
+  Axis depth_;
   Axis vertical_;
   Axis horizontal_;
 };

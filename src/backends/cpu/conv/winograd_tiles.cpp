@@ -52,21 +52,20 @@ FilterTransform::FilterTransform(int size, int64_t channels, bool stays_whole, c
       buffer_(context.allocate<float>((9 + 3 + 1) * channels * ukernels_.nr)) {}
 
 // For each point p, the filter's value there over the product of p's distances to the other finite points.
-std::vector<ResizeTaps> FilterTransform::rows(int64_t step) const {
+std::vector<std::vector<BlendTap>> FilterTransform::rows(int64_t step) const {
   const double near = stays_whole_ || size_ == 2 ? 1 : kWinogradNear;
   const double far = stays_whole_ ? 2 : kWinogradFar;
   std::vector<double> points{0, near, -near, far, -far};
   points.resize(size_ + 1);
-  std::vector<ResizeTaps> result;
+  std::vector<std::vector<BlendTap>> result;
   for (const double p : points) {
     double distances = 1;
     for (const double q : points) distances *= q == p || stays_whole_ ? 1 : p - q;
-    result.push_back({3,
-                      {0, step, 2 * step},
-                      {static_cast<float>(1 / distances), static_cast<float>(p / distances),
-                       static_cast<float>(p * p / distances)}});
+    result.push_back({{0, static_cast<float>(1 / distances)},
+                      {step, static_cast<float>(p / distances)},
+                      {2 * step, static_cast<float>(p * p / distances)}});
   }
-  result.push_back({1, {2 * step}, {1}});
+  result.push_back({{2 * step, 1}});
   return result;
 }
 
@@ -77,11 +76,11 @@ void FilterTransform::operator()(const float* filters, int64_t columns,
   float* const line = taps + 9 * matrix;
   float* const point = line + 3 * matrix;
   ukernels_.pack({filters, 9 * channels_, columns, 1, 9 * channels_}, taps);
-  const std::vector<ResizeTaps> across = rows(matrix);
-  for (const ResizeTaps& down : rows(3 * matrix)) {
-    ukernels_.resize(taps, &down, 1, 3 * matrix, line);
-    for (const ResizeTaps& row : across) {
-      ukernels_.resize(line, &row, 1, matrix, point);
+  const auto across = rows(matrix);
+  for (const std::vector<BlendTap>& down : rows(3 * matrix)) {
+    ukernels_.blend(taps, std::array{Blend{down, 0}}, 3 * matrix, line);
+    for (const std::vector<BlendTap>& row : across) {
+      ukernels_.blend(line, std::array{Blend{row, 0}}, matrix, point);
       take(point, round_up(columns, ukernels_.lanes));
     }
   }

@@ -33,7 +33,7 @@ class FilterTransform {
   void operator()(const float* filters, int64_t columns, FunctionRef<void(const float*, int64_t)> take) const;
 
  private:
-  std::vector<ResizeTaps> rows(int64_t step) const;
+  std::vector<std::vector<BlendTap>> rows(int64_t step) const;
 
   const Microkernels& ukernels_;
   int size_;

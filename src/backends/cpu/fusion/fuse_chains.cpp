@@ -1,122 +1,155 @@
 #include <algorithm>
-
 #include "backends/cpu/context.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/quantize.hpp"
-#include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
 namespace redpoll::cpu {
 namespace {
 
-using Function = decltype(Chain::Instruction::function);
+// Every instruction set has the same functions.
+const Microkernels& any_microkernels() { return microkernels_for(Isa::kPortable); }
 
-bool is_wide_integer(const Value* value) { return value->dtype() == DType::kInt32 || value->dtype() == DType::kInt64; }
-
-// Rounding to float32 moves no integer past these, nor onto one of them.
-bool are_small_constants(const Value* value) {
-  constexpr int64_t kFirstInexact = 1 << 24;
-  return std::ranges::all_of(TensorRef(*value->constant).to_vector<int64_t>(),
-                             [](int64_t x) { return x > -kFirstInexact && x < kFirstInexact; });
+// The type that holds every value of `dtype` and has the most functions.
+DType working_type(DType dtype) {
+  if (is_half(dtype)) return DType::kFloat32;
+  if (dtype == DType::kUInt32) return DType::kInt64;
+  return !is_float(dtype) && size_of(dtype) < 4 ? DType::kInt32 : dtype;
 }
 
-std::optional<Function> binary_function(BinaryKind kind, const Value* x) {
-  if (x->dtype() == DType::kBool && kind == BinaryKind::kAnd) return BinaryKind::kMin;
-  if (x->dtype() == DType::kBool && kind == BinaryKind::kOr) return BinaryKind::kMax;
-  // Integers wrap, so only the functions that cannot leave their range are the same in floats.
-  const bool only_orders = kind == BinaryKind::kMin || kind == BinaryKind::kMax || kind >= BinaryKind::kEqual;
-  return has_kernel(kind) && (is_float32(x) || only_orders) ? std::optional(kind) : std::nullopt;
+// The type that a cast goes to first, on a way that rounds or wraps just as one step would.
+DType next_type(DType from, DType to) {
+  if (any_microkernels().find_cast(from, to) != nullptr) return to;
+  // An integer that float32 rounds is beyond the range of float16.
+  if (is_half(to)) return fits_float32(from) || (to == DType::kFloat16 && is_integer(from)) ? DType::kFloat32 : to;
+  if (working_type(from) != from) return working_type(from);
+  return from == DType::kFloat64 ? DType::kInt64 : working_type(to);
 }
 
-std::optional<Function> function_of(const Node& node) {
-  using namespace pattern;
-  static const Pattern exact = Pattern().where([](const Value* x) { return has_kernel(x->dtype()); });
-  static const Pattern wide = Pattern().where(is_wide_integer);
-  static const Pattern small = constant().where(is_wide_integer).where(are_small_constants);
-  static const Pattern real = Pattern().where(is_float32);
-  static const auto compares = [](const Binary& op) { return op.kind >= BinaryKind::kEqual; };
+// The chain that computes one node. It takes in those of the node's operands, if it may.
+class ChainBuilder {
+ public:
+  ChainBuilder(Builder& b, const Node& node, bool may_inline) : b_(b), node_(node), may_inline_(may_inline) {}
 
-  // An integer that float32 rounds is beyond the range of float16, so nothing is rounded twice.
-  static const Pattern conversion = op<Cast>({exact | wide}).where([](const Value* x) { return is_float(x->dtype()); });
-  static const Pattern function = op<Unary>({real}, [](const Unary& op) { return has_kernel(op.function.kind); });
-  static const Pattern comparison = op<Binary>({wide, small}, compares) | op<Binary>({small, rest()}, compares);
-  static const Pattern arithmetic = op<Binary>({rest(exact)});
-  static const Pattern selection = op<Select>({rest(exact)});
-  static const Pattern rounding = op<Quantize>({rest(exact)});
-  static const Pattern scaling = op<Dequantize>({rest(exact)}).where(is_float32);
-  static const Pattern link =
-      (conversion | function | comparison | arithmetic | selection | rounding | scaling).where([](const Value* x) {
-        return has_kernel(x->dtype());
-      });
-
-  const Match m = link.match(node.output());
-  if (!m) return std::nullopt;
-  if (m[conversion] != nullptr) return UnaryFunction{UnaryKind::kClamp, -INFINITY, INFINITY};
-  if (m[function] != nullptr) return m.op<Unary>(function).function;
-  if (m[comparison] != nullptr) return m.op<Binary>(comparison).kind;
-  if (m[arithmetic] != nullptr) return binary_function(m.op<Binary>(arithmetic).kind, node.inputs[0]);
-  if (m[selection] != nullptr) return TernaryKind::kSelect;
-  return m[rounding] != nullptr ? TernaryKind::kQuantize : TernaryKind::kScaleDifference;
-}
-
-// The operands whose chains can become part of this node's. One that is broadcast would be computed many times over.
-Values inlinable_operands(const Node& node) {
-  // Storing integers rounds and saturates.
-  static const Pattern earlier =
-      pattern::op<Chain>().where([](const Value* x) { return !x->is_output && !is_integer(x->dtype()); });
-  Values chosen;
-  size_t inputs = node.inputs.size();
-  size_t instructions = 1;
-  for (Value* x : node.inputs) {
-    if (!earlier.match(x) || x->shape() != node.output()->shape()) continue;
-    if (std::ranges::count(x->users, &node) != std::ssize(x->users) || std::ranges::count(chosen, x) > 0) continue;
-    inputs += x->producer->inputs.size() - 1;
-    instructions += x->made_by<Chain>()->instructions.size() + (is_half(x->dtype()) ? 1 : 0);
-    if (inputs <= Chain::kMaxInputs && instructions <= Chain::kMaxInstructions) chosen.push_back(x);
+  // Null if some function is missing, or the chain is too long.
+  Value* build() {
+    const DType dtype = node_.output()->dtype();
+    const size_t result = convert(compute(), dtype);
+    const bool fits = inputs_.size() <= Chain::kMaxInputs && chain_.instructions.size() <= Chain::kMaxInstructions;
+    if (!is_possible_ || !fits || result < Chain::kMaxInputs) return nullptr;
+    return add_fused(b_, std::make_shared<Chain>(std::move(chain_)), std::move(inputs_), node_.output());
   }
-  return chosen;
-}
 
-Value* chain_up(Builder& b, const Node& node, const Function& function) {
-  const Values inlined = inlinable_operands(node);
-  Values inputs;
-  const auto add_input = [&](Value* x) {
-    if (std::ranges::count(inputs, x) == 0 && std::ranges::count(inlined, x) == 0) inputs.push_back(x);
-  };
-  for (const Value* x : inlined) std::ranges::for_each(x->producer->inputs, add_input);
-  std::ranges::for_each(node.inputs, add_input);
+ private:
+  using Move = Chain::Move;
 
-  std::map<const Value*, size_t> numbers;
-  for (size_t i = 0; i < inputs.size(); ++i) numbers[inputs[i]] = i;
-  auto chain = std::make_shared<Chain>();
-  for (const Value* x : inlined) {
-    const Values& old_inputs = x->producer->inputs;
-    const size_t first_result = inputs.size() + chain->instructions.size();
-    const auto renumber = [&](size_t old) {
-      return old < old_inputs.size() ? numbers.at(old_inputs[old]) : first_result + old - old_inputs.size();
-    };
-    for (const Chain::Instruction& old : x->made_by<Chain>()->instructions) {
-      chain->instructions.push_back(
-          {old.function, {renumber(old.operands[0]), renumber(old.operands[1]), renumber(old.operands[2])}});
+  size_t compute() {
+    constexpr DType kReal = DType::kFloat32;
+    const DType given = node_.inputs[0]->dtype();
+    const DType dtype = node_.output()->dtype();
+    if (const auto* op = node_.as<Unary>()) {
+      const DType type = working_type(given);
+      is_possible_ = type == kReal || any_microkernels().find_unary(op->function.kind, type) != nullptr;
+      return add(op->function, type, {operand(0, type)});
     }
-    size_t& result = numbers[x] = inputs.size() + chain->instructions.size() - 1;
-    if (!is_half(x->dtype())) continue;
-    chain->instructions.push_back({x->dtype(), {result, result, result}});
-    ++result;
+    if (const auto* op = node_.as<Binary>()) return compute_binary(op->kind, given);
+    if (node_.as<Select>() != nullptr)
+      return add(Move::kSelect, dtype, {operand(0, given), operand(1, dtype), operand(2, dtype)});
+    if (node_.as<Quantize>() != nullptr && fits_float32(dtype)) {
+      const size_t whole = add(TernaryKind::kQuantize, kReal, {operand(0, kReal), operand(1, kReal), operand(2, kReal)});
+      return add(Move::kSaturate, dtype, {whole});
+    }
+    if (node_.as<Dequantize>() != nullptr) {
+      if (node_.inputs.size() == 2) return compute_binary(BinaryKind::kSub, dtype);
+      if (fits_float32(given))
+        return add(TernaryKind::kScaleDifference, kReal, {operand(0, kReal), operand(1, kReal), operand(2, kReal)});
+      const size_t difference = convert(compute_binary(BinaryKind::kSub, DType::kInt64), kReal);
+      return add(BinaryKind::kMul, kReal, {difference, operand(2, kReal)});
+    }
+    is_possible_ = node_.as<Cast>() != nullptr;
+    return operand(0, given);
   }
-  const auto operand = [&](size_t i) { return numbers.at(node.inputs[std::min(i, node.inputs.size() - 1)]); };
-  chain->instructions.push_back({function, {operand(0), operand(1), operand(2)}});
-  return add_fused(b, std::move(chain), std::move(inputs), node.output());
-}
+
+  size_t compute_binary(BinaryKind kind, DType type) {
+    if (any_microkernels().find_binary(kind, type) == nullptr) type = working_type(type);
+    is_possible_ = type == DType::kFloat32 || any_microkernels().find_binary(kind, type) != nullptr;
+    const size_t x = operand(0, type);
+    const size_t y = operand(1, type);
+    if (kind == BinaryKind::kMul && type == DType::kFloat32 && is_last_difference(x) && x != y) {
+      chain_.instructions.back().function = TernaryKind::kScaleDifference;
+      chain_.instructions.back().operands.push_back(y);
+      return x;
+    }
+    return add(kind, kind >= BinaryKind::kEqual ? DType::kBool : type, {x, y});
+  }
+
+  bool is_last_difference(size_t number) const {
+    if (number < Chain::kMaxInputs || number + 1 != Chain::kMaxInputs + chain_.instructions.size()) return false;
+    const auto* kind = std::get_if<BinaryKind>(&chain_.instructions.back().function);
+    return kind != nullptr && *kind == BinaryKind::kSub;
+  }
+
+  size_t add(const Chain::Function& function, DType dtype, std::vector<size_t> operands) {
+    chain_.instructions.push_back({function, dtype, std::move(operands)});
+    return Chain::kMaxInputs + chain_.instructions.size() - 1;
+  }
+
+  size_t convert(size_t number, DType to) {
+    DType from = number < Chain::kMaxInputs ? inputs_[number]->dtype() : chain_.instructions[number - Chain::kMaxInputs].dtype;
+    while (from != to && is_possible_) {
+      const DType next = next_type(from, to);
+      is_possible_ = any_microkernels().find_cast(from, next) != nullptr;
+      number = add(Move::kCast, from = next, {number});
+    }
+    return number;
+  }
+
+  size_t operand(size_t index, DType dtype) {
+    Value* x = node_.inputs[index];
+    if (known_scalar(x)) return input(cast(b_, x, dtype));
+    if (!numbers_.contains(x)) numbers_[x] = is_inlinable(x) ? take_in(*x->producer) : input(x);
+    return convert(numbers_[x], dtype);
+  }
+
+  // An operand that is broadcast would be computed many times over.
+  bool is_inlinable(const Value* x) const {
+    return may_inline_ && x->made_by<Chain>() != nullptr && !x->is_output && x->shape() == node_.output()->shape() &&
+           std::ranges::count(x->users, &node_) == std::ssize(x->users);
+  }
+
+  size_t input(Value* x) {
+    const auto number = static_cast<size_t>(std::ranges::find(inputs_, x) - inputs_.begin());
+    if (number == inputs_.size()) inputs_.push_back(x);
+    return std::min(number, Chain::kMaxInputs - 1);
+  }
+
+  size_t take_in(const Node& earlier) {
+    const size_t before = chain_.instructions.size();
+    for (Chain::Instruction instruction : earlier.as<Chain>()->instructions) {
+      for (size_t& old : instruction.operands) old = old < Chain::kMaxInputs ? input(earlier.inputs[old]) : old + before;
+      chain_.instructions.push_back(std::move(instruction));
+    }
+    return Chain::kMaxInputs + chain_.instructions.size() - 1;
+  }
+
+  Builder& b_;
+  const Node& node_;
+  bool may_inline_;
+  bool is_possible_ = true;
+  Chain chain_;
+  Values inputs_;
+  std::map<const Value*, size_t> numbers_;
+};
 
 }  // namespace
 
 void fuse_chains(Graph& graph, const MemoryBudget& memory) {
-  rewrite(graph, memory, [](Builder& b, const Node& node) {
-    const std::optional<Function> function = function_of(node);
-    return function ? chain_up(b, node, *function) : nullptr;
+  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr) return nullptr;
+    Value* longer = ChainBuilder(b, node, true).build();
+    return longer != nullptr ? longer : ChainBuilder(b, node, false).build();
   });
 }
 

@@ -155,8 +155,7 @@ class EpiloguePatterns {
     return x->rank() > 0 && x->dim(-1) == x->producer->inputs[0]->dim(-1);
   });
 
-  const Pattern function_ = pattern::op<Unary>({result_}).where(
-      [](const Value* x) { return has_kernel(x->made_by<Unary>()->function.kind); }, "its function has no vector form");
+  const Pattern function_ = pattern::op<Unary>({result_});
   const Pattern sum_ = result_ + operand_;
   const Pattern product_ = result_ * operand_;
   const Pattern float_step_ = unbroadcast(
@@ -173,7 +172,7 @@ class EpiloguePatterns {
   const Pattern zero_ = pattern::scalar();
   const Pattern one_ = pattern::scalar().where([](const Value* x) { return known_scalar(x) == 1; });
   const Pattern requantized_ =
-      pattern::op<Quantize>({gemm_, one_, zero_}).where([](const Value* x) { return has_kernel(x->dtype()); });
+      pattern::op<Quantize>({gemm_, one_, zero_}).where([](const Value* x) { return fits_float32(x->dtype()); });
 
   const Pattern own_zero_ = pattern::scalar(), own_scale_ = pattern::scalar();
   const Pattern other_zero_ = pattern::scalar(), other_scale_ = pattern::scalar();

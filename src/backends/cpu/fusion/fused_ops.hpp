@@ -147,16 +147,25 @@ struct QuantizedGemm final : GemmOp {
   std::optional<Conv> conv;
 };
 
-/// Elementwise operators in one pass over memory. Inputs become float32 on the way in, and the result takes the
-/// output's type on the way out.
+/// Elementwise operators of any types in one pass over memory.
 struct Chain final : Op {
   static constexpr size_t kMaxInputs = LoopNest::kMaxOperands;
-  static constexpr size_t kMaxInstructions = 12;
+  static constexpr size_t kMaxInstructions = 24;
 
-  /// Operands are numbered: first the inputs, then the result of each instruction. The last result is the output.
+  /// The functions that have no kind of their own.
+  enum class Move {
+    kSelect,
+    kCast,      ///< To the instruction's type, as Microkernels::find_cast does it.
+    kSaturate,  ///< The same, as Microkernels::from_floats does.
+  };
+  using Function = std::variant<UnaryFunction, BinaryKind, TernaryKind, Move>;
+
+  /// Operands are numbered: the inputs from 0, and the result of each instruction from kMaxInputs. The last result is
+  /// the output.
   struct Instruction {
-    std::variant<UnaryFunction, BinaryKind, TernaryKind, DType> function;  ///< A 16-bit DType rounds to that type.
-    std::array<size_t, 3> operands;  ///< Those that the function does not take repeat the last that it does.
+    Function function;
+    DType dtype;  ///< Of the result.
+    std::vector<size_t> operands;
   };
 
   std::string_view name() const override { return "Chain"; }

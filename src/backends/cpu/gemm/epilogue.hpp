@@ -40,6 +40,7 @@ struct EpilogueStep {
 namespace stages {
 using enum EpilogueStep::Kind;
 inline constexpr std::array kFloatTile{kBias, kResidual, kPRelu, kClamp};
+inline constexpr std::array kThin{kBias};
 inline constexpr std::array kDepthwise{kBias, kClamp};
 inline constexpr std::array kIntegerTile{kBias, kToFloat, kScale, kBias, kResidual, kClamp, kRequantize, kAddQuantized};
 inline constexpr std::array kDepthwiseToBytes{kBias, kToFloat, kScale, kClamp, kRequantize};
@@ -105,6 +106,13 @@ struct FloatEpilogue {
             is_last && residual != nullptr ? residual + offset : nullptr,
             is_last ? bounds : Bounds{},
             is_last && slopes != nullptr ? slopes + column : nullptr};
+  }
+
+  /// A copy of the bias, or zeros, with zeros after it up to `padded`.
+  const float* padded_bias(int64_t columns, int64_t padded, float* scratch) const {
+    std::fill_n(scratch, padded, 0.0F);
+    if (bias != nullptr) std::copy_n(bias, columns, scratch);
+    return scratch;
   }
 
   const float* bias = nullptr;

@@ -3,6 +3,7 @@
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
+#include "ops/core/matmul.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -27,6 +28,46 @@ struct View {
   Extents strides;
 };
 
+// A product with so few rows, or with one column, that packing would take longer than all the rest.
+struct UnpackedProduct {
+  static std::optional<UnpackedProduct> of(const Gemm::Geometry& g, const Matrix& right) {
+    constexpr int64_t kMaxRows = 4;
+    const LoopNest rows(g.row_shape, std::array{g.row_strides});
+    if (rows.rank() > 1 || g.tap_k == 0) return std::nullopt;
+    const UnpackedProduct product{rows.shape[0], rows.strides[0][0], g.c_stride, right};
+    return product.is_of_one_column() || (product.m <= kMaxRows && (right.k_stride == 1 || right.n_stride == 1))
+               ? std::optional(product)
+               : std::nullopt;
+  }
+
+  bool is_of_one_column() const { return b.n == 1 && b.k_stride == 1 && c_stride == 1; }
+  // What threads divide.
+  int64_t length() const { return is_of_one_column() ? m : b.n; }
+
+  ResultBlock run(const Microkernels& ukernels, const float* a, const float* right, float* c, int64_t first,
+                  int64_t count) const {
+    if (is_of_one_column()) {
+      ukernels.gemm_unpacked({right, 0}, 1, {a + first * a_stride, b.k, count, 1, a_stride}, {c + first, 0});
+      return {c + first, 1, count, 1, first, 0};
+    }
+    right += first * b.n_stride;
+    if (b.k_stride == 1) ukernels.gemm_unpacked({a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
+    // The processor foresees only a few runs of memory at once.
+    constexpr int64_t kRowsAtOnce = 8;
+    for (int64_t k = 0; b.k_stride != 1 && k < b.k; k += kRowsAtOnce) {
+      const float* const rows = right + k * b.k_stride;
+      ukernels.gemm_cached({a + k, a_stride}, m, {DType::kFloat32, rows, std::min(kRowsAtOnce, b.k - k), count, b.k_stride, {a, a}},
+                           {c + first, c_stride}, k > 0);
+    }
+    return {c + first, c_stride, m, count, first, first};
+  }
+
+  int64_t m;
+  int64_t a_stride;
+  int64_t c_stride;
+  Matrix b;  // It has no data.
+};
+
 class MatMulKernel final : public Kernel {
  public:
   MatMulKernel(const Node& node, Context context)
@@ -46,6 +87,7 @@ class MatMulKernel final : public Kernel {
                                   .tap_k = left.shape.back(),
                                   .n = result.shape.back(),
                                   .c_stride = batch_axes == 0 ? result.shape.back() : result.strides[rank - 2]};
+    if (const auto product = UnpackedProduct::of(geometry, right.matrix(nullptr))) return prepare_unpacked(call, *product, batch, {left.strides, right.strides, result.strides});
     // Threads take whole products while there are enough to go round.
     const bool shares_batch = batch.product() >= 2 * int64_t{context_.threads.count()};
     const Threads outer = shares_batch ? context_.threads : Threads(1);
@@ -72,14 +114,71 @@ class MatMulKernel final : public Kernel {
   }
 
  private:
+  // `strides` are those of the two operands and the result.
+  Task prepare_unpacked(const Call& call, const UnpackedProduct& product, const Extents& batch,
+                        const std::array<Extents, 3>& strides) const {
+    constexpr int64_t kPart = 1024;
+    const int64_t parts = div_up(product.length(), kPart);
+    const auto execute = [=, this, &call](std::byte*) {
+      const int64_t cycles = product.m * product.b.n * product.b.k / parts / 4 + 50;
+      context_.threads.for_ranges(batch.product() * parts, cycles, [&](int64_t first, int64_t last, int) {
+        LaterSteps later{op_->epilogue.steps, call.inputs};
+        Extents index = unravel(first / parts, batch);
+        for (int64_t task = first, part = first % parts; task < last; ++task) {
+          later.first = dot(index, strides[2]);
+          const ResultBlock block = product.run(context_.ukernels, call.input(0).as<float>() + dot(index, strides[0]),
+                                                call.input(1).as<float>() + dot(index, strides[1]),
+                                                call.output().as<float>() + later.first, part * kPart,
+                                                std::min(kPart, product.length() - part * kPart));
+          if (later) later(context_.ukernels, block);
+          part = part + 1 < parts ? part + 1 : 0;
+          if (part == 0) advance(index, batch);
+        }
+      });
+    };
+    return {execute, 0, "unpacked", operations_of(call.output(), product.b.k)};
+  }
+
   std::shared_ptr<const FusedMatMul> op_;
   Context context_;
 };
+
+// Of float64, int32 or int64.
+Task prepare_wide_matmul(const MatMul& /*op*/, const Context& context, const Call& call) {
+  constexpr int64_t kRows = 64;
+  const TensorRef& out = call.output();
+  const int rank = out.rank();
+  const int64_t k = call.input(0).shape.back();
+  const int64_t m = out.shape[rank - 2];
+  const int64_t n = out.shape.back();
+  Extents grid = out.shape.sub(0, rank - 1);
+  grid.back() = div_up(m, kRows);
+  const Extents left = broadcast_strides(call.input(0).shape, rank);
+  const Extents right = broadcast_strides(call.input(1).shape, rank);
+  const auto execute = [=, &context, &call, &out](std::byte*) {
+    context.threads.for_ranges(grid.product(), std::min(m, kRows) * k * n / 2 + 100, [&](int64_t first, int64_t last, int) {
+      for (int64_t task = first; task < last; ++task) {
+        Extents index = unravel(task, grid);
+        const int64_t row = std::exchange(index.back(), 0) * kRows;
+        context.ukernels.gemm_wide(out.dtype, call.input(0).address(dot(index, left) + row * k), std::min(kRows, m - row),
+                                   {call.input(1).address(dot(index, right)), k, n, n, 1},
+                                   out.address((task / grid.back() * m + row) * n));
+      }
+    });
+  };
+  return {execute, 0, "product"};
+}
 
 }  // namespace
 
 std::unique_ptr<Kernel> create_matmul(const Node& node, const Context& context, PackedWeights& /*packed*/) {
   return std::make_unique<MatMulKernel>(node, context);
+}
+
+std::unique_ptr<Kernel> create_wide_matmul(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  const DType dtype = node.output()->dtype();
+  const bool is_wide = dtype == DType::kFloat64 || dtype == DType::kInt32 || dtype == DType::kInt64;
+  return is_wide && node.inputs.size() == 2 ? simple_kernel(node, context, prepare_wide_matmul) : nullptr;
 }
 
 }  // namespace redpoll::cpu

@@ -2,7 +2,7 @@
 #include <bit>
 #include <limits>
 
-#include "backends/cpu/microkernels/simd.hpp"
+#include "backends/cpu/microkernels/rounding.hpp"
 #include "base/small_float.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -10,21 +10,19 @@ namespace redpoll::cpu::REDPOLL_TARGET {
 namespace {
 
 template <class T>
-void widen(const void* x, float* HWY_RESTRICT y, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(static_cast<const T*>(x)[i]);
-}
-
-template <class T>
 void saturate(const float* HWY_RESTRICT x, void* y, int64_t count) {
   constexpr auto kLowest = static_cast<float>(std::numeric_limits<T>::min());
   constexpr auto kHighest = static_cast<float>(std::numeric_limits<T>::max());
   int64_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
-  for (; i + kLanes <= count; i += kLanes) {
-    const Vec v = load(x + i);
-    const Vec bounded = hn::IfThenElse(hn::Gt(v, splat(kLowest)), at_most(v, splat(kHighest)), splat(kLowest));
-    hn::StoreU(hn::DemoteTo(Narrow<T>(), hn::NearestInt(bounded)), Narrow<T>(), static_cast<T*>(y) + i);
-  }
+  const auto bounded = [&](int64_t at) HWY_ATTR {
+    const Vec v = load(x + at);
+    return low_bits_of(hn::IfThenElse(hn::Gt(v, splat(kLowest)), at_most(v, splat(kHighest)), splat(kLowest)));
+  };
+  for (; sizeof(T) == 1 && i + 2 * kLanes <= count; i += 2 * kLanes)
+    store_bytes(bounded(i), bounded(i + kLanes), static_cast<std::uint8_t*>(y) + i);
+  for (; i + kLanes <= count; i += kLanes)
+    store_low_bits(bounded(i), static_cast<std::make_unsigned_t<T>*>(y) + i, kLanes);
 #endif
   for (; i < count; ++i) static_cast<T*>(y)[i] = static_cast<T>(x[i] > kLowest ? std::min(x[i], kHighest) : kLowest);
 }
@@ -98,21 +96,9 @@ void to_bfloats(const float* HWY_RESTRICT x, std::uint16_t* HWY_RESTRICT y, int6
 }
 
 void to_floats(DType dtype, const void* x, float* y, int64_t count) {
-  // clang-format off
-  switch (dtype) {
-    case DType::kFloat32: return widen<float>(x, y, count);
-    case DType::kFloat16: return widen_halves(static_cast<const std::uint16_t*>(x), y, count);
-    case DType::kInt8:    return widen<std::int8_t>(x, y, count);
-    case DType::kUInt8:   return widen<std::uint8_t>(x, y, count);
-    case DType::kInt16:   return widen<std::int16_t>(x, y, count);
-    case DType::kUInt16:  return widen<std::uint16_t>(x, y, count);
-    case DType::kInt32:   return widen<std::int32_t>(x, y, count);
-    case DType::kInt64:   return widen<int64_t>(x, y, count);
-    default:              break;
-  }
-  // clang-format on
-  for (int64_t i = 0; i < count; ++i)
-    y[i] = static_cast<float>(std::min<std::uint8_t>(static_cast<const std::uint8_t*>(x)[i], 1));
+  if (dtype == DType::kFloat32) return void(std::copy_n(static_cast<const float*>(x), count, y));
+  if (dtype == DType::kFloat16) return widen_halves(static_cast<const std::uint16_t*>(x), y, count);
+  find_cast(dtype, DType::kFloat32)(&x, y, count);
 }
 
 void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count) {

@@ -45,16 +45,7 @@ const Microkernels& microkernels_for([[maybe_unused]] Isa isa) {
   return portable::table();
 }
 
-bool has_kernel(UnaryKind kind) {
-  const bool trigonometric = kind >= UnaryKind::kSin && kind <= UnaryKind::kAtanh && kind != UnaryKind::kTanh;
-  return !trigonometric && kind != UnaryKind::kNot && kind != UnaryKind::kSign;
-}
-
-bool has_kernel(BinaryKind kind) {
-  return kind <= BinaryKind::kMax || kind == BinaryKind::kPRelu || kind >= BinaryKind::kEqual;
-}
-
-bool has_kernel(DType dtype) {
+bool fits_float32(DType dtype) {
   using enum DType;
   return dtype == kFloat32 || dtype == kFloat16 || dtype == kBool || dtype == kInt8 || dtype == kUInt8 ||
          dtype == kInt16 || dtype == kUInt16;

@@ -32,23 +32,15 @@ HWY_NOINLINE HWY_FLATTEN void map(Operand x, Operand y, float* z, int64_t count,
   }
 }
 
-// The C library has the special cases of pow right, and the rounding functions that Highway's fallback lacks.
-template <class Function>
-HWY_INLINE Vec each_lane(Vec a, Vec b, Function function) {
-  std::array<float, kLanes> left;
-  std::array<float, kLanes> right;
-  store(a, left.data());
-  store(b, right.data());
-  for (int64_t i = 0; i < kLanes; ++i) left[i] = function(left[i], right[i]);
-  return load(left.data());
-}
+// Highway's fallback lacks the exact forms of these two.
+HWY_INLINE Vec round_to_even(Vec v) { return kLanes > 1 ? hn::Round(v) : splat(std::nearbyint(hn::GetLane(v))); }
+HWY_INLINE Vec square_root(Vec v) { return kLanes > 1 ? hn::Sqrt(v) : splat(std::sqrt(hn::GetLane(v))); }
 
-HWY_INLINE Vec round_to_even(Vec v) {
-  return kLanes > 1 ? hn::Round(v) : each_lane(v, v, [](float x, float) { return std::nearbyint(x); });
-}
+HWY_INLINE Vec sign(Vec v) { return hn::IfThenElse(hn::Gt(hn::Abs(v), splat(0)), hn::CopySign(splat(1), v), v); }
 
-HWY_INLINE Vec square_root(Vec v) {
-  return kLanes > 1 ? hn::Sqrt(v) : each_lane(v, v, [](float x, float) { return std::sqrt(x); });
+// The root, but for the two arguments at which pow differs.
+HWY_INLINE Vec half_power(Vec v) {
+  return hn::IfThenElse(hn::Eq(v, splat(-INFINITY)), splat(INFINITY), square_root(v) + splat(0));
 }
 
 }  // namespace
@@ -62,6 +54,7 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
   switch (function.kind) {
     case UnaryKind::kAbs:         return run([](Vec v) HWY_ATTR { return hn::Abs(v); });
     case UnaryKind::kNeg:         return run([](Vec v) HWY_ATTR { return hn::Neg(v); });
+    case UnaryKind::kSign:        return run([](Vec v) HWY_ATTR { return sign(v); });
     case UnaryKind::kClamp:       return run([=](Vec v) HWY_ATTR { return clamp(v, alpha, beta); });
     case UnaryKind::kFloor:       return run([](Vec v) HWY_ATTR { return hn::Floor(v); });
     case UnaryKind::kCeil:        return run([](Vec v) HWY_ATTR { return hn::Ceil(v); });
@@ -86,9 +79,11 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
     case UnaryKind::kThreshold:   return run([=](Vec v) HWY_ATTR { return hn::IfThenElseZero(hn::Gt(v, splat(alpha)), v); });
     case UnaryKind::kElu:
       return run([=](Vec v) HWY_ATTR { return unless_negative(v, expm1_of_nonpositive(v) * splat(alpha)); });
-    default: return;
+    default: break;
   }
   // clang-format on
+  const void* const operand = x;
+  find_library_function(function.kind, DType::kFloat32)(&operand, y, count);
 }
 
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count) {
@@ -102,15 +97,14 @@ void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count) {
     case BinaryKind::kMin:   return run([](Vec a, Vec b) HWY_ATTR { return minimum(a, b); });
     case BinaryKind::kMax:   return run([](Vec a, Vec b) HWY_ATTR { return maximum(a, b); });
     case BinaryKind::kPRelu: return run([](Vec a, Vec b) HWY_ATTR { return unless_negative(a, a * b); });
-    case BinaryKind::kEqual: return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Eq(a, b), splat(1)); });
-    case BinaryKind::kLess:  return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Lt(a, b), splat(1)); });
-    case BinaryKind::kLessEqual:
-      return run([](Vec a, Vec b) HWY_ATTR { return hn::IfThenElseZero(hn::Le(a, b), splat(1)); });
-    case BinaryKind::kPow:
-      return run([](Vec a, Vec b) HWY_ATTR { return each_lane(a, b, [](float p, float q) { return std::pow(p, q); }); });
-    default: return;
+    default:                 break;
   }
   // clang-format on
+  if (kind == BinaryKind::kPow && !x.is_scalar && y.is_scalar) {
+    if (*y.data == 0.5F) return map(x.data, z, count, [](Vec v) HWY_ATTR { return half_power(v); });
+    if (*y.data == -1) return unary({UnaryKind::kReciprocal}, x.data, z, count);
+  }
+  if (count > 0) binary_in_doubles(kind, x, y, z, count);
 }
 
 void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count) {
@@ -126,11 +120,10 @@ void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, i
     });
   };
   if (kind == TernaryKind::kScaleDifference) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return (a - b) * c; });
-  if (kind == TernaryKind::kQuantize && y.is_scalar && *y.data == 1) {
+  if (y.is_scalar && *y.data == 1) {
     return run([](Vec a, Vec, Vec c) HWY_ATTR { return round_to_even(a) + c; });
   }
-  if (kind == TernaryKind::kQuantize) return run([](Vec a, Vec b, Vec c) HWY_ATTR { return round_to_even(a / b) + c; });
-  run([](Vec a, Vec b, Vec c) HWY_ATTR { return hn::IfThenElse(hn::Eq(a, splat(0)), c, b); });
+  run([](Vec a, Vec b, Vec c) HWY_ATTR { return round_to_even(a / b) + c; });
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

@@ -91,6 +91,42 @@ HWY_NOINLINE void multiply_dense_columns(Rows<const float> a, const MatrixOf<Ele
   }
 }
 
+// Inner products of four rows at a time with each of the columns.
+template <int kColumns>
+HWY_NOINLINE void multiply_thin(const Panel& p, const TileEpilogue& to) {
+  const int64_t depth = p.taps * p.k;
+  for (int64_t row = 0; row < p.m; row += kFewVectors) {
+    Vec sums[kColumns][kFewVectors];
+    REDPOLL_UNROLL
+    for (int i = 0; i < kColumns * kFewVectors; ++i) sums[i / kFewVectors][i % kFewVectors] = splat(0);
+    for (int64_t tap = 0; tap < p.taps; ++tap) {
+      const float* const weights = static_cast<const float*>(p.weights) + tap * p.k;
+      const float* a[kFewVectors];
+      REDPOLL_UNROLL
+      for (int r = 0; r < kFewVectors; ++r)
+        a[r] = static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[std::min(row + r, p.m - 1)];
+      for_each_vector(
+          p.k, [&](int64_t k, auto n) HWY_ATTR __attribute__((always_inline)) {
+            Vec w[kColumns];
+            REDPOLL_UNROLL
+            for (int c = 0; c < kColumns; ++c) w[c] = load(weights + c * depth + k, n);
+            REDPOLL_UNROLL
+            for (int r = 0; r < kFewVectors; ++r) {
+              const Vec x = load(a[r] + k, n);
+              REDPOLL_UNROLL
+              for (int c = 0; c < kColumns; ++c) sums[c][r] = multiply_add(x, w[c], sums[c][r]);
+            }
+          });
+    }
+    std::array<std::array<float, kFewVectors>, kColumns> totals;
+    REDPOLL_UNROLL
+    for (int c = 0; c < kColumns; ++c) store_totals(sums[c], totals[c].data());
+    for (int64_t r = 0; r < std::min<int64_t>(kFewVectors, p.m - row); ++r) {
+      for (int c = 0; c < kColumns; ++c) to.c[(row + r) * to.stride + c] = totals[c][r] + (to.bias != nullptr ? to.bias[c] : 0);
+    }
+  }
+}
+
 // For one whose rows are dense: a weighted sum of those. A single vector may be a partial one.
 template <DType kType, int kRows, int kVectors>
 HWY_NOINLINE void multiply_dense_rows(Rows<const float> a, const CachedMatrix& b, Rows<float> c, int64_t column,
@@ -158,6 +194,11 @@ void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> 
                                  multiply_dense_columns<DType::kFloat32, kFewRows, false>};
     kByRows[rows - 1](left, b, result);
   });
+}
+
+void gemm_thin(const Panel& panel, const TileEpilogue& finish) {
+  constexpr std::array kByColumns{multiply_thin<1>, multiply_thin<2>, multiply_thin<kMaxThinColumns>};
+  kByColumns[panel.n - 1](panel, finish);
 }
 
 void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate) {

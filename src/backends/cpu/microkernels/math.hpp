@@ -92,8 +92,11 @@ HWY_INLINE Vec times_sigmoid(Vec x, Vec t) {
 HWY_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), x); }
 
 HWY_INLINE Vec tanh(Vec x) {
-  const Vec e = expm1_of_nonpositive(hn::Abs(x) * splat(-2));
-  return hn::CopySign(e / (e + splat(2)), x);
+  x = clamp(x, -9, 9);  // There the fraction reaches 1.
+  const Vec square = x * x;
+  return clamp(x * polynomial(square, 1.34198261e-08F, 2.06612658e-05F, 0.00349899614F, 0.133839801F, 1.0F) /
+                   polynomial(square, 7.80473101e-07F, 0.000329103874F, 0.0258902069F, 0.46717301F, 1.0F),
+               -1, 1);
 }
 
 HWY_INLINE Vec softplus(Vec x) {

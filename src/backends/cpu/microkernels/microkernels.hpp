@@ -31,6 +31,9 @@ inline constexpr int64_t kWordBytes = sizeof(Word);
 /// The widest Microkernels::nr.
 inline constexpr int64_t kMaxNR = 64;
 
+/// Up to this many columns, a vector along N would be mostly empty.
+inline constexpr int64_t kMaxThinColumns = 3;
+
 /// The right operand of a GEMM, K by N, with strides in elements.
 template <class T>
 struct MatrixOf {
@@ -120,7 +123,7 @@ struct WinogradTile {
   int64_t channels;
 };
 
-/// Output pixels [first, last) of one row of a two-dimensional sliding window. Images are channels-last.
+/// Output pixels [first, last) of one row of a sliding window. Images are channels-last.
 struct WindowRow {
   const float* input;  ///< Column 0 of the first of the window's rows that lies inside the image.
   int64_t row_step;    ///< From one of the window's rows to the next.
@@ -134,6 +137,10 @@ struct WindowRow {
   float* output;  ///< Column 0.
   int64_t first;
   int64_t last;
+  /// A window of three axes has such rows in several planes.
+  int64_t planes = 1;
+  int64_t plane_step = 0;
+  int64_t plane_taps = 0;
 };
 
 /// One operand of an elementwise function.
@@ -143,19 +150,29 @@ struct Operand {
 };
 
 enum class TernaryKind {
-  kSelect,           ///< x != 0 ? y : z
   kScaleDifference,  ///< (x - y) * z
   kQuantize,         ///< x / y to the nearest even integer, plus z
 };
 
-/// The elements that one position along a resized axis is made of.
-struct ResizeTaps {
-  static constexpr int kMax = 5;
+/// An elementwise function of up to three arrays, whose types it implies. The result may be an operand of its own type.
+using Map = void (*)(const void* const* operands, void* result, int64_t count);
 
-  int64_t count;
-  std::array<int64_t, kMax> offsets;
-  std::array<float, kMax> weights;
-  float base;  ///< What the sum starts from.
+/// One of the terms of a Blend.
+struct BlendTap {
+  int64_t offset;
+  float weight;
+};
+
+/// A weighted sum of runs of floats.
+struct Blend {
+  std::span<const BlendTap> taps;
+  float base = -0.0F;  ///< What the sum starts from.
+};
+
+/// Which element of a line is wanted. NaN beats all numbers.
+struct Extreme {
+  bool is_greatest;
+  bool is_last_of_ties;
 };
 
 struct NormRow {
@@ -244,7 +261,12 @@ struct Microkernels {
   /// c = a times b, for a few rows and a `b` that is read where it lies. One of its two strides must be 1.
   void (*gemm_unpacked)(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
 
-  /// The same of any number of rows and a part of a cache. With `accumulate`, it adds to c.
+  /// As gemm_f32 for at most kMaxThinColumns, with vectors along K. The weights are one column after another, and of the
+  /// epilogue it does only the bias.
+  void (*gemm_thin)(const Panel& panel, const TileEpilogue& finish);
+  /// c = a times b, of float64, int32 or int64. `a` is dense, and `c` has the strides of `b`, whose rows are dense.
+  void (*gemm_wide)(DType dtype, const void* a, int64_t m, const MatrixOf<void>& b, void* c);
+  /// As gemm_unpacked, of any number of rows and a part of a cache. With `accumulate`, it adds to c.
   void (*gemm_cached)(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate);
 
   /// Joins the softmax over one more part of a row, and the sums under its weights, to those of the parts before.
@@ -260,38 +282,58 @@ struct Microkernels {
   /// bytes.
   void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Requantization& requantization);
 
+  /// A convolution whose groups have 2, 4 or 8 channels and as many filters, and fewer than a vector has lanes. Each tap
+  /// has `size` rows of weights, where row j is what channel c gives to filter c ^ j.
+  void (*grouped)(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
   /// The maximum or the sum of the taps inside the image.
   void (*pool)(const WindowRow& row, ReduceKind kind);
 
-  /// Elementwise functions, of the kinds that `has_kernel` accepts. The output may be an input.
+  /// Elementwise functions of floats that give floats. The output may be an input.
   void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);
   void (*binary)(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
   void (*ternary)(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
 
-  /// For the types that `has_kernel` accepts, and from int32 and int64. Floats that become integers must be whole, and
-  /// saturate; NaN is the lowest.
+  /// The others, as the plain evaluation has them. Each is null where the type has no vector form of the function. Integer
+  /// division throws InputError for a divisor of zero.
+  Map (*find_unary)(UnaryKind kind, DType dtype);
+  Map (*find_binary)(BinaryKind kind, DType dtype);
+  Map (*find_select)(int64_t element_size);
+  Map (*find_cast)(DType from, DType to);
+  /// For the types that `fits_float32`. Floats that become integers must be whole, and saturate; NaN is the lowest.
   void (*to_floats)(DType dtype, const void* x, float* y, int64_t count);
   void (*from_floats)(DType dtype, const float* x, void* y, int64_t count);
 
-  /// Writes `inner` adjacent floats for each of `positions` entries of `taps`.
-  void (*resize)(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
+  /// Writes `inner` adjacent floats for each of the blends.
+  void (*blend)(const float* x, std::span<const Blend> blends, int64_t inner, float* y);
 
-  /// y[i] combines x[j * stride + i] over all j below `length`, for each i below `count`.
+  /// y[i] combines x[j * stride + i] over all j below `length`, for each i below `count`. For a mean, it gives the sum.
   void (*reduce_columns)(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
 
+  /// Over the same elements: the j of the greatest or the least, as in ArgReduce; the softmax, where y is laid out as x.
+  void (*find_in_columns)(Extreme extreme, const float* x, int64_t length, int64_t stride, int64_t* y, int64_t count);
+  void (*softmax_columns)(const float* x, int64_t length, int64_t stride, float* y, int64_t count);
+  /// Over the same elements, adds up x - origins[i] and its square.
+  void (*sum_moments)(const float* x, int64_t length, int64_t stride, const float* origins, float* sums, float* squares,
+                      int64_t count);
+  /// y = (x - origins[i]) * scales[i] + shifts[i], in `rows` dense rows.
+  void (*standardize)(const float* x, int64_t length, const float* origins, const float* scales, const float* shifts,
+                      float* y, int64_t rows);
   /// These take `rows` dense rows.
+  void (*find_in_rows)(Extreme extreme, const float* x, int64_t length, int64_t* y, int64_t rows);
   void (*reduce_rows)(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
   void (*softmax)(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);
   void (*norm)(const NormRow& row, const float* x, float* y, int64_t rows);
 
-  TransposeFunction transpose;
+  /// target[r * target_stride + c] = source[c * source_stride + r]
+  void (*transpose)(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
+                    int64_t columns);
+  TransposeFunction transpose_tile;
 };
 
 /// The processor must be able to run `isa`.
 const Microkernels& microkernels_for(Isa isa);
 
-bool has_kernel(UnaryKind kind);
-bool has_kernel(BinaryKind kind);  ///< Comparisons give 0 and 1.
-bool has_kernel(DType dtype);      ///< The types whose every value is a float32 too.
+/// Whether each value of the type is a float32 too, and `to_floats` and `from_floats` take it.
+bool fits_float32(DType dtype);
 
 }  // namespace redpoll::cpu

@@ -13,6 +13,8 @@ inline constexpr float kRounder = 0x1.8p23F;
 
 HWY_INLINE Vec whole(Vec v) { return v + splat(kRounder) - splat(kRounder); }
 
+HWY_INLINE IntVec low_bits_of(Vec v) { return hn::BitCast(kInts, v + splat(kRounder)); }
+
 template <class T>
 HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
 #if HWY_TARGET == HWY_AVX3
@@ -30,6 +32,20 @@ HWY_INLINE void store_low_bits(IntVec v, T* to, int64_t count) {
   if (count < kLanes) std::copy_n(lanes.data(), count, to);
 }
 
+/// The low bytes of two whole vectors, one after the other.
+HWY_INLINE void store_bytes(IntVec first, IntVec second, std::uint8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  // Each half of a vector is shuffled by itself, and then the four words are put in order.
+  const __m256i low_bytes = _mm256_set1_epi32(0x0C080400);
+  const __m256i words = _mm256_blend_epi32(_mm256_shuffle_epi8(first.raw, low_bytes), _mm256_shuffle_epi8(second.raw, low_bytes), 0xAA);
+  const __m128i ordered = _mm_unpacklo_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), ordered);
+#else
+  store_low_bits(first, to, kLanes);
+  store_low_bits(second, to + kLanes, kLanes);
+#endif
+}
+
 /// The constants of a Requantization that are the same in all columns, in registers.
 class Rounding {
  public:
@@ -44,7 +60,7 @@ class Rounding {
   }
 
   /// In the low bits.
-  HWY_INLINE IntVec stored(Vec v) const { return hn::BitCast(kInts, v + splat(kRounder)) + zero_; }
+  HWY_INLINE IntVec stored(Vec v) const { return low_bits_of(v) + zero_; }
 
  private:
   Vec low_;

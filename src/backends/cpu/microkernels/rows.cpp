@@ -1,5 +1,6 @@
-// Reductions, and the normalisations that are built on them.
+// Reductions along rows, and the normalisations that are built on them.
 #include "backends/cpu/microkernels/math.hpp"
+#include "backends/cpu/microkernels/reduction.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -15,22 +16,9 @@ constexpr int64_t kMaxRun = 256;
 constexpr int64_t kShortRow = 64;
 constexpr int64_t kShortRowsAtOnce = 32;
 
-// Calls `body(step, identity)` with the function that the reduction repeats.
-template <class Body>
-HWY_INLINE void with_step(ReduceKind kind, const Body& body) {
-  if (kind == ReduceKind::kMax) return body([](Vec a, Vec b) HWY_ATTR { return maximum(a, b); }, -INFINITY);
-  if (kind == ReduceKind::kMin) return body([](Vec a, Vec b) HWY_ATTR { return minimum(a, b); }, INFINITY);
-  if (kind == ReduceKind::kProd) return body([](Vec a, Vec b) HWY_ATTR { return a * b; }, 1.0F);
-  return body([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0.0F);
-}
-
 // Combines term(i) over [first, last), lane by lane.
 template <class Step, class Term>
-HWY_FLATTEN Vec combine(const Step& step, float identity, int64_t first, int64_t last, const Term& term) {
-  if (last - first > kMaxRun) {
-    const int64_t middle = first + (last - first) / 2;
-    return step(combine(step, identity, first, middle, term), combine(step, identity, middle, last, term));
-  }
+HWY_INLINE Vec combine_run(const Step& step, float identity, int64_t first, int64_t last, const Term& term) {
   Vec totals[kChains];
   REDPOLL_UNROLL
   for (Vec& total : totals) total = splat(identity);
@@ -43,6 +31,13 @@ HWY_FLATTEN Vec combine(const Step& step, float identity, int64_t first, int64_t
   return step(step(totals[0], totals[1]), step(totals[2], totals[3]));
 }
 
+template <class Step, class Term>
+HWY_FLATTEN Vec combine_halves(const Step step, float identity, int64_t first, int64_t last, const Term term) {
+  if (last - first <= kMaxRun) return combine_run(step, identity, first, last, term);
+  const int64_t middle = first + (last - first) / 2;
+  return step(combine_halves(step, identity, first, middle, term), combine_halves(step, identity, middle, last, term));
+}
+
 // Combines term(i, n) over the vectors of a row, as for_each_vector would offer them.
 template <class Step, class Term>
 HWY_INLINE Vec combine_row(const Step& step, float identity, int64_t length, const Term& term) {
@@ -50,7 +45,9 @@ HWY_INLINE Vec combine_row(const Step& step, float identity, int64_t length, con
   const int64_t rest = length % kLanes;
   Vec total = rest > 0 ? keep_first(term(length - rest, rest), rest, splat(identity)) : splat(identity);
   if (whole == 0) return total;
-  return step(total, combine(step, identity, 0, whole, [&](int64_t i) HWY_ATTR { return term(i * kLanes, kLanes); }));
+  const auto vector = [term](int64_t i) HWY_ATTR { return term(i * kLanes, kLanes); };
+  return step(total, whole <= kMaxRun ? combine_run(step, identity, 0, whole, vector)
+                                      : combine_halves(step, identity, 0, whole, vector));
 }
 
 template <class Term>
@@ -82,18 +79,7 @@ void softmax_short_rows(const float* x, int64_t length, float* y, int64_t rows) 
 
 }  // namespace
 
-void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count) {
-  const float divisor = kind == ReduceKind::kMean ? static_cast<float>(length) : 1;
-  with_step(kind, [&](auto step, float identity) HWY_ATTR {
-    for_each_vector(count, [&](int64_t i, auto n) HWY_ATTR {
-      const auto term = [=](int64_t j) HWY_ATTR { return load(x + j * stride + i, n); };
-      store(combine(step, identity, 0, length, term) / splat(divisor), y + i, n);
-    });
-  });
-}
-
 void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows) {
-  const float divisor = kind == ReduceKind::kMean ? static_cast<float>(length) : 1;
   with_step(kind, [&](auto step, float identity) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row, x += length) {
       std::array<float, kLanes> lanes;
@@ -101,9 +87,30 @@ void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int6
             lanes.data());
       Vec total = splat(lanes[0]);
       for (int64_t i = 1; i < std::min(length, kLanes); ++i) total = step(total, splat(lanes[i]));
-      y[row] = hn::GetLane(total) / divisor;
+      y[row] = hn::GetLane(total);
     }
   });
+}
+
+void find_in_rows(Extreme extreme, const float* x, int64_t length, int64_t* y, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row, x += length) {
+    float best = 0;
+    reduce_rows(extreme.is_greatest ? ReduceKind::kMax : ReduceKind::kMin, x, length, &best, 1);
+    const auto is_best = [&](int64_t i) { return x[i] == best || std::isnan(x[i]); };
+    const auto has_best = [&](int64_t i) HWY_ATTR {
+      const Vec v = load(x + i);
+      return !hn::AllTrue(kFloats, hn::AndNot(hn::Eq(v, splat(best)), hn::Eq(v, v)));
+    };
+    int64_t i = extreme.is_last_of_ties ? length - 1 : 0;
+    if (extreme.is_last_of_ties) {
+      while (i >= kLanes && !has_best(i + 1 - kLanes)) i -= kLanes;
+      while (i > 0 && !is_best(i)) --i;
+    } else {
+      while (i + kLanes < length && !has_best(i)) i += kLanes;
+      while (i + 1 < length && !is_best(i)) ++i;
+    }
+    y[row] = i;
+  }
 }
 
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows) {
@@ -117,7 +124,7 @@ void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t
     const Vec highest =
         hn::MaxOfLanes(kFloats, combine_row([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, length,
                                             [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }));
-    const float sum = sum_row(length, [=, &highest](int64_t i, int64_t n) HWY_ATTR {
+    const float sum = sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR {
       const Vec shifted = load(x + i, n) - highest;
       const Vec weight = exp_of_nonpositive(shifted);
       store(logarithmic ? shifted : weight, y + i, n);
@@ -144,10 +151,17 @@ void norm(const NormRow& row, const float* x, float* y, int64_t rows) {
       return sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(origin); }) / size;
     };
     const float coarse = row.centered ? mean_about(0) : 0;
-    const float fine = row.centered ? mean_about(coarse) : 0;
+    const auto variance_about = [&](float rest) HWY_ATTR {
+      const auto square = [=](int64_t i, int64_t n) HWY_ATTR {
+        const Vec v = load(x + i, n) - splat(coarse) - splat(rest);
+        return v * v;
+      };
+      return sum_row(length, square) / size;
+    };
+    float variance = variance_about(0);
+    const float fine = coarse * coarse > variance ? mean_about(coarse) : 0;
+    if (fine != 0) variance = variance_about(fine);
     const auto deviation = [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(coarse) - splat(fine); };
-    const float variance =
-        sum_row(length, [=](int64_t i, int64_t n) HWY_ATTR { return deviation(i, n) * deviation(i, n); }) / size;
     const float factor = 1 / std::sqrt(variance + row.epsilon);
     for_each_vector(length, [=](int64_t i, auto n) HWY_ATTR {
       Vec v = deviation(i, n) * splat(factor);

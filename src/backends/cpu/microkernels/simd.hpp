@@ -162,6 +162,11 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 void requantize_totals(const std::int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
                        const Requantization& to);
 
+/// The functions of float32 and float64 that the C library has too, and null for any other.
+Map find_library_function(UnaryKind kind, DType dtype);
+/// Those of two floats that are worked out in double precision: powers and remainders.
+void binary_in_doubles(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
+
 // The entries of the table.
 void pack(const Matrix& matrix, float* packed);
 void pack_words(const MatrixOf<Word>& matrix, Word* packed);
@@ -194,18 +199,33 @@ void finish_scores(const Scores& scores, RowWeights* weights);
 void weigh_scores(const Scores& scores, RowWeights* weights);
 void apply_shares(Rows<const float> x, const float* shares, int64_t rows, int64_t length, Rows<float> y);
 void gemm_unpacked(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
+void gemm_thin(const Panel& panel, const TileEpilogue& finish);
+void gemm_wide(DType dtype, const void* a, int64_t m, const MatrixOf<void>& b, void* c);
 void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<float> c, bool accumulate);
 void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums);
 void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
+void grouped(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
 void pool(const WindowRow& row, ReduceKind kind);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
 void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
 void to_floats(DType dtype, const void* x, float* y, int64_t count);
 void from_floats(DType dtype, const float* x, void* y, int64_t count);
-void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y);
+Map find_unary(UnaryKind kind, DType dtype);
+Map find_binary(BinaryKind kind, DType dtype);
+Map find_select(int64_t element_size);
+Map find_cast(DType from, DType to);
+void blend(const float* x, std::span<const Blend> blends, int64_t inner, float* y);
+void find_in_columns(Extreme extreme, const float* x, int64_t length, int64_t stride, int64_t* y, int64_t count);
+void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, int64_t count);
+void sum_moments(const float* x, int64_t length, int64_t stride, const float* origins, float* sums, float* squares,
+                 int64_t count);
+void standardize(const float* x, int64_t length, const float* origins, const float* scales, const float* shifts,
+                 float* y, int64_t rows);
+void find_in_rows(Extreme extreme, const float* x, int64_t length, int64_t* y, int64_t rows);
+bool transpose_tile(const Tile& tile, const std::byte* source, std::byte* target);
 void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
 void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);

@@ -1,4 +1,4 @@
-// Depthwise convolution, pooling and resizing: windows in which each channel stands alone.
+// Depthwise convolution and pooling: windows in which each channel, or each small group of them, stands alone.
 //
 // A Rule says what a window computes. `begin(channel)` gives the first total, and `step(total, x, weight(tap,
 // channel))` the next. `writer(channel)` gives a function that stores n lanes of a total, at an offset from column 0.
@@ -20,6 +20,18 @@ struct TapRange {
   int64_t last;
 };
 
+// Calls `body(pixel, tap)` for those of one window.
+template <class Body>
+HWY_INLINE void for_each_tap(const WindowRow& row, const TapRange& taps, const Body& body) {
+  for (int64_t z = 0; z < row.planes; ++z) {
+    for (int64_t y = 0; y < row.rows; ++y) {
+      const float* const line = row.input + z * row.plane_step + y * row.row_step;
+      for (int64_t tap = taps.first; tap < taps.last; ++tap)
+        body(line + (taps.start + tap * row.dilation) * row.channels, z * row.plane_taps + y * row.taps + tap);
+    }
+  }
+}
+
 // kVectors vectors of channels of one pixel, for any window. The last vector has `n` lanes.
 template <int kVectors, class Rule>
 HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& taps, int64_t channel, int64_t n,
@@ -27,16 +39,11 @@ HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& t
   Vec totals[kVectors];
   REDPOLL_UNROLL
   for (int v = 0; v < kVectors; ++v) totals[v] = rule.begin(channel + v * kLanes);
-  for (int64_t y = 0; y < row.rows; ++y) {
-    for (int64_t tap = taps.first; tap < taps.last; ++tap) {
-      const float* pixel = row.input + y * row.row_step + (taps.start + tap * row.dilation) * row.channels + channel;
-      REDPOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        totals[v] =
-            rule.step(totals[v], load(pixel + v * kLanes, n), rule.weight(y * row.taps + tap, channel + v * kLanes));
-      }
-    }
-  }
+  for_each_tap(row, taps, [&](const float* pixel, int64_t tap) HWY_ATTR {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      totals[v] = rule.step(totals[v], load(pixel + channel + v * kLanes, n), rule.weight(tap, channel + v * kLanes));
+  });
   REDPOLL_UNROLL
   for (int v = 0; v < kVectors; ++v) rule.writer(channel + v * kLanes)(totals[v], x * row.channels, n);
 }
@@ -101,13 +108,55 @@ HWY_NOINLINE void slide_blocks(const WindowRow row, int64_t first, int64_t last,
 // Returns false if the window has another shape.
 template <int kTaps, int kStride, class Rule>
 bool slide_as(const WindowRow& row, const Rule& rule) {
-  if (row.taps != kTaps || row.stride != kStride || row.dilation != 1 || row.pad < 0 || row.pad >= kTaps) return false;
+  if (row.planes != 1 || row.taps != kTaps || row.stride != kStride || row.dilation != 1 || row.pad < 0 || row.pad >= kTaps) return false;
   const int64_t first = std::min(row.last, row.first + (row.first * kStride < row.pad ? kBlockPixels : 0));
   const int64_t inside = std::clamp(div_down(row.width + row.pad - kTaps, kStride) + 1, first, row.last);
   const int64_t last = inside - (inside - first) % kBlockPixels;
   if (row.first < first) slide_blocks<kTaps, kStride, true>(row, row.first, first, rule);
   if (first < last) slide_blocks<kTaps, kStride, false>(row, first, last, rule);
   if (last < row.last) slide_blocks<kTaps, kStride, true>(row, last, row.last, rule);
+  return true;
+}
+
+// One element for each lane, `stride` apart. Nothing after the last is read.
+HWY_INLINE Vec load_spaced(const float* from, [[maybe_unused]] int64_t stride) {
+#if HWY_TARGET != HWY_SCALAR
+  if (stride == 2) return hn::ConcatEven(kFloats, hn::Reverse2(kFloats, load(from + kLanes - 1)), load(from));
+  if (stride > 2) return hn::GatherIndex(kFloats, from, hn::Iota(kInts, 0) * hn::Set(kInts, static_cast<int>(stride)));
+#endif
+  return load(from);
+}
+
+template <int kVectors, class Rule>
+HWY_INLINE void slide_pixels(const WindowRow& row, int64_t x, const Rule& rule) {
+  Vec totals[kVectors];
+  REDPOLL_UNROLL
+  for (Vec& total : totals) total = splat(hn::GetLane(rule.begin(0)));
+  for_each_tap(row, TapRange(row, x), [&](const float* pixel, int64_t tap) HWY_ATTR {
+    const Vec weight = splat(hn::GetLane(rule.weight(tap, 0)));
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      totals[v] = rule.step(totals[v], load_spaced(pixel + v * kLanes * row.stride, row.stride), weight);
+  });
+  REDPOLL_UNROLL
+  for (int v = 0; v < kVectors; ++v) rule.writer(0)(totals[v], x + v * kLanes, kLanes);
+}
+
+// With one channel, a vector holds neighbouring pixels, as far as their windows lie inside the image. Returns false if
+// too few do.
+template <class Rule>
+HWY_NOINLINE bool slide_along(const WindowRow row, const Rule rule) {
+  if (kLanes == 1 || row.channels != 1) return false;
+  const int64_t first = std::max(row.first, row.pad > 0 ? div_up(row.pad, row.stride) : 0);
+  const int64_t room = row.width + row.pad - (row.taps - 1) * row.dilation - 1;
+  const int64_t last = std::min(row.last, div_down(room, row.stride) + 1);
+  if (last - first < kLanes) return false;
+  int64_t x = first;
+  for (; x + 4 * kLanes <= last; x += 4 * kLanes) slide_pixels<4>(row, x, rule);
+  for (; x < last; x += kLanes) slide_pixels<1>(row, std::min(x, last - kLanes), rule);
+  for (const auto& [begin, end] : {std::pair(row.first, first), std::pair(last, row.last)}) {
+    for (x = begin; x < end; ++x) slide_vectors<1>(row, x, TapRange(row, x), 0, 1, rule);
+  }
   return true;
 }
 
@@ -164,6 +213,44 @@ struct Pooled {
   float* output;
 };
 
+// Each row of a tap's weights has totals of its own, so the lanes are exchanged only once, at the end.
+template <int kSize, int kVectors>
+HWY_INLINE void slide_groups(const WindowRow& row, int64_t x, int64_t channel, int64_t n, const WeightedFloats& rule) {
+  Vec totals[kVectors][kSize];
+  REDPOLL_UNROLL
+  for (int i = 0; i < kVectors * kSize; ++i) totals[i / kSize][i % kSize] = splat(0);
+  for_each_tap(row, TapRange(row, x), [&](const float* pixel, int64_t tap) HWY_ATTR {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec value = load(pixel + channel + v * kLanes, n);
+      REDPOLL_UNROLL
+      for (int j = 0; j < kSize; ++j)
+        totals[v][j] = hn::MulAdd(value, rule.weight(tap * kSize + j, channel + v * kLanes), totals[v][j]);
+    }
+  });
+  REDPOLL_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    Vec total = rule.begin(channel + v * kLanes) + totals[v][0];
+    REDPOLL_UNROLL
+    for (int j = 1; j < kSize; ++j) {
+      const auto others = hn::IndicesFromVec(kFloats, hn::Xor(hn::Iota(kInts, 0), hn::Set(kInts, j)));
+      total = total + hn::TableLookupLanes(totals[v][j], others);
+    }
+    rule.writer(channel + v * kLanes)(total, x * row.channels, n);
+  }
+}
+
+template <int kSize>
+HWY_NOINLINE void slide_groups(const WindowRow row, const WeightedFloats rule) {
+  constexpr int kVectors = 8 / kSize;
+  for (int64_t x = row.first; x < row.last; ++x) {
+    int64_t c = 0;
+    for (; c + kVectors * kLanes <= row.channels; c += kVectors * kLanes)
+      slide_groups<kSize, kVectors>(row, x, c, kLanes, rule);
+    for (; c < row.channels; c += kLanes) slide_groups<kSize, 1>(row, x, c, row.channels - c, rule);
+  }
+}
+
 template <class Rule>
 bool slide_as_usual_filter(const WindowRow& row, const Rule& rule) {
   return slide_as<3, 1>(row, rule) || slide_as<3, 2>(row, rule) || slide_as<5, 1>(row, rule) ||
@@ -174,7 +261,7 @@ bool slide_as_usual_filter(const WindowRow& row, const Rule& rule) {
 
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds) {
   const WeightedFloats rule{{weights, round_up(row.channels, kLanes)}, bias, bounds, row.output};
-  if (!slide_as_usual_filter(row, rule) && !slide_as<7, 1>(row, rule)) slide(row, rule);
+  if (!slide_along(row, rule) && !slide_as_usual_filter(row, rule) && !slide_as<7, 1>(row, rule)) slide(row, rule);
 }
 
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization) {
@@ -182,27 +269,20 @@ void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requan
   if (!slide_as_usual_filter(row, rule)) slide(row, rule);
 }
 
-void pool(const WindowRow& row, ReduceKind kind) {
-  if (kind != ReduceKind::kMax) return slide(row, Pooled<false>{row.output});
-  const Pooled<true> rule{row.output};
-  if (!slide_as<2, 2>(row, rule) && !slide_as<3, 2>(row, rule)) slide(row, rule);
+void grouped(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds) {
+  const WeightedFloats rule{{weights, round_up(row.channels, kLanes)}, bias, bounds, row.output};
+  if (kLanes > 2 && size == 2) slide_groups<2>(row, rule);
+  if (kLanes > 4 && size == 4) slide_groups<4>(row, rule);
+  if (kLanes > 8 && size == 8) slide_groups<8>(row, rule);
 }
 
-void resize(const float* x, const ResizeTaps* taps, int64_t positions, int64_t inner, float* y) {
-  for (const ResizeTaps* tap = taps; tap < taps + positions; ++tap, y += inner) {
-    if (inner == 1) {
-      float sum = tap->base;
-      for (int64_t k = 0; k < tap->count; ++k) sum += tap->weights[k] * x[tap->offsets[k]];
-      *y = sum;
-      continue;
-    }
-    for_each_vector(inner, [&](int64_t i, auto n) HWY_ATTR {
-      Vec sum = splat(tap->base);
-      for (int64_t k = 0; k < tap->count; ++k)
-        sum = hn::MulAdd(splat(tap->weights[k]), load(x + tap->offsets[k] + i, n), sum);
-      store(sum, y + i, n);
-    });
+void pool(const WindowRow& row, ReduceKind kind) {
+  if (const Pooled<false> sum{row.output}; kind != ReduceKind::kMax) {
+    if (!slide_along(row, sum)) slide(row, sum);
+    return;
   }
+  const Pooled<true> rule{row.output};
+  if (!slide_along(row, rule) && !slide_as<2, 2>(row, rule) && !slide_as<3, 2>(row, rule)) slide(row, rule);
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

@@ -6,39 +6,59 @@ namespace redpoll::cpu {
 namespace {
 
 // Long enough to hide a call per instruction, short enough that the few live blocks share 32 KiB.
-constexpr int64_t kBlock = 1024;
+constexpr int64_t kBlockBytes = 4096;
+
+// The inputs, and then the result of each step. A step may need two scalars written out before it.
+constexpr size_t kMaxRegisters = Chain::kMaxInputs + 3 * Chain::kMaxInstructions;
 
 class ChainTask {
  public:
   ChainTask(const Chain& chain, const Context& context, const Call& call)
-      : chain_(chain), context_(context), call_(call), nest_(nest_of(call)) {
-    const int last = nest_.rank() - 1;
-    rows_ = nest_.shape[last - 1];
-    columns_ = nest_.shape[last];
+      : context_(context), call_(call), nest_(nest_of(call)), grid_(nest_.shape) {
+    int64_t widest = 1;
+    for (const TensorRef* input : call.inputs) widest = std::max(widest, input->element_size());
+    for (const auto& instruction : chain.instructions) widest = std::max<int64_t>(widest, size_of(instruction.dtype));
     // Short rows are taken several at a time, with broadcast operands written out to match.
-    block_columns_ = std::min(columns_, kBlock);
-    block_rows_ = columns_ < kBlock / 8 ? std::min(rows_, kBlock / columns_) : 1;
-    grid_ = nest_.shape;
-    grid_[last - 1] = div_up(rows_, block_rows_);
-    grid_[last] = div_up(columns_, block_columns_);
-    for (size_t i = 0; i < call.inputs.size(); ++i) sizes_[i] = call.input(i).element_size();
-    output_strides_ = dense_strides(nest_.shape);
-    buffer_floats_ = scratch_floats(block_rows_ * block_columns_);
+    const int64_t block = kBlockBytes / widest;
+    rows_ = grid_.end()[-2];
+    columns_ = grid_.back();
+    block_columns_ = std::min(columns_, block);
+    block_rows_ = columns_ < block / 8 ? std::min(rows_, block / columns_) : 1;
+    grid_[grid_.size() - 2] = div_up(rows_, block_rows_);
+    grid_.back() = div_up(columns_, block_columns_);
+    buffer_bytes_ = round_up(block_rows_ * block_columns_ * widest, kAlignment);
+    for (size_t i = 0; i < call.inputs.size(); ++i) add_input(i);
+    registers_.resize(Chain::kMaxInputs);
+    std::vector<size_t> results;
+    for (const Chain::Instruction& instruction : chain.instructions) results.push_back(add_steps(instruction, results));
+    assign_buffers();
   }
 
-  int64_t floats_per_thread() const {
-    return (std::ssize(call_.inputs) + std::ssize(chain_.instructions)) * buffer_floats_;
-  }
+  int64_t bytes_per_thread() const { return buffers_ * buffer_bytes_; }
 
   void operator()(std::byte* scratch) const {
-    const int64_t cycles = buffer_floats_ * (std::ssize(chain_.instructions) + 1) / 4;
+    const int64_t cycles = buffer_bytes_ * (std::ssize(steps_) + 1) / 16;
     context_.threads.for_ranges(grid_.product(), cycles, [&](int64_t first, int64_t last, int thread) {
-      run_blocks(first, last, as_floats(scratch) + thread * floats_per_thread());
+      run_blocks(first, last, scratch + thread * bytes_per_thread());
     });
   }
 
  private:
-  using Operands = std::array<Operand, Chain::kMaxInputs + Chain::kMaxInstructions>;
+  struct Register {
+    DType dtype;
+    bool is_scalar;       // One element stands for the whole block.
+    bool is_invariant;    // It is the same in every block.
+    int64_t buffer = -1;  // Negative for an input that is read in place, and for the output.
+  };
+
+  struct Step {
+    std::optional<Chain::Function> function;  // Without one, it writes a scalar out.
+    Map map;                                  // Null for a function of floats.
+    std::vector<size_t> operands;
+    size_t result;
+  };
+
+  using Addresses = std::array<const void*, kMaxRegisters>;
 
   static LoopNest nest_of(const Call& call) {
     std::array<Extents, Chain::kMaxInputs> strides;
@@ -47,92 +67,146 @@ class ChainTask {
     return {call.output().shape, std::span(strides).first(call.inputs.size()), 2};
   }
 
-  void run_blocks(int64_t first, int64_t last, float* buffers) const {
+  void add_input(size_t input) {
+    const Extents& strides = nest_.strides[input];
+    const bool is_one_run = block_rows_ == 1 || strides.end()[-2] == strides.back() * columns_;
+    registers_.push_back({call_.input(input).dtype, is_one_run && strides.back() == 0, call_.input(input).count() == 1,
+                          is_one_run ? -1 : buffers_++});
+  }
+
+  Map map_for(const Chain::Instruction& instruction, DType given) const {
+    const Microkernels& ukernels = context_.ukernels;
+    if (given == DType::kFloat32 && instruction.dtype == given) return nullptr;
+    if (const auto* function = std::get_if<UnaryFunction>(&instruction.function))
+      return ukernels.find_unary(function->kind, given);
+    if (const auto* kind = std::get_if<BinaryKind>(&instruction.function)) return ukernels.find_binary(*kind, given);
+    const Chain::Move move = std::get<Chain::Move>(instruction.function);
+    if (move == Chain::Move::kSelect) return ukernels.find_select(static_cast<int64_t>(size_of(instruction.dtype)));
+    return move == Chain::Move::kCast ? ukernels.find_cast(given, instruction.dtype) : nullptr;
+  }
+
+  size_t add_step(Step step, Register result) {
+    step.result = registers_.size();
+    registers_.push_back(result);
+    return steps_.emplace_back(std::move(step)).result;
+  }
+
+  size_t add_steps(const Chain::Instruction& instruction, const std::vector<size_t>& results) {
+    Step step{instruction.function};
+    Register result{instruction.dtype, true, true};
+    for (const size_t number : instruction.operands) {
+      const Register& operand =
+          registers_[step.operands.emplace_back(number < Chain::kMaxInputs ? number : results[number - Chain::kMaxInputs])];
+      result.is_scalar = result.is_scalar && operand.is_scalar;
+      result.is_invariant = result.is_invariant && operand.is_invariant;
+    }
+    step.map = map_for(instruction, registers_[step.operands[0]].dtype);
+    for (size_t& number : step.operands) {
+      const Register operand = registers_[number];
+      if (step.map != nullptr && operand.is_scalar && !result.is_scalar)
+        number = add_step({.operands = {number}}, {operand.dtype, false, operand.is_invariant});
+    }
+    return add_step(std::move(step), result);
+  }
+
+  // A buffer serves again once the last step that reads it is done.
+  void assign_buffers() {
+    std::vector<const Step*> last_reader(registers_.size());
+    for (const Step& step : steps_) {
+      for (const size_t number : step.operands) last_reader[number] = &step;
+    }
+    std::vector<int64_t> free;
+    for (const Step& step : std::span(steps_).first(steps_.size() - 1)) {
+      Register& result = registers_[step.result];
+      const bool reuses = !free.empty() && !result.is_invariant;
+      result.buffer = reuses ? free.back() : buffers_++;
+      if (reuses) free.pop_back();
+      for (const size_t number : step.operands) {
+        if (number < Chain::kMaxInputs || registers_[number].is_invariant || last_reader[number] != &step) continue;
+        free.push_back(registers_[number].buffer);
+        last_reader[number] = nullptr;
+      }
+    }
+  }
+
+  void run_blocks(int64_t first, int64_t last, std::byte* buffers) const {
     const int axis = nest_.rank() - 1;
-    Operands operands;
-    std::array<const std::byte*, Chain::kMaxInputs> fetched{};  // Where each input's operand last came from.
+    const TensorRef& out = call_.output();
+    Addresses addresses;
+    std::array<const std::byte*, Chain::kMaxInputs> written_out{};  // What each input's buffer was last made from.
     Extents block = unravel(first, grid_);
     for (int64_t i = first; i < last; ++i, advance(block, grid_)) {
-      Extents start = block;
-      start[axis - 1] *= block_rows_;
-      start[axis] *= block_columns_;
-      const int64_t rows = std::min(block_rows_, rows_ - start[axis - 1]);
-      const int64_t columns = std::min(block_columns_, columns_ - start[axis]);
+      const int64_t row = block[axis - 1] * block_rows_;
+      const int64_t column = block[axis] * block_columns_;
+      const int64_t rows = std::min(block_rows_, rows_ - row);
+      const int64_t columns = std::min(block_columns_, columns_ - column);
       for (size_t input = 0; input < call_.inputs.size(); ++input) {
-        const TensorRef& in = call_.input(input);
-        const std::byte* source = in.as<std::byte>() + dot(start, nest_.strides[input]) * sizes_[input];
-        if (std::exchange(fetched[input], source) == source && repeats(input)) continue;
-        operands[input] = fetch(input, source, rows, columns, buffers + static_cast<int64_t>(input) * buffer_floats_);
+        const Extents& strides = nest_.strides[input];
+        int64_t offset = row * strides[axis - 1] + column * strides[axis];
+        for (int outer = 0; outer < axis - 1; ++outer) offset += block[outer] * strides[outer];
+        const std::byte* const source = call_.input(input).address(offset);
+        addresses[input] = source;
+        if (registers_[input].buffer < 0) continue;
+        std::byte* const buffer = buffers + registers_[input].buffer * buffer_bytes_;
+        addresses[input] = buffer;
+        if (std::exchange(written_out[input], source) == source) continue;
+        copy_tile({call_.input(input).element_size(),
+                   {strides[axis - 1] == 0 ? block_rows_ : rows, strides[axis - 1], columns},
+                   {columns, strides[axis], 1}},
+                  source, buffer);
       }
-      run_instructions(operands, buffers, dot(start, output_strides_), rows * columns);
+      int64_t position = 0;
+      for (int outer = 0; outer < axis - 1; ++outer) position = position * grid_[outer] + block[outer];
+      for (const Step& step : steps_) {
+        const Register& result = registers_[step.result];
+        if (result.is_invariant && i > first) continue;
+        void* const target = result.buffer >= 0 ? buffers + result.buffer * buffer_bytes_
+                                                : out.address((position * rows_ + row) * columns_ + column);
+        const int64_t count = result.is_invariant ? block_rows_ * block_columns_ : rows * columns;
+        run_step(step, addresses, target, result.is_scalar ? 1 : count);
+        addresses[step.result] = target;
+      }
     }
   }
 
-  // Whether the input's part of a block depends on nothing but where it starts.
-  bool repeats(size_t input) const { return block_rows_ > 1 && nest_.strides[input][nest_.rank() - 2] == 0; }
-
-  // The input's part of a block as floats: in place if it can be, else in `buffer`.
-  Operand fetch(size_t input, const std::byte* source, int64_t rows, int64_t columns, float* buffer) const {
-    const DType dtype = call_.input(input).dtype;
-    const int64_t row_stride = nest_.strides[input][nest_.rank() - 2];
-    const bool is_constant_in_row = nest_.strides[input].back() == 0;
-    if (block_rows_ == 1 || row_stride == (is_constant_in_row ? 0 : columns)) {
-      if (dtype == DType::kFloat32) return {reinterpret_cast<const float*>(source), is_constant_in_row};
-      context_.ukernels.to_floats(dtype, source, buffer, is_constant_in_row ? 1 : rows * columns);
-      return {buffer, is_constant_in_row};
-    }
-    // The operand is one row for all, or one element for each row.
-    context_.ukernels.to_floats(dtype, source, buffer, is_constant_in_row ? rows : columns);
-    for (int64_t row = (is_constant_in_row ? rows : block_rows_) - 1; row >= 0; --row) {
-      if (is_constant_in_row) std::fill_n(buffer + row * columns, columns, float{buffer[row]});
-      if (!is_constant_in_row && row > 0) std::copy_n(buffer, columns, buffer + row * columns);
-    }
-    return {buffer, false};
-  }
-
-  void run_instructions(Operands& operands, float* buffers, int64_t position, int64_t count) const {
-    const TensorRef& out = call_.output();
+  void run_step(const Step& step, const Addresses& addresses, void* target, int64_t count) const {
     const Microkernels& ukernels = context_.ukernels;
-    auto next = static_cast<int64_t>(call_.inputs.size());
-    for (const Chain::Instruction& instruction : chain_.instructions) {
-      const bool is_output = &instruction == &chain_.instructions.back() && out.dtype == DType::kFloat32;
-      float* result = is_output ? out.as<float>() + position : buffers + next * buffer_floats_;
-      const auto operand = [&](size_t i) { return operands[instruction.operands[i]]; };
-      if (const auto* binary = std::get_if<BinaryKind>(&instruction.function)) {
-        ukernels.binary(*binary, operand(0), operand(1), result, count);
-      } else if (const auto* ternary = std::get_if<TernaryKind>(&instruction.function)) {
-        ukernels.ternary(*ternary, operand(0), operand(1), operand(2), result, count);
-      } else if (const auto* dtype = std::get_if<DType>(&instruction.function)) {
-        std::array<std::uint16_t, kBlock> halves;
-        ukernels.from_floats(*dtype, operand(0).data, halves.data(), count);
-        ukernels.to_floats(*dtype, halves.data(), result, count);
-      } else {
-        // Its operand has the output's shape, so it is a scalar only if the output is one.
-        ukernels.unary(std::get<UnaryFunction>(instruction.function), operand(0).data, result, count);
-      }
-      operands[next++] = {result, false};
-    }
-    if (out.dtype != DType::kFloat32)
-      ukernels.from_floats(out.dtype, operands[next - 1].data, out.address(position), count);
+    const DType dtype = registers_[step.result].dtype;
+    std::array<const void*, 3> operands{};
+    for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = addresses[step.operands[i]];
+    if (step.map != nullptr) return step.map(operands.data(), target, count);
+    if (!step.function) return copy_tile({static_cast<int64_t>(size_of(dtype)), {}, {count, 0, 1}}, operands[0], target);
+    const auto floats = [&](size_t i) {
+      return Operand{static_cast<const float*>(operands[i]), registers_[step.operands[i]].is_scalar};
+    };
+    auto* const result = static_cast<float*>(target);
+    if (const auto* kind = std::get_if<BinaryKind>(&*step.function))
+      return ukernels.binary(*kind, floats(0), floats(1), result, count);
+    if (const auto* function = std::get_if<UnaryFunction>(&*step.function))
+      return ukernels.unary(*function, floats(0).data, result, count);
+    if (const auto* kind = std::get_if<TernaryKind>(&*step.function))
+      return ukernels.ternary(*kind, floats(0), floats(1), floats(2), result, count);
+    ukernels.from_floats(dtype, floats(0).data, target, count);
   }
 
-  const Chain& chain_;
   const Context& context_;
   const Call& call_;
   LoopNest nest_;
-  Extents grid_;
-  Extents output_strides_;
-  std::array<int64_t, Chain::kMaxInputs> sizes_{};
+  Extents grid_;  // Of blocks.
   int64_t rows_;
   int64_t columns_;
   int64_t block_rows_;
   int64_t block_columns_;
-  int64_t buffer_floats_;
+  int64_t buffer_bytes_;
+  int64_t buffers_ = 0;
+  std::vector<Register> registers_;
+  std::vector<Step> steps_;
 };
 
 Task prepare_chain(const Chain& chain, const Context& context, const Call& call) {
-  const ChainTask task(chain, context, call);
-  return {task, context.threads.count() * task.floats_per_thread() * kFloatBytes};
+  ChainTask task(chain, context, call);
+  const int64_t bytes = context.threads.count() * task.bytes_per_thread();
+  return {std::move(task), bytes};
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ Task prepare_movement(const Movement& op, const Context& context, const Call& ca
   std::vector<std::pair<const TensorRef*, StridedCopy>> copies;
   for (const Move& move : op.plan(call)) {
     copies.emplace_back(move.source, StridedCopy(move.shape, move.from, move.to, call.output().element_size(),
-                                                 context.ukernels.transpose));
+                                                 context.ukernels.transpose_tile));
   }
   return {[&context, &call, copies = std::move(copies)](std::byte*) {
     for (const auto& entry : copies) {

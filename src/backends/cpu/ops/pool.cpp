@@ -13,10 +13,13 @@ void average(const Microkernels& ukernels, const Sliding& sliding, const Sliding
         .second;
   };
   const WindowRow& row = piece.row;
+  const int64_t inside = div_down(row.width + row.pad - (row.taps - 1) * row.dilation - 1, row.stride) + 1;
   for (int64_t first = row.first, last = first; first < row.last; first = last) {
     const int64_t columns = taps(sliding.horizontal(), first);
+    // After a window that lies inside the image, all do until one passes its end.
+    if (first * row.stride >= row.pad) last = std::clamp(inside, first, row.last);
     while (last < row.last && taps(sliding.horizontal(), last) == columns) ++last;
-    const auto divisor = static_cast<float>(taps(sliding.vertical(), piece.y) * columns);
+    const auto divisor = static_cast<float>(taps(sliding.depth(), piece.z) * taps(sliding.vertical(), piece.y) * columns);
     float* sums = row.output + first * row.channels;
     ukernels.binary(BinaryKind::kDiv, {sums, false}, {&divisor, true}, sums, (last - first) * row.channels);
   }
@@ -28,10 +31,47 @@ void pool_piece(const Pool& op, const Microkernels& ukernels, const Sliding& sli
     average(ukernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
 }
 
+// For each channel of each window, the first pixel of its image that holds the maximum. The search ends at a NaN.
+void find_maxima(const Sliding& sliding, const Sliding::Piece& piece, const TensorRef& images, int64_t* results) {
+  const WindowRow& row = piece.row;
+  const int64_t channels = row.channels;
+  const int64_t pixels = images.shape.product(1, images.rank() - 1);
+  const int64_t corner = pixels > 0 ? (row.input - images.as<float>()) / channels % pixels : 0;
+  const int64_t plane_pixels = row.plane_step / channels;
+  const int64_t row_pixels = row.row_step / channels;
+  for (int64_t x = row.first; x < row.last; ++x) {
+    const auto [first_tap, taps] = sliding.horizontal().taps_within(x, 0, row.width);
+    const int64_t left = x * row.stride - row.pad + first_tap * row.dilation;
+    for (int64_t c = 0; c < channels; ++c) {
+      const bool is_empty = row.planes * row.rows * taps == 0;
+      float highest = is_empty ? 0 : row.input[left * channels + c];
+      int64_t best = left;
+      for (int64_t z = 0; z < row.planes; ++z) {
+        for (int64_t y = 0; y < row.rows; ++y) {
+          for (int64_t tap = 0, at = z * plane_pixels + y * row_pixels + left; tap < taps; ++tap, at += row.dilation) {
+            const float value = row.input[at * channels + c];
+            best += (at - best) * static_cast<int64_t>(value > highest);
+            highest = std::isnan(value) ? value : std::max(highest, value);
+          }
+        }
+      }
+      results[x * channels + c] = is_empty ? -1 : (corner + best < pixels ? corner + best : best % pixels);
+    }
+  }
+}
+
 Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
   const TensorRef& in = call.input(0);
   const TensorRef& out = call.output();
   const Sliding sliding(op.window, call.dims, in.shape, out.shape);
+  if (op.kind == PoolKind::kArgMax) {
+    return {[&, sliding](std::byte*) {
+      // The rows of the result are counted in floats all the same.
+      sliding.run(context.threads, in.as<float>(), out.as<float>(), [&](const Sliding::Piece& piece) {
+        find_maxima(sliding, piece, in, out.as<int64_t>() + (piece.row.output - out.as<float>()));
+      });
+    }};
+  }
   if (out.dtype == DType::kFloat32) {
     return {[&, sliding](std::byte*) {
       sliding.run(context.threads, in.as<float>(), out.as<float>(),
@@ -60,7 +100,8 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
 }  // namespace
 
 std::unique_ptr<Kernel> create_pool(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  const bool is_covered = has_kernel(node.output()->dtype()) && node.as<Pool>()->window.rank() <= 2;
+  const int rank = node.as<Pool>()->window.rank();
+  const bool is_covered = is_float32(node.inputs[0]) ? rank <= 3 : rank <= 2 && fits_float32(node.output()->dtype());
   return is_covered ? simple_kernel(node, context, prepare_pool) : nullptr;
 }
 

@@ -175,9 +175,7 @@ std::unique_ptr<Kernel> create_recurrent(const Node& node, const Context& contex
   const Cell& cell = node.as<Recurrent>()->cell;
   const bool is_rare_lstm =
       cell.kind == Cell::Kind::kLstm && (cell.couples_gates || node.inputs.size() > Recurrent::kExtra);
-  const bool has_functions =
-      has_kernel(cell.gate.kind) && has_kernel(cell.candidate.kind) && has_kernel(cell.output.kind);
-  return is_float32(node.output()) && has_functions && !is_rare_lstm
+  return is_float32(node.output()) && !is_rare_lstm
              ? std::make_unique<RecurrentKernel>(node, context, packed)
              : nullptr;
 }

@@ -85,7 +85,7 @@ Value* resize_axes(Builder& b, const Operation& n, Value* scales, Value* sizes, 
   if (how.coordinates != Interpolation::Coordinates::kCrop) region = nullptr;
 
   const bool blends_integers = how.filter != Filter::kNearest && !is_float(n[0]->dtype());
-  Value* x = blends_integers ? cast(b, n[0], DType::kFloat64) : n[0];
+  Value* x = blends_integers ? cast(b, n[0], size_of(n[0]->dtype()) == 1 ? DType::kFloat32 : DType::kFloat64) : n[0];
   if (how.filter != Filter::kNearest) x = at_least_float32(b, x);
   for (int64_t i = std::ssize(axes) - 1; i >= 0; --i) {
     Value* scale = scales != nullptr ? pick(b, reshape(b, scales, count), 0, i) : nullptr;
@@ -130,20 +130,23 @@ Values lower_affine_grid(Builder& b, const Operation& n) {
   validate(size.size() == 4 || size.size() == 5, "the size must have 4 or 5 elements, but has {}", size.size());
   const Shape image(size.begin() + 2, size.end());
   const auto rank = static_cast<int>(image.size());
-  Values coordinates;
+  Value* matrices = cast(b, n[0], n[0]->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32);
+  b.require(matrices->rank() == 3 ? both(equal(matrices->dim(0), size[0]), equal(matrices->dim(2), rank + 1)) : 0,
+            "matrices of shape {} do not fit images of shape {}", {matrices->shape(), size});
+  Shape spread(rank + 2, 1);
+  spread.front() = size[0];
+  spread.back() = rank;
+  const auto column = [&](int index) { return reshape(b, pick(b, matrices, 2, index), spread); };
+  Value* grid = column(rank);
   for (int axis = rank - 1; axis >= 0; --axis) {
     const auto real = [&](const Dim& dim) { return cast(b, b.from_dim(dim), DType::kFloat64); };
     Value* centred = sub(b, mul(b, iota(b, image[axis], DType::kFloat64), 2.0),
                          real(n.flag("align_corners") ? max(image[axis] - 1, 1) : image[axis] - 1));
     Value* line = div(b, centred, real(n.flag("align_corners") ? max(image[axis] - 1, 1) : image[axis]));
-    coordinates.push_back(broadcast_to(b, along_axis(b, line, axis, rank), image));
+    line = along_axis(b, cast(b, line, matrices->dtype()), axis + 1, rank + 2);
+    grid = add(b, grid, mul(b, line, column(rank - 1 - axis)));
   }
-  coordinates.push_back(filled(b, DType::kFloat64, image, 1));
-  Value* grid =
-      matmul(b, flatten(b, stack(b, coordinates, -1), rank), transpose_matrices(b, cast(b, n[0], DType::kFloat64)));
-  size.erase(size.begin() + 1);
-  size.emplace_back(rank);
-  return {cast(b, reshape(b, grid, size), n[0]->dtype())};
+  return {cast(b, grid, n[0]->dtype())};
 }
 
 Value* pool_scaled(Builder& b, const Operation& n, Value* regions, Value* batches, const RoiSampling& sampling) {
