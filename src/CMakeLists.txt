@@ -31,6 +31,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set_source_files_properties(backends/cpu/microkernels/gemm_float.cpp backends/cpu/microkernels/gemm_integer.cpp
                                 backends/cpu/microkernels/weight_formats.cpp backends/cpu/microkernels/gemm_unpacked.cpp
+                                backends/cpu/microkernels/gemm_paired.cpp
                                 PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
   endif()
 endif()

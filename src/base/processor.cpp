@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -60,6 +61,17 @@ bool multiplies_bfloats([[maybe_unused]] Isa isa) {
   return isa == Isa::kAvx512Vnni && __builtin_cpu_supports("avx512bf16");
 #elif defined(__aarch64__)
   return (isa == Isa::kNeonDot || isa == Isa::kNeonI8mm) && arm_features().bfloat16;
+#else
+  return false;
+#endif
+}
+
+bool has_separate_adders() {
+#if defined(__x86_64__)
+  // Zen 3 is the first of AMD's in which a multiply-add leaves both adders free, and the first with VAES.
+  unsigned words[4]{};
+  __get_cpuid_count(7, 0, &words[0], &words[1], &words[2], &words[3]);
+  return __builtin_cpu_is("amd") && (words[2] & bit_VAES) != 0;
 #else
   return false;
 #endif

@@ -19,6 +19,9 @@ bool can_run(Isa isa);
 /// Whether the processor has a dot product of bfloat16, which goes with the sets that have one of bytes.
 bool multiplies_bfloats(Isa isa);
 
+/// Whether vectors are added by other units than those that multiply them, so that both can be busy at once.
+bool has_separate_adders();
+
 /// The best instruction set that the processor has and REDPOLL_ISA allows. Throws InputError for an unknown name.
 Isa choose_isa();
 

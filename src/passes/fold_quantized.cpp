@@ -156,14 +156,14 @@ struct Tabulation {
   Value* of(Value* value, int depth = 0) {
     constexpr int kMaxDepth = 8;
     if (known_scalar(value)) return reshape(b, value, {});
-    if (is_byte(value) && depth > 0) {
+    if (is_byte(value) && depth > 0 && !(joins_tables && value->made_by<LookUp>() != nullptr)) {
       if (source == nullptr) source = value;
       return source == value ? all_bytes(b, value->dtype()) : nullptr;
     }
     const Node* node = value->producer;
     if (node == nullptr || depth == kMaxDepth || dynamic_cast<const Elementwise*>(node->op.get()) == nullptr)
       return nullptr;
-    is_curved = is_curved || (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
+    is_curved = is_curved || node->as<LookUp>() != nullptr || (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
     Values operands;
     for (Value* input : node->inputs) {
       if (operands.emplace_back(of(input, depth + 1)) == nullptr) return nullptr;
@@ -175,6 +175,7 @@ struct Tabulation {
   }
 
   Builder& b;
+  bool joins_tables;  // Whether an earlier table is a part of the function.
   Value* source = nullptr;
   bool is_curved = false;  // Otherwise vectors are faster than a table, and just as exact.
 };
@@ -189,11 +190,24 @@ Value* fold_quantize(Builder& b, const Node& node) {
       known_scalar(x->scale) == known_scalar(scale) && known_scalar(x->zero) == known_scalar(zero)) {
     return x->integers;
   }
-  Tabulation tabulation{b};
-  const Value* table = is_byte(out) ? tabulation.of(node.output()) : nullptr;
-  if (table != nullptr && table->constant && tabulation.is_curved && tabulation.source != nullptr &&
-      tabulation.source->shape() == out->shape()) {
-    return look_up(b, tabulation.source, table->constant.value());
+  for (const bool joins_tables : {true, false}) {
+    Tabulation tabulation{b, joins_tables};
+    const Value* table = is_byte(out) ? tabulation.of(node.output()) : nullptr;
+    if (table != nullptr && table->constant && tabulation.is_curved && tabulation.source != nullptr &&
+        tabulation.source->shape() == out->shape()) {
+      return look_up(b, tabulation.source, table->constant.value());
+    }
+  }
+  // Parts with scales of their own are joined as integers.
+  const Value* joined = node.inputs[0];
+  if (joined->made_by<Concat>() != nullptr && joined->has_one_use() && std::ranges::any_of(joined->producer->inputs, [](const Value* part) { return match_stored(part).has_value(); })) {
+    Values parts = joined->producer->inputs;
+    for (Value*& part : parts) {
+      part = quantize(b, part, {scale, zero});
+      Value* folded = part->made_by<Quantize>() != nullptr ? fold_quantize(b, *part->producer) : nullptr;
+      if (folded != nullptr) part = folded;
+    }
+    return concat(b, parts, joined->made_by<Concat>()->axis);
   }
   // A lone conversion keeps its own rounding, since nothing is gained by another.
   Value* steps = x || known_scalar(scale) == 1 ? nullptr : divided(b, node.inputs[0], reshape(b, scale, {}));

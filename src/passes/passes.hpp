@@ -37,6 +37,7 @@ void fuse_activations(Graph& graph, const MemoryBudget& memory);
 void raise_rotary(Graph& graph, const MemoryBudget& memory);
 
 /// Moves transposes towards the outputs until they cancel, so that a network of convolutions stays channels-last.
+/// An instance norm or a group norm on their way becomes GroupNorm.
 void sink_transposes(Graph& graph, const MemoryBudget& memory);
 
 /// Turns "dequantize, compute, quantize" into exact integer arithmetic with one rounding.
@@ -48,6 +49,9 @@ void settle_weights(Graph& graph, const MemoryBudget& memory);
 
 /// Turns transposes that move no bytes into reshapes, and shares those that repeat.
 void simplify_transposes(Graph& graph, const MemoryBudget& memory);
+
+/// Turns the product of one-hot rows and a constant matrix into a look-up of its rows.
+void gather_one_hots(Graph& graph, const MemoryBudget& memory);
 
 /// Folds a constant scale or shift, such as batch norm or a bias, into the weights of the operator before it.
 void fold_affine(Graph& graph, const MemoryBudget& memory);

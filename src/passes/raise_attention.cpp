@@ -4,6 +4,7 @@
 #include "ops/core/attention.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
@@ -175,6 +176,24 @@ Value* raised(Builder& b, const Value* out) {
   return attention_of_shape(b, operands, options, out->shape());
 }
 
+// Windowed attention splits the first axis of its scores to add a mask for each window, and joins it again.
+Value* mask_without_split(Builder& b, const Value* out) {
+  static const Pattern scores, mask, split = op<Reshape>({scores}).used_once();
+  static const Pattern masked = (split + mask).used_once(), joined = op<Reshape>({masked}).used_once();
+  const Match m = joined.match(out);
+  if (!m || out->users[0]->as<Softmax>() == nullptr || m[scores]->shape() != out->shape()) return nullptr;
+  const Shape& apart = m[masked]->shape();
+  if (apart != m[split]->shape() || apart.size() != out->shape().size() + 1 ||
+      !std::equal(apart.begin() + 2, apart.end(), out->shape().begin() + 1))
+    return nullptr;
+  Shape shape(apart.size(), 1);
+  std::copy_n(apart.begin(), 2, shape.begin());
+  Value* spread = broadcast_to(b, m[mask], shape);
+  shape.assign(spread->shape().begin() + 1, spread->shape().end());
+  shape[0] = out->dim(0);
+  return add(b, m[scores], reshape(b, spread, shape));
+}
+
 // A file may also repeat the heads for an attention operator that cannot share them.
 Value* with_shared_heads(Builder& b, const Node& node) {
   if (node.as<Attention>()->offsets || node.as<Attention>()->lengths) return nullptr;
@@ -191,6 +210,7 @@ Value* with_shared_heads(Builder& b, const Node& node) {
 void raise_attention(Graph& graph, const MemoryBudget& memory) {
   rewrite(graph, memory, [](Builder& b, const Node& node) {
     if (node.as<Attention>() != nullptr) return spelt_attention::with_shared_heads(b, node);
+    if (node.as<Reshape>() != nullptr) return spelt_attention::mask_without_split(b, node.output());
     const bool is_candidate = node.as<MatMul>() != nullptr && node.output()->dtype() == DType::kFloat32;
     return is_candidate ? spelt_attention::raised(b, node.output()) : nullptr;
   });

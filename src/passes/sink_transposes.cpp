@@ -8,6 +8,7 @@
 #include "ops/core/reshape.hpp"
 #include "ops/core/resize.hpp"
 #include "passes/passes.hpp"
+#include "passes/pattern.hpp"
 #include "passes/raise_group_norm.hpp"
 #include "passes/rewrite.hpp"
 
@@ -115,6 +116,12 @@ Value* sink_through_reshape(Builder& b, const Value* transposed, const Shape& sh
 Value* sink(Builder& b, const Node& node) {
   if (!node.output()->type.is_ranked_tensor()) return nullptr;
   if (Value* raised = raise_group_norm(b, node)) return raised;
+  static const Pattern transposed = pattern::op<Transpose>();
+  static const Pattern twice_reshaped = pattern::op<Reshape>({pattern::op<Reshape>({transposed})});
+  if (const Match m = twice_reshaped.match(node.output())) {
+    Value* sunk = m[transposed]->shape() != node.output()->shape() ? sink_through_reshape(b, m[transposed], node.output()->shape()) : nullptr;
+    return sunk != nullptr ? sunk : reshape(b, m[transposed], node.output()->shape());
+  }
   // Operands that are really reordered choose the layout first.
   for (const bool moves_bytes : {true, false}) {
     for (Value* input : node.inputs) {

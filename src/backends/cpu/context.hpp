@@ -21,6 +21,7 @@ struct Context {
   Threads threads;
   MemoryBudget memory;
   bool uses_bfloats = false;  ///< Products of floats may round their operands to bfloat16.
+  bool pairs_products = false;  ///< They may use Microkernels::gemm_paired.
 };
 
 /// A kernel that keeps nothing but its operator, and is all in the function that prepares it.

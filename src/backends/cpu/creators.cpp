@@ -9,6 +9,7 @@
 #include "ops/core/cached_attention.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/grid_sample.hpp"
+#include "ops/core/look_up.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/range.hpp"
 #include "ops/core/search.hpp"
@@ -34,6 +35,7 @@ const std::array kCreators{
     KernelEntry{"bf16_gemm", typeid(FusedConv), create_bf16_gemm},
     KernelEntry{"conv", typeid(FusedConv), create_conv},
     KernelEntry{"gated_conv", typeid(GatedConv), create_gated_conv},
+    KernelEntry{"conv_of_parts", typeid(ConvOfParts), create_conv_of_parts},
     KernelEntry{"joined_convs", typeid(JoinedConvs), create_joined_convs},
     KernelEntry{"quantized_bottleneck", typeid(Bottleneck), create_quantized_bottleneck},
     KernelEntry{"bottleneck", typeid(Bottleneck), create_bottleneck},
@@ -61,12 +63,14 @@ const std::array kCreators{
     KernelEntry{"arg_reduce", typeid(ArgReduce), create_arg_reduce},
     KernelEntry{"cumulate", typeid(Cumulate), create_cumulate},
     KernelEntry{"top_k", typeid(TopK), create_top_k},
+    KernelEntry{"look_up", typeid(LookUp), create_look_up},
     KernelEntry{"gather", typeid(Gather), create_gather},
     KernelEntry{"scatter", typeid(Scatter), create_scatter},
     KernelEntry{"range", typeid(Range), create_range},
     KernelEntry{"grid_sample", typeid(GridSample), create_grid_sample},
     KernelEntry{"regions", typeid(PoolRegions), create_regions},
     KernelEntry{"trees", typeid(TreeEnsemble), create_trees},
+    KernelEntry{"concat_of_views", typeid(Strided<Concat>), create_concat_of_views},
     KernelEntry{"movement", typeid(Transpose), create_movement},
     KernelEntry{"movement", typeid(Slice), create_movement},
     KernelEntry{"movement", typeid(Broadcast), create_movement},

@@ -108,7 +108,7 @@ class BlockedAttention {
                                p_.operand(Attention::kQueries).row_stride(), offsets);
     panel.k = p_.key_size();
     for (int64_t key = first; key < last; key += ukernels_.nr) {
-      panel.n = std::min(ukernels_.nr, packed.count - key);
+      panel.n = std::min(ukernels_.nr, round_up(packed.count - key, ukernels_.lanes));  // The scores have room.
       panel.weights = packed.keys + key * panel.k;
       panel.upcoming = packed.keys + (key + panel.n) * panel.k;
       ukernels_.gemm_f32(panel, {.c = scores + key - first, .stride = stride_});

@@ -50,13 +50,13 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
         if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
         const int64_t fresh = last - first - kept;
         if (fresh > 0)
-          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line});
+          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line, thread});
       }
       top = first;
       bottom = last;
 
       const Band results{row * across.output, count * across.output,
-                         output != nullptr ? output + row * output_line : inputs + input_floats_};
+                         output != nullptr ? output + row * output_line : inputs + input_floats_, thread};
       const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
       for (int64_t i = 0; i < count; ++i) {
         count_work(sliding_.cycles_for(output_line));

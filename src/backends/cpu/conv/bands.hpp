@@ -13,6 +13,7 @@ class Bands {
     int64_t first;
     int64_t count;
     float* pixels;
+    int thread;
   };
   using Transfer = FunctionRef<void(const Band&)>;
   using Slide = FunctionRef<void(const Sliding::Piece& row, const Band& results)>;

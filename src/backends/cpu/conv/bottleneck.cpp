@@ -21,6 +21,7 @@ struct Convolution {
   const Bottleneck::Stage& stage;
   const FusedConv& op;
   Weights<> weights;
+  std::unique_ptr<WeightSurvey> survey;
 };
 
 class BottleneckKernel final : public Kernel {
@@ -48,16 +49,14 @@ class BottleneckKernel final : public Kernel {
       const Window& window = expand_->op.conv.window;
       prepared.image.emplace(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
       if (expanded.product() > 0)
-        prepared.expand.emplace(context_.ukernels, geometry_of(expand_->op.conv, prepared.image->shape(), expanded),
-                                Threads(1));
+        prepared.expand.emplace(context_, geometry_of(expand_->op.conv, prepared.image->shape(), expanded), Threads(1), expand_->survey.get());
       operations += expand_->operations(call, expanded);
     }
     if (project_) {
-      prepared.project.emplace(context_.ukernels, geometry_of(project_->op.conv, filtered, call.output().shape),
-                               Threads(1));
+      prepared.project.emplace(context_, geometry_of(project_->op.conv, filtered, call.output().shape), Threads(1), project_->survey.get());
       operations += project_->operations(call, call.output().shape);
     }
-    const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() +
+    const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() + context_.threads.count() * prepared.gemm_floats() +
                            (expand_ ? prepared.image->scratch_size() : 0);
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
             floats * kFloatBytes, "bands", operations};
@@ -65,19 +64,22 @@ class BottleneckKernel final : public Kernel {
 
  private:
   struct Prepared {
+    int64_t gemm_floats() const { return std::max(expand ? expand->scratch_size() : 0, project ? project->scratch_size() : 0); }
+
     Bands bands;
     std::optional<PaddedImage> image;
-    std::optional<Gemm> expand;
-    std::optional<Gemm> project;
+    std::optional<FloatGemm> expand;
+    std::optional<FloatGemm> project;
   };
 
   std::optional<Convolution> pack(const Bottleneck::Stage& stage, const Node& node, PackedWeights& shared) const {
     const auto* op = stage.as<FusedConv>();
     if (op == nullptr) return std::nullopt;
     const Value* weights = stage.inputs_within(node)[1];
-    return Convolution{
-        stage, *op,
-        &stage == &op_->filter ? pack_taps(weights, context_, shared) : pack_filters(weights, 1, context_, shared)};
+    if (&stage == &op_->filter) return Convolution{stage, *op, pack_taps(weights, context_, shared)};
+    Convolution dense{stage, *op, pack_filters(weights, 1, context_, shared)};
+    dense.survey = survey_filters(weights, 1, dense.weights, context_);
+    return dense;
   }
 
   void execute(const Call& call, const Prepared& prepared, float* scratch) const {
@@ -86,20 +88,21 @@ class BottleneckKernel final : public Kernel {
       filter.emplace(context_.ukernels, depthwise_->op.epilogue, depthwise_->packed(), op_->filter.call_within(call),
                      scratch);
     scratch += scratch_floats(prepared.bands.sliding().channels());
+    float* const gemm_scratch = std::exchange(scratch, scratch + context_.threads.count() * prepared.gemm_floats());
+    const auto scratch_for = [&](const Bands::Band& band) { return gemm_scratch + band.thread * prepared.gemm_floats(); };
     const float* input = call.input(0).as<float>();
     if (expand_) input = prepared.image->get(input, scratch + prepared.bands.scratch_size(), context_.threads);
 
     const auto make = [&](const Bands::Band& band) {
-      prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count);
+      prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count, scratch_for(band));
     };
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& /*results*/) {
-      filter ? (*filter)(piece) : context_.ukernels.pool(piece.row, ReduceKind::kMax);
+      filter ? (*filter)(piece) : context_.ukernels.pool(piece.row, ReduceKind::kMax, 1);
     };
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
       const int64_t offset = band.first * call.output().shape.back();
-      prepared.project->run(project_->operands(call, band.pixels, call.output().as<float>() + offset, offset), 0,
-                            band.count);
+      prepared.project->run(project_->operands(call, band.pixels, call.output().as<float>() + offset, offset), 0, band.count, scratch_for(band));
     };
     prepared.bands.run(scratch, make, slide, take, expand_ ? nullptr : input,
                        project_ ? nullptr : call.output().as<float>());

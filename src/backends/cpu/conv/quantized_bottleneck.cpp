@@ -26,10 +26,8 @@ struct Dense {
     return {ukernels, QuantizedWeights::of(op, shape, choose_method(op, inputs, dtype, ukernels)), dtype};
   }
 
-  Gemm gemm(const Microkernels& ukernels, const PaddedImage& image, const Extents& output) const {
-    Gemm::Geometry geometry = geometry_of(*op.conv, image.shape(), output);
-    geometry.splits_k = Gemm::SplitsK::kNever;
-    return {ukernels, std::move(geometry), Threads(1)};
+  Gemm gemm(const PaddedImage& image, const Extents& output) const {
+    return input.gemm(geometry_of(*op.conv, image.shape(), output), Threads(1));
   }
 
   Requantizer requantizer(const Call& call, const TensorRef& out, Word* scratch) const {
@@ -75,13 +73,16 @@ class QuantizedBottleneckKernel final : public Kernel {
         2 * Requantizer::scratch_size(filtered) + Requantizer::scratch_size(out) + prepared.bands.scratch_size();
     if (expand_) {
       prepared.image = expand_->input.image_of(expand_->op.conv->window, call.input(0).shape, call.dims);
-      if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(context_.ukernels, *prepared.image, expanded));
+      if (expanded.product() > 0) prepared.expand.emplace(expand_->gemm(*prepared.image, expanded));
       room += expand_->input.scratch_size(*prepared.image);
     }
     if (project_) {
       const PaddedImage words = project_->input.image_of(project_->op.conv->window, filtered, call.dims);
-      prepared.project.emplace(project_->gemm(context_.ukernels, words, out));
+      prepared.project.emplace(project_->gemm(words, out));
+      prepared.row_words = project_->input.words_per_thread(*prepared.project);
     }
+    if (prepared.expand) prepared.row_words = std::max(prepared.row_words, expand_->input.words_per_thread(*prepared.expand));
+    room += context_.threads.count() * prepared.row_words;
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_words(scratch)); },
             room * kWordBytes, "integer bands", operations(op_->filter, filtered),
             operations(op_->expand, expanded) + operations(op_->project, out)};
@@ -95,6 +96,7 @@ class QuantizedBottleneckKernel final : public Kernel {
     std::optional<PaddedImage> image;
     std::optional<Gemm> expand;
     std::optional<Gemm> project;
+    int64_t row_words = 0;  // What the two need on each thread.
   };
 
   const QuantizedGemm& filter() const { return *op_->filter.as<QuantizedGemm>(); }
@@ -108,6 +110,7 @@ class QuantizedBottleneckKernel final : public Kernel {
     const int64_t column_words = Requantizer::scratch_size(prepared.expanded.shape);
 
     const int zero = input_zero(call);
+    Word* const rows = take_scratch(context_.threads.count() * prepared.row_words);
     std::optional<Requantizer> expansion;
     const Word* words = nullptr;
     if (expand_) {
@@ -119,12 +122,11 @@ class QuantizedBottleneckKernel final : public Kernel {
       if (!expand_)
         return ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
                                          band.count * channels);
-      const int64_t excess = expand_->input.excess(*prepared.image);
       prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
                            [&](const Panel& panel, const Gemm::Place& place) {
                              Requantization whole = expansion->into(band.pixels + place.offset, place.column);
                              whole.rounds = true;
-                             expand_->input.multiply(panel, excess, whole);
+                             expand_->input.multiply(*prepared.expand, panel, place, whole, rows + band.thread * prepared.row_words);
                            });
     };
 
@@ -147,11 +149,11 @@ class QuantizedBottleneckKernel final : public Kernel {
       // The bytes fill a quarter of the band's room, and their words at most the next two.
       const int64_t quarter = band.count * channels / kWordBytes;
       const Word* const a = project_->input.read(band.pixels, band.count, filter().epilogue.zero_point(),
-                                                 as_words(band.pixels) + quarter, quarter);
+                                                 as_words(band.pixels) + quarter);
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
-            project_->input.multiply(panel, quarter,
-                                     projection->at(band.first * out.shape.back() + place.offset, place.column));
+            project_->input.multiply(*prepared.project, panel, place,
+                                     projection->at(band.first * out.shape.back() + place.offset, place.column), rows + band.thread * prepared.row_words);
           });
     };
     prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take);

@@ -15,7 +15,7 @@ WinogradCosts costs_against(QuantizedMethod direct, const Microkernels& ukernels
   // care for memory too.
   const double per_weight = 16 / static_cast<double>(ukernels.lanes);
   return direct == QuantizedMethod::kS16 ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
-                                         : WinogradCosts{0.85, 0.25 * per_weight, 0.75 * per_weight};
+                                         : WinogradCosts{0.72, 0.25 * per_weight, 0.75 * per_weight};
 }
 
 // The weights less their zero points, as floats.
@@ -94,7 +94,7 @@ class QuantizedWinogradKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     const Extents& out = call.output().shape;
     const PaddedImage image = input_.image_of(Window({1, 1}), call.input(Input::kX).shape, call.dims);
-    const WinogradTiles tiles(size_, image.shape(), call.dims(op_->conv->window.pad_begin), out, context_);
+    const WinogradTiles tiles(size_, op_->conv->window, image.shape(), out, call.dims, context_);
     return {[this, &call, image, tiles](std::byte* scratch) { execute(call, image, tiles, as_words(scratch)); },
             (Requantizer::scratch_size(out) + input_.scratch_size(image) + tiles.scratch_size()) * kWordBytes,
             size_ == 4 ? "winograd 4" : "winograd 2", 0, convolution_operations(out, call.input(Input::kWeights))};
@@ -134,7 +134,7 @@ std::unique_ptr<Kernel> create_quantized_winograd(const Node& node, const Contex
   const QuantizedGemm& op = *node.as<QuantizedGemm>();
   const Value* weights = node.inputs[Input::kWeights];
   const DType dtype = node.inputs[Input::kX]->dtype();
-  if (ukernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) || size_of(dtype) > 1 ||
+  if (ukernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) || op.conv->window.rank() != 2 || size_of(dtype) > 1 ||
       !weights->constant || !node.inputs[Input::kWeightZero]->constant || weights->dim(-1).constant() % 2 != 0)
     return nullptr;
   const QuantizedMethod direct = choose_method(op, node.inputs, dtype, ukernels);

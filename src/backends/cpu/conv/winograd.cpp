@@ -12,12 +12,21 @@ constexpr WinogradCosts kAgainstBFloats{0.5, 0.5, 1};
 
 Weights<> transform_filters(const Value* value, int size, const Context& context, PackedWeights& shared) {
   const int64_t filters = value->dim(0).constant();
-  const int64_t channels = value->dim(3).constant();
+  const int64_t width = value->dim(-1).constant();
+  const int64_t planes = value->rank() == 5 ? value->dim(1).constant() : 1;
+  const int64_t channels = planes * width;
   const auto pack = [=](const float* source, float* packed) {
     const FilterTransform transform(size, channels, false, context);
+    const std::shared_ptr<float> stacked = planes > 1 ? context.allocate<float>(context.ukernels.nr * 9 * channels) : nullptr;
     for (int64_t first = 0; first < filters; first += context.ukernels.nr) {
-      transform(source + first * 9 * channels, std::min(context.ukernels.nr, filters - first),
-                [&](const float* matrix, int64_t width) { packed = std::copy_n(matrix, channels * width, packed); });
+      const int64_t columns = std::min(context.ukernels.nr, filters - first);
+      const float* const own = source + first * 9 * channels;
+      if (stacked) {
+        StridedCopy({columns, planes, 9, width}, {{9 * channels, 9 * width, width, 1}}, {{9 * channels, width, channels, 1}}, kFloatBytes)
+            .run(own, stacked.get());
+      }
+      transform(stacked ? stacked.get() : own, columns,
+                [&](const float* matrix, int64_t padded) { packed = std::copy_n(matrix, channels * padded, packed); });
     }
   };
   const int64_t floats = packed_words(context.ukernels, channels * (size + 2) * (size + 2), filters);
@@ -37,7 +46,7 @@ class WinogradKernel final : public Kernel {
   Task prepare(const Call& call) const override {
     Extents result = call.output().shape;
     result.back() = call.input(1).shape[0];
-    const WinogradTiles tiles(size_, call.input(0).shape, call.dims(op_->conv.window.pad_begin), result, context_);
+    const WinogradTiles tiles(size_, op_->conv.window, call.input(0).shape, result, call.dims, context_);
     return {[this, &call, tiles](std::byte* scratch) { execute(call, tiles, as_words(scratch)); },
             tiles.scratch_size() * kWordBytes, size_ == 4 ? "winograd 4" : "winograd 2",
             convolution_operations(result, call.input(1))};

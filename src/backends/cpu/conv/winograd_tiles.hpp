@@ -43,7 +43,8 @@ class FilterTransform {
 };
 
 /// A task transforms a block of tiles. For each panel of filters it then does one small product for each point of the
-/// transform, and transforms those back while they are in the cache.
+/// transform, and transforms those back while they are in the cache. The planes of a volume are transformed each by
+/// itself, and the taps along its depth are a part of K. So tiles follow one another in depth, and share their inputs.
 class WinogradTiles {
  public:
   /// What depends on the kind of word. The products of one point have rows of Microkernels::nr.
@@ -59,38 +60,39 @@ class WinogradTiles {
   };
 
   /// `input` counts its channels in words.
-  WinogradTiles(int size, const Extents& input, const Extents& pads, const Extents& output, const Context& context);
+  WinogradTiles(int size, const Window& window, const Extents& input, const Extents& output, DimValues& dims, const Context& context);
 
   int64_t scratch_size() const { return scratch_words(words()) + thread_count_ * words_per_thread(); }
 
-  /// `weights` is [panels][points][points][words][panel width].
+  /// `weights` is [panels][points][points][depth taps][words][panel width].
   void run(const Word* image, const Word* weights, const Steps& steps, Word* scratch) const;
 
  private:
-  int64_t words() const { return input_[3]; }
-  int64_t filters() const { return output_[3]; }
+  int64_t words() const { return input_[4]; }
+  int64_t filters() const { return output_[4]; }
   int64_t words_per_thread() const { return products_ * (input_stride_ + output_stride_); }
   int64_t columns_from(int64_t filter) const { return std::min(ukernels_.nr, filters() - filter); }
-  void locate_pixels(const Extents& tile, const Word* image, const Word* zeros, const Word** pixels) const;
-  void multiply(int64_t count, int64_t filter, const Word* inputs, const Word* weights, Word* outputs,
+  void locate_pixels(const Extents& tile, int64_t z, const Word* image, const Word* zeros, const Word** pixels) const;
+  void multiply(std::span<const int64_t> rows, int64_t filter, const Word* inputs, const Word* weights, Word* outputs,
                 const Steps& steps) const;
   void transform_outputs(int64_t first, int64_t count, int64_t filter, const Word* outputs, const Steps& steps) const;
 
   void finish(int64_t first, int64_t count, int64_t filter, int64_t filters, const Steps& steps) const;
   WinogradTile extent_of(const Extents& tile, int64_t channels) const;
   int64_t first_pixel(const Extents& tile) const {
-    return (tile[0] * output_[1] + tile[1] * size_) * output_[2] + tile[2] * size_;
+    return ((tile[0] * output_[1] + tile[3]) * output_[2] + tile[1] * size_) * output_[3] + tile[2] * size_;
   }
 
   const Microkernels& ukernels_;
   Threads threads_;
   int size_;
   int64_t products_;  // One for each point of a transformed tile.
-  Extents input_;
+  int64_t depth_taps_;
+  Extents input_;  // These three are those of a volume.
   Extents pads_;
   Extents output_;
   int64_t row_length_;
-  Extents grid_;  // Of tiles.
+  Extents grid_;  // Of tiles: the image, the row, the column and the plane.
   int64_t blocks_;
   int64_t shares_;  // Of the filters.
   int thread_count_;

@@ -1,4 +1,4 @@
-// The kernels of attention, the rotary embedding and the cache take strides, so the data movement around them is free.
+// The kernels of attention, the rotary embedding, the cache and concatenation take strides, so the data movement around them is free.
 #include "backends/cpu/attention/strided.hpp"
 #include "backends/cpu/context.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
@@ -72,12 +72,12 @@ bool meets(const StridedView& view, ViewNeed need) {
 }
 
 // Follows `value` back through as much data movement as the kernel can do without.
-Traced trace_view(Value* value, ViewNeed need) {
+Traced trace_view(Value* value, ViewNeed need, bool passes_shared = true) {
   using pattern::op;
   constexpr size_t kMaxMoves = 8;
   static const Pattern movement = op<Transpose>() | op<Slice>() | op<Reshape>() | op<Broadcast>();
   Values path{value};
-  while (need != ViewNeed::kWhole && path.size() <= kMaxMoves && movement.match(path.back()))
+  while (need != ViewNeed::kWhole && path.size() <= kMaxMoves && movement.match(path.back()) && (passes_shared || path.back()->has_one_use()))
     path.push_back(path.back()->producer->inputs[0]);
   for (; path.size() > 1; path.pop_back()) {
     std::optional<StridedView> view = whole_view(path.back()).view;
@@ -142,6 +142,20 @@ void fold_views(Graph& graph, const MemoryBudget& memory) {
     if (node.as<Rotary>() != nullptr) return fold_operands<Rotary>(b, node, "Rotary");
     Value* folded = fold_result<Attention>(b, node);
     return folded != nullptr ? folded : fold_result<CachedAttention>(b, node);
+  });
+}
+
+void fold_concat_views(Graph& graph, const MemoryBudget& memory) {
+  rewrite(graph, memory, [](Builder& b, const Node& node) -> Value* {
+    if (node.as<Concat>() == nullptr) return nullptr;
+    auto op = std::make_shared<Strided<Concat>>("Concat", *node.as<Concat>());
+    Values sources;
+    for (Value* part : node.inputs) {
+      Traced traced = trace_view(part, ViewNeed::kNothing, false);
+      sources.push_back(traced.source);
+      op->views.push_back(std::move(traced.view));
+    }
+    return sources != node.inputs ? b.add_unfolded(std::move(op), sources, node.output_types()).output() : nullptr;
   });
 }
 

@@ -22,9 +22,9 @@ DType working_type(DType dtype) {
 // The type that a cast goes to first, on a way that rounds or wraps just as one step would.
 DType next_type(DType from, DType to) {
   if (any_microkernels().find_cast(from, to) != nullptr) return to;
-  // An integer that float32 rounds is beyond the range of float16.
-  if (is_half(to)) return fits_float32(from) || (to == DType::kFloat16 && is_integer(from)) ? DType::kFloat32 : to;
   if (working_type(from) != from) return working_type(from);
+  // An integer that float32 rounds is beyond the range of float16.
+  if (is_half(to)) return to == DType::kFloat16 && is_integer(from) ? DType::kFloat32 : to;
   return from == DType::kFloat64 ? DType::kInt64 : working_type(to);
 }
 

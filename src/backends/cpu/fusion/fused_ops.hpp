@@ -41,6 +41,18 @@ struct GatedConv final : Op {
   size_t factors;
 };
 
+/// A pointwise convolution of a concatenation of equal parts, which it reads where they lie. Inputs: the convolution's,
+/// with the first part as its image, and then the other parts.
+struct ConvOfParts final : Op {
+  static constexpr size_t kMaxParts = 16;
+
+  ConvOfParts(FusedConv whole, size_t second_part_input) : conv(std::move(whole)), second_part(second_part_input) {}
+  std::string_view name() const override { return "ConvOfParts"; }
+
+  FusedConv conv;
+  size_t second_part;
+};
+
 /// A concatenation of channels, into which dense convolutions write. Inputs: each part's in turn.
 struct JoinedConvs final : Op {
   struct Part {

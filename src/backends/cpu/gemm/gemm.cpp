@@ -8,9 +8,6 @@
 namespace redpoll::cpu {
 namespace {
 
-// The most rows in a block, whose offsets are on the stack.
-constexpr int64_t kMaxMC = 384;
-
 // While the weights stay in the cache, short blocks keep a row's results close together in time.
 constexpr int64_t kShortMC = 96;
 
@@ -36,6 +33,7 @@ Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threa
   geometry_.row_shape = rows.shape;
   geometry_.row_strides = rows.strides[0];
   split_k();
+  for (const KBlock& block : k_blocks_) kc_ = std::max(kc_, block.taps * block.k);
   split_work();
 }
 
@@ -65,20 +63,26 @@ void Gemm::split_k() {
 void Gemm::split_work() {
   const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
   streams_weights_ = packed_words(ukernels_, k_, geometry_.n) > budget / 2;
-  const int64_t kc = std::clamp<int64_t>(k_blocks_[0].taps * k_blocks_[0].k, 1, kMaxKC);
-  const int64_t block_rows = streams_weights_ ? std::clamp(budget / kc, kShortMC, kMaxMC) : kShortMC;
+  const int64_t kc = std::clamp<int64_t>(kc_, 1, kMaxKC);
+  const int64_t longest = streams_weights_ ? kMaxMC : (geometry_.prepares_rows ? 2 * kShortMC : kShortMC);
+  const int64_t block_rows = std::clamp(budget / kc, kShortMC, longest);
   const int64_t tiles = div_up(m_, geometry_.mr);
   row_blocks_ = div_up(tiles, block_rows / geometry_.mr);
+  // Rows that nearly fit one block are not worth a second pass over the weights.
+  if (geometry_.prepares_rows && tiles * geometry_.mr <= std::min(kMaxMC, 2 * block_rows)) row_blocks_ = 1;
   if (thread_count_ == 1) return;
 
   // Threads divide the larger operand, so that each reads only its share of it.
   const int64_t wanted = div_up(thread_count_ * kTasksPerThread, geometry_.groups);
+  const int64_t runs = std::max<int64_t>(panels_ / geometry_.min_task_panels, 1);
+  const int64_t least = geometry_.prepares_rows ? thread_count_ : wanted;
   if (geometry_.n > m_) {
-    column_blocks_ = std::min(panels_, wanted);
-    row_blocks_ = std::clamp(wanted / column_blocks_, row_blocks_, tiles);
+    column_blocks_ = std::min(runs, wanted);
+    if (column_blocks_ > thread_count_ && geometry_.prepares_rows) column_blocks_ -= column_blocks_ % thread_count_;
+    row_blocks_ = std::clamp(geometry_.prepares_rows ? div_up(least, column_blocks_) : least / column_blocks_, row_blocks_, tiles);
   } else {
-    row_blocks_ = std::min(tiles, round_up(std::max(row_blocks_, streams_weights_ ? 1 : wanted), thread_count_));
-    column_blocks_ = std::min(panels_, div_up(wanted, row_blocks_));
+    row_blocks_ = std::min(tiles, round_up(std::max(row_blocks_, streams_weights_ ? 1 : least), thread_count_));
+    column_blocks_ = std::min(runs, div_up(wanted, row_blocks_));
   }
 }
 
@@ -95,14 +99,17 @@ void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multip
   const int64_t row_blocks = div_up(row_blocks_ * tiles, div_up(m_, geometry_.mr));
   const auto row_at = [&](int64_t block) { return std::min(rows, tiles * block / row_blocks * geometry_.mr); };
   const int64_t blocks = row_blocks * column_blocks_;
-  const bool by_columns = geometry_.n > m_;
+  const bool by_columns = geometry_.n > m_ && !geometry_.prepares_rows;
+  std::array<int64_t, 64> held{};  // The rows that each of the first threads took last, counted from 1.
   threads_.run(geometry_.groups * blocks, thread_count_, [&](int64_t task, int thread) {
     const int64_t block = task % blocks;
     const int64_t row_block = by_columns ? block % row_blocks : block / column_blocks_;
     const int64_t row = row_at(row_block);
+    const int64_t number = task / column_blocks_ + 1;
+    const bool are_new = !geometry_.prepares_rows || thread >= std::ssize(held) || std::exchange(held[thread], number) != number;
     run_task(operands,
              {task / blocks, first_row + row, row, row_at(row_block + 1) - row,
-              by_columns ? block / row_blocks : block % column_blocks_, thread},
+              by_columns ? block / row_blocks : block % column_blocks_, thread, are_new},
              multiply);
   });
 }
@@ -144,14 +151,18 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
     const bool is_last = &block == &k_blocks_.back();
     const int64_t next = done + block.taps * block.k;
     p.a = static_cast<const Word*>(operands.a) + part.group * g.a_group_stride + block.skipped;
-    p.tap_offsets = &g.taps[block.first_tap];
+    p.tap_offsets = (operands.taps != nullptr ? operands.taps : g.taps.data()) + block.first_tap;
     p.taps = block.taps;
     p.k = block.k;
-    for (int64_t column = first_column; column < last_column; column += ukernels_.nr) {
+    const int64_t step = operands.is_backwards ? -ukernels_.nr : ukernels_.nr;
+    const int64_t start = operands.is_backwards ? round_up(last_column, ukernels_.nr) + step : first_column;
+    for (int64_t column = start; column >= first_column && column < last_column; column += step) {
       p.n = std::min(ukernels_.nr, last_column - column);
-      Place place{corner + column, part.group * g.n + column, done, is_last, column + p.n, done, part.thread};
-      if (place.next_column == last_column) {
-        place.next_column = !is_last ? first_column : (last_column < g.n ? last_column : 0);
+      Place place{corner + column, part.group * g.n + column, done, is_last, column + step, done, part.thread,
+                  column_blocks_ > 1 ? &block - k_blocks_.data() : 0, part.are_rows_new && column == start,
+                  column == start, last_column - column};
+      if (place.next_column >= last_column || place.next_column < first_column) {
+        place.next_column = !is_last ? start : (last_column < g.n && !operands.is_backwards ? last_column : 0);
         place.next_k = is_last ? 0 : next;
       }
       if (operands.b != nullptr) {

@@ -16,6 +16,8 @@ class Gemm {
  public:
   /// Each further block of K reloads the results, and each longer one pushes more rows out of the cache.
   static constexpr int64_t kMaxKC = 512;
+  /// The most rows in a block, whose offsets are on the stack.
+  static constexpr int64_t kMaxMC = 384;
 
   enum class SplitsK {
     kWhereFaster,
@@ -38,6 +40,9 @@ class Gemm {
 
     SplitsK splits_k = SplitsK::kWhereFaster;
     int64_t mr = 0;  ///< If it is not that of the Microkernels.
+    /// The caller rewrites each block of rows before it multiplies. Blocks are then long, and a thread keeps to one.
+    bool prepares_rows = false;
+    int64_t min_task_panels = 1;
   };
 
   struct Operands {
@@ -46,6 +51,9 @@ class Gemm {
     float* c;
     FloatEpilogue epilogue;
     bool are_bfloats = false;  ///< The words of `a` and `b`.
+    /// Takes the panels from the last. Every other of many runs then finds the first weights in the cache.
+    bool is_backwards = false;
+    const int64_t* taps = nullptr;  ///< If they are not those of the geometry.
   };
 
   /// Where one panel's part of the result lies.
@@ -57,6 +65,11 @@ class Gemm {
     int64_t next_column;  ///< This and the next are of the panel that the thread is likely to take after this one.
     int64_t next_k;
     int thread;
+    /// For rows that are prepared. A thread keeps them in one of `slots()`, for the panels of this task or more.
+    int64_t slot;
+    bool are_rows_new;
+    bool is_first_panel;  ///< Of this task and this block of K.
+    int64_t columns_left;  ///< In this task, with this panel's.
   };
   using Multiply = FunctionRef<void(const Panel&, const Place&)>;
 
@@ -78,6 +91,13 @@ class Gemm {
 
   int64_t rows() const { return m_; }
 
+  int64_t slots() const { return column_blocks_ > 1 ? std::ssize(k_blocks_) : 1; }
+  /// The most rows in a block, and the longest block of K.
+  int64_t mc() const { return div_up(div_up(m_, geometry_.mr), row_blocks_) * geometry_.mr; }
+  int64_t kc() const { return kc_; }
+  int threads() const { return thread_count_; }
+  /// How many threads prepare the same rows.
+  int64_t sharers() const { return std::min(column_blocks_, div_up(thread_count_, row_blocks_ * geometry_.groups)); }
   /// A rough cost on one thread.
   double cycles() const { return cycles_; }
 
@@ -97,6 +117,7 @@ class Gemm {
     int64_t rows;
     int64_t column_block;
     int thread;
+    bool are_rows_new = true;
   };
 
   void split_k();
@@ -114,6 +135,7 @@ class Gemm {
   double cycles_;
   int thread_count_;
   std::vector<KBlock> k_blocks_;
+  int64_t kc_ = 0;
   int64_t row_blocks_ = 1;  // When all rows are run.
   int64_t column_blocks_ = 1;
   bool streams_weights_ = false;  // They are too large to stay in the second-level cache.

@@ -1,6 +1,6 @@
 // The kernels that read a PackedMatrix: products with it, and look-ups in it.
 #include "backends/cpu/creators.hpp"
-#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/float_gemm.hpp"
 #include "backends/cpu/gemm/packed_matrix.hpp"
 #include "ops/core/gather.hpp"
 
@@ -16,6 +16,7 @@ class PackedMatMulKernel final : public Kernel {
       : op_(std::static_pointer_cast<const FusedMatMul>(node.op)),
         context_(std::move(context)),
         matrix_(*op_->weights, node.inputs, context_, shared),
+        survey_(context_, matrix_.layout().k, matrix_.n(), std::bind_front(&PackedMatMulKernel::read_rows, this)),
         method_(matrix_.format().is_plain() ? "product"
                                             : text("{}{}", matrix_.format().name, op_->takes_int8 ? " int8" : "")) {}
 
@@ -37,19 +38,26 @@ class PackedMatMulKernel final : public Kernel {
       return {whole_panels(call, geometry, matrix_.gemm_s8()), 0, method_, 0, operations};
     }
     if (format.is_plain()) {
-      const auto execute = [this, &call, gemm = gemm_of(geometry)](std::byte*) {
-        gemm.run(operands_of(call, matrix_.panel(0)));
-      };
-      return {execute, 0, method_, operations};
+      const FloatGemm gemm(context_, geometry, context_.threads, &survey_);
+      return {[this, &call, gemm](std::byte* scratch) { gemm.run(operands_of(call, matrix_.panel(0)), as_floats(scratch)); },
+              gemm.scratch_size() * kFloatBytes, method_, operations};
     }
     if (geometry.row_shape.product() < kMinExpandedRows)
       return {whole_panels(call, geometry, format.gemv), 0, method_, operations};
     geometry.splits_k = Gemm::SplitsK::kAlways;
     const int64_t floats = scratch_floats((Gemm::kMaxKC + 1) * context_.ukernels.nr);
-    const auto execute = [this, &call, floats, gemm = gemm_of(geometry)](std::byte* scratch) {
-      expand_and_multiply(call, gemm, as_floats(scratch), floats);
-    };
-    return {execute, context_.threads.count() * floats * kFloatBytes, method_, operations};
+    const FloatGemm gemm(context_, geometry, context_.threads, &survey_, false);
+    return {[this, &call, floats, gemm](std::byte* scratch) { expand_and_multiply(call, gemm, as_floats(scratch), floats); },
+            (gemm.scratch_size() + context_.threads.count() * floats) * kFloatBytes, method_, operations};
+  }
+
+  const float* read_rows(int64_t column, int64_t k, int64_t count, float* buffer) const {
+    const Microkernels& ukernels = context_.ukernels;
+    const int64_t n = std::min(ukernels.nr, matrix_.n() - column);
+    if (matrix_.format().is_plain())
+      return reinterpret_cast<const float*>(matrix_.panel(column)) + k * round_up(n, ukernels.lanes);
+    matrix_.format().expand(matrix_.panel(column), matrix_.layout(), k, count, n, buffer);
+    return buffer;
   }
 
   Gemm gemm_of(const Gemm::Geometry& geometry) const { return {context_.ukernels, geometry, context_.threads}; }
@@ -82,25 +90,22 @@ class PackedMatMulKernel final : public Kernel {
     };
   }
 
-  void expand_and_multiply(const Call& call, const Gemm& gemm, float* buffers, int64_t floats) const {
-    const Microkernels& ukernels = context_.ukernels;
+  void expand_and_multiply(const Call& call, const FloatGemm& gemm, float* scratch, int64_t floats) const {
     const WeightFormat& format = matrix_.format();
-    const Gemm::Operands operands = operands_of(call);
-    gemm.run(operands, 0, gemm.rows(), [&](Panel panel, const Gemm::Place& place) {
-      float* const buffer = buffers + place.thread * floats;
-      format.expand(matrix_.panel(place.column), matrix_.layout(), place.k, panel.k, panel.n, buffer);
-      panel.weights = buffer;
+    const auto expand = [&](Panel& panel, const Gemm::Place& place) {
+      panel.weights = read_rows(place.column, place.k, panel.k, scratch + gemm.scratch_size() + place.thread * floats);
       // A stored panel is not in the order of K, so `expand` prefetches for itself.
-      const int64_t done = format.column_bytes(matrix_.layout(), place.next_k) * ukernels.nr;
+      const int64_t done = format.column_bytes(matrix_.layout(), place.next_k) * context_.ukernels.nr;
       panel.upcoming = format.is_stored() ? panel.weights : matrix_.panel(place.next_column) + done;
       panel.is_upcoming_compressed = true;
-      ukernels.gemm_f32(panel, gemm.tile_epilogue(operands, place));
-    });
+    };
+    gemm.run(operands_of(call), 0, gemm.rows(), scratch, expand);
   }
 
   std::shared_ptr<const FusedMatMul> op_;
   Context context_;
   PackedMatrix matrix_;
+  WeightSurvey survey_;
   std::string method_;
 };
 

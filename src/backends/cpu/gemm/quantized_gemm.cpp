@@ -26,13 +26,13 @@ class QuantizedTask {
         batch_(op.conv || call.input(Input::kWeights).rank() == 2
                    ? Extents()
                    : call.output().shape.sub(0, call.output().rank() - 2)),
-        gemm_(context.ukernels, geometry(), context.threads) {}
+        gemm_(input_.gemm(geometry(), context.threads)) {}
 
   int64_t scratch_size() const {
     const QuantizedWeights& weights = input_.weights();
     const int64_t packing =
         packed_ != nullptr ? 0 : weights.packed_size(context_.ukernels) + weights.scratch_size(context_.ukernels);
-    return Requantizer::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing;
+    return Requantizer::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing + gemm_.threads() * input_.words_per_thread(gemm_);
   }
 
   void operator()(std::byte* scratch) const {
@@ -40,11 +40,12 @@ class QuantizedTask {
     const QuantizedWeights& weights = input_.weights();
     const TensorRef& stored = call_.input(Input::kWeights);
     const int zero = input_zero(call_);
-    Word* const words = as_words(scratch) + Requantizer::scratch_size(call_.output().shape);
+    const int64_t words_per_thread = input_.words_per_thread(gemm_);
+    Word* const rows = as_words(scratch) + Requantizer::scratch_size(call_.output().shape);
+    Word* const words = rows + gemm_.threads() * words_per_thread;
     Word* const buffer = words + input_.scratch_size(image_);
     const Word* const a = input_.read(image_, call_.input(Input::kX).data, zero, words, context_.threads);
     const Word* const packed = packed_ != nullptr ? packed_ : buffer;
-    const int64_t excess = input_.excess(image_);
 
     Extents index = Extents::filled(batch_.size(), 0);
     int64_t offset = 0;
@@ -67,7 +68,7 @@ class QuantizedTask {
           .c = later ? call_.output().as<float>() + offset : nullptr,
           .epilogue = {.later = later}};
       gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
-        input_.multiply(panel, excess, requantizer.at(offset + place.offset, place.column));
+        input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column), rows + place.thread * words_per_thread);
       });
       offset += gemm_.rows() * call_.output().shape.back();
     } while (advance(index, batch_));
@@ -83,14 +84,12 @@ class QuantizedTask {
 
   Gemm::Geometry geometry() const {
     const Extents& out = call_.output().shape;
-    Gemm::Geometry result = op_.conv ? geometry_of(*op_.conv, image_.shape(), out)
+    return op_.conv ? geometry_of(*op_.conv, image_.shape(), out)
                                      : Gemm::Geometry{.row_shape = {out.product(batch_.size(), out.size() - 1)},
                                                       .row_strides = {input_.weights().k_words()},
                                                       .tap_k = input_.weights().k_words(),
                                                       .n = out.back(),
                                                       .c_stride = out.back()};
-    result.splits_k = Gemm::SplitsK::kNever;
-    return result;
   }
 
   const QuantizedGemm& op_;

@@ -14,6 +14,30 @@ void spread(void* data, int64_t runs, int64_t size, Size padded) {
   for (int64_t run = runs - 1; run > 0; --run) std::memmove(bytes + run * padded, bytes + run * size, padded);
 }
 
+// Beyond this share of its words as excess, a block of rows is faster in int16.
+constexpr double kMaxExcess = 0.15;
+
+// One thread's block of clipped or widened rows. The microkernels read and write up to two vectors beyond each array.
+struct RewrittenRows {
+  RewrittenRows(const Gemm& gemm, const Microkernels& ukernels, Word* scratch)
+      : m(gemm.mc()), k(gemm.kc()), start(scratch), panel_words(2 * k * ukernels.nr) {}
+
+  int64_t header_words() const { return scratch_words(1 + m / kClippedMR); }
+  // The excess of the last tile can pass the limit, with two entries of two words for each of its own.
+  int64_t row_words() const { return scratch_words((2 * m + 4 * kClippedMR) * k + 4 * kMaxNR); }
+  int64_t size() const { return header_words() + row_words() + panel_words; }
+
+  std::int32_t& is_clipped() const { return *reinterpret_cast<std::int32_t*>(start); }
+  Word* rows() const { return start + header_words(); }
+  Word* panel() const { return rows() + row_words(); }
+  ClippedRows clipped() const { return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), &is_clipped() + 1}; }
+
+  int64_t m;
+  int64_t k;
+  Word* start;
+  int64_t panel_words;
+};
+
 }  // namespace
 
 PaddedImage QuantizedInput::image_of(const Window& window, Extents shape, DimValues& dims) const {
@@ -23,26 +47,23 @@ PaddedImage QuantizedInput::image_of(const Window& window, Extents shape, DimVal
 
 int64_t QuantizedInput::scratch_size(const PaddedImage& image) const {
   if (is_words() && !image.has_border()) return 0;
-  return excess(image) * (weights_.method == QuantizedMethod::kU8S8Clipped ? 2 : 1);
+  return scratch_words(image.shape().product());
 }
 
 const Word* QuantizedInput::read(const PaddedImage& image, const void* x, int zero, Word* scratch,
                                  const Threads& threads) const {
   if (is_words() && !image.has_border()) return static_cast<const Word*>(x);
-  const int64_t plane = excess(image);
-  if (weights_.method == QuantizedMethod::kU8S8Clipped && image.has_border())
-    image.fill(scratch + plane, threads, 0, [](int64_t, int64_t, Word*) {});
   const int64_t pixel_bytes = weights_.groups * weights_.channels * static_cast<int64_t>(size_of(dtype_));
-  image.fill(scratch, threads, weights_.uses_bytes() ? quad_zero(zero) : 0,
+  image.fill(scratch, threads, weights_.uses_bytes() ? (clips() ? zero : quad_zero(zero)) : 0,
              [&](int64_t pixel, int64_t count, Word* target) {
-               convert(static_cast<const std::byte*>(x) + pixel * pixel_bytes, count, zero, target, plane);
+               convert(static_cast<const std::byte*>(x) + pixel * pixel_bytes, count, zero, target);
              });
   return scratch;
 }
 
-const Word* QuantizedInput::read(const void* x, int64_t pixels, int zero, Word* scratch, int64_t excess) const {
+const Word* QuantizedInput::read(const void* x, int64_t pixels, int zero, Word* scratch) const {
   if (is_words()) return static_cast<const Word*>(x);
-  convert(x, pixels, zero, scratch, excess);
+  convert(x, pixels, zero, scratch);
   return scratch;
 }
 
@@ -52,25 +73,46 @@ void QuantizedInput::correct(Requantizer& requantizer, int zero, const Word* pac
                          reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(ukernels_)));
 }
 
-void QuantizedInput::multiply(Panel panel, int64_t excess, const Requantization& requantization) const {
-  panel.excess = excess;
-  if (!weights_.uses_bytes()) return ukernels_.gemm_s16(panel, requantization);
-  (weights_.method == QuantizedMethod::kU8S8Clipped ? ukernels_.gemm_u8s8_clipped : ukernels_.gemm_u8s8)(
-      panel, requantization);
+Gemm QuantizedInput::gemm(Gemm::Geometry geometry, const Threads& threads) const {
+  geometry.splits_k = Gemm::SplitsK::kNever;
+  geometry.prepares_rows = clips();
+  if (clips()) geometry.mr = kClippedMR;
+  return {ukernels_, std::move(geometry), threads};
+}
+
+int64_t QuantizedInput::words_per_thread(const Gemm& gemm) const {
+  return clips() ? RewrittenRows(gemm, ukernels_, nullptr).size() : 0;
+}
+
+void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::Place& place,
+                              const Requantization& requantization, Word* scratch) const {
+  if (!clips()) return (weights_.uses_bytes() ? ukernels_.gemm_u8s8 : ukernels_.gemm_s16)(panel, requantization);
+  const RewrittenRows own(gemm, ukernels_, scratch);
+  if (place.are_rows_new) {
+    const std::uint8_t flip = flips() ? 0x80 : 0;
+    const auto limit = static_cast<int64_t>(kMaxExcess * static_cast<double>(panel.m * own.k));
+    own.is_clipped() = ukernels_.clip_rows(panel, flip, own.clipped(), limit) ? 1 : 0;
+    if (own.is_clipped() == 0) ukernels_.widen_rows(panel, flip, own.rows());
+  }
+  if (own.is_clipped() != 0) return ukernels_.gemm_u8s8_clipped(panel, own.clipped(), requantization);
+  ukernels_.widen_panel(static_cast<const Word*>(panel.weights), own.k * round_up(panel.n, ukernels_.lanes), own.panel());
+  std::array<int64_t, Gemm::kMaxMC> offsets;
+  for (int64_t row = 0; row < panel.m; ++row) offsets[row] = 2 * row * own.k;
+  const int64_t start = 0;
+  ukernels_.gemm_s16({own.rows(), offsets.data(), panel.m, &start, 1, 2 * own.k, own.panel(), panel.n, panel.upcoming, true},
+                     requantization);
 }
 
 int QuantizedInput::quad_zero(int zero) const {
   return zero + (!flips() ? 0 : (ukernels_.quad_type == DType::kUInt8 ? 128 : -128));
 }
 
-void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const {
+void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words) const {
   const int64_t runs = pixels * weights_.groups;
   const int64_t count = runs * weights_.channels;
-  if (weights_.method == QuantizedMethod::kU8S8Clipped) {
-    ukernels_.clip_bytes(x, flips() ? 0x80 : 0, words, words + excess, count);
-  } else if (weights_.method == QuantizedMethod::kS16) {
+  if (weights_.method == QuantizedMethod::kS16) {
     ukernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
-  } else if (flips()) {
+  } else if (flips() && !clips()) {
     ukernels_.flip_signs(x, words, count);
   } else if (count > 0) {
     std::memcpy(words, x, count);

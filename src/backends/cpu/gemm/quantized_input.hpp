@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/conv/padded_image.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/quantized_weights.hpp"
 #include "backends/cpu/gemm/requantizer.hpp"
 
@@ -22,20 +23,26 @@ class QuantizedInput {
   const Word* read(const PaddedImage& image, const void* x, int zero, Word* scratch, const Threads& threads) const;
   int64_t scratch_size(const PaddedImage& image) const;
 
-  /// The same of some pixels. Clipped bytes have their excess that many words further on.
-  const Word* read(const void* x, int64_t pixels, int zero, Word* scratch, int64_t excess) const;
-  int64_t excess(const PaddedImage& image) const { return scratch_words(image.shape().product()); }
+  /// The same of some pixels.
+  const Word* read(const void* x, int64_t pixels, int zero, Word* scratch) const;
+
+  /// The driver for rows of these words, and the scratch memory that `multiply` needs on each of its threads.
+  Gemm gemm(Gemm::Geometry geometry, const Threads& threads) const;
+  int64_t words_per_thread(const Gemm& gemm) const;
 
   /// Bytes are multiplied with their zero point still in them, and this takes it out of the sums.
   void correct(Requantizer& requantizer, int zero, const Word* packed) const;
 
-  void multiply(Panel panel, int64_t excess, const Requantization& requantization) const;
+  void multiply(const Gemm& gemm, const Panel& panel, const Gemm::Place& place, const Requantization& requantization,
+                Word* scratch) const;
 
  private:
+  bool clips() const { return weights_.method == QuantizedMethod::kU8S8Clipped; }
   bool flips() const { return dtype_ != ukernels_.quad_type; }
-  bool is_words() const { return weights_.method == QuantizedMethod::kU8S8 && !flips() && weights_.fills_words(); }
+  /// Clipping flips the signs itself.
+  bool is_words() const { return weights_.uses_bytes() && (clips() || !flips()) && weights_.fills_words(); }
   int quad_zero(int zero) const;
-  void convert(const void* x, int64_t pixels, int zero, Word* words, int64_t excess) const;
+  void convert(const void* x, int64_t pixels, int zero, Word* words) const;
 
   const Microkernels& ukernels_;
   QuantizedWeights weights_;

@@ -11,25 +11,30 @@ using std::uint16_t;
 using std::uint8_t;
 
 template <class From, class To>
-constexpr Map kPlainCast = map_of<From>([](From x) { return static_cast<To>(x); });
+constexpr Map kPlainCast = map_of<From>([](From x) HWY_ATTR { return static_cast<To>(x); });
 
 template <class To>
-constexpr Map kFromFlag = map_of<Flag>([](Flag x) { return static_cast<To>(static_cast<int32_t>(is_set(x))); });
+constexpr Map kFromFlag = map_of<Flag>([](Flag x) HWY_ATTR { return static_cast<To>(static_cast<int32_t>(is_set(x))); });
 
 template <class From>
-constexpr Map kToFlag = map_of<From>([](From x) { return flag(x != 0); });
+constexpr Map kToFlag = map_of<From>([](From x) HWY_ATTR { return flag(x != 0); });
 
 // Vectors convert what fits int32. The rest is rare, and is left to the plain rule.
 template <class From, class To>
 void through_int32(const void* const* operands, void* result, int64_t count) {
   const auto* const x = static_cast<const From*>(operands[0]);
   auto* const y = static_cast<To*>(result);
-  int32_t outliers = 0;
+  std::conditional_t<std::is_integral_v<From>, uint64_t, int32_t> outliers = 0;
   REDPOLL_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) {
-    const bool fits = std::is_integral_v<From> ? static_cast<int32_t>(x[i]) == x[i] : std::abs(x[i]) < static_cast<From>(0x1p31);
-    outliers |= fits ? 0 : -1;
-    y[i] = static_cast<To>(static_cast<int32_t>(fits ? x[i] : 0));
+    if constexpr (std::is_integral_v<From>) {
+      outliers |= (static_cast<uint64_t>(x[i]) + 0x80000000) >> 32;
+      y[i] = static_cast<To>(static_cast<int32_t>(x[i]));
+    } else {
+      const bool fits = std::abs(x[i]) < From{0x1p31};
+      outliers |= fits ? 0 : -1;
+      y[i] = static_cast<To>(static_cast<int32_t>(fits ? x[i] : 0));
+    }
   }
   if (outliers != 0) convert_elements(dtype_of<From>(), x, dtype_of<To>(), y, count);
 }
@@ -63,7 +68,7 @@ constexpr DirectCast kCasts[]{
     {kInt32, kFloat32, kPlainCast<int32_t, float>},
     {kInt64, kFloat32, through_int32<int64_t, float>},
     {kFloat16, kFloat32, widen_half<kFloat16>},
-    {kBFloat16, kFloat32, map_of<uint16_t>([](uint16_t x) { return std::uint32_t{x} << 16; })},
+    {kBFloat16, kFloat32, map_of<uint16_t>([](uint16_t x) HWY_ATTR { return std::uint32_t{x} << 16; })},
     {kFloat64, kFloat32, kPlainCast<double, float>},
 
     {kBool, kInt32, kFromFlag<int32_t>},

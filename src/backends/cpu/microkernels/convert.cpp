@@ -112,28 +112,24 @@ void flip_signs(const void* x, void* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
 }
 
-#if REDPOLL_X86_VECTORS
-void clip_bytes(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count) {
-  const hn::ScalableTag<std::uint16_t> pairs;
-  const auto clip = [&](const void* from, void* kept, void* cut) HWY_ATTR {
-    const auto v = hn::Xor(hn::LoadU(pairs, static_cast<const std::uint16_t*>(from)), hn::Set(pairs, flip * 0x101));
-    const auto sum = hn::And(v, hn::Set(pairs, 0xFF)) + hn::ShiftRight<8>(v);
-    const auto over = hn::ShiftLeft<8>(hn::SaturatedSub(sum, hn::Set(pairs, 256)));
-    hn::StoreU(v - over, pairs, static_cast<std::uint16_t*>(kept));
-    hn::StoreU(over, pairs, static_cast<std::uint16_t*>(cut));
-  };
-  constexpr int64_t kBytes = 4 * kLanes;
+void look_up(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count) {
   int64_t i = 0;
-  for (; i + kBytes <= count; i += kBytes)
-    clip(static_cast<const char*>(x) + i, static_cast<char*>(clipped) + i, static_cast<char*>(excess) + i);
-  if (i == count) return;
-  std::array<char, 2 * kBytes> rest{};
-  std::memcpy(rest.data(), static_cast<const char*>(x) + i, count - i);
-  clip(rest.data(), rest.data(), rest.data() + kBytes);
-  std::memcpy(static_cast<char*>(clipped) + i, rest.data(), count - i);
-  std::memcpy(static_cast<char*>(excess) + i, rest.data() + kBytes, count - i);
-}
+#if HWY_TARGET != HWY_SCALAR
+  // A shuffle looks sixteen entries up, and gives zero for an index whose top bit is set.
+  const hn::ScalableTag<std::uint8_t> bytes;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    auto index = hn::LoadU(bytes, x + i);
+    auto found = hn::Zero(bytes);
+    REDPOLL_UNROLL
+    for (int part = 0; part < 16; ++part, index = index - hn::Set(bytes, 16)) {
+      const auto own = REDPOLL_X86_VECTORS ? hn::SaturatedAdd(index, hn::Set(bytes, 0x70)) : index;
+      found = hn::Or(found, hn::TableLookupBytesOr0(hn::LoadDup128(bytes, table + 16 * part), own));
+    }
+    hn::StoreU(found, bytes, y + i);
+  }
 #endif
+  for (; i < count; ++i) y[i] = table[x[i]];
+}
 
 void from_floats(DType dtype, const float* x, void* y, int64_t count) {
   // clang-format off

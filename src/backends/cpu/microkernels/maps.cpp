@@ -16,9 +16,9 @@ using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_un
 
 template <class T>
 Map comparison(BinaryKind kind) {
-  if (kind == BinaryKind::kEqual) return map_of<T, T>([](T x, T y) { return flag(x == y); });
-  if (kind == BinaryKind::kLess) return map_of<T, T>([](T x, T y) { return flag(x < y); });
-  return kind == BinaryKind::kLessEqual ? map_of<T, T>([](T x, T y) { return flag(x <= y); }) : nullptr;
+  if (kind == BinaryKind::kEqual) return map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x == y); });
+  if (kind == BinaryKind::kLess) return map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x < y); });
+  return kind == BinaryKind::kLessEqual ? map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x <= y); }) : nullptr;
 }
 
 template <class T>
@@ -26,11 +26,11 @@ Map arithmetic(BinaryKind kind) {
   using W = Wrapping<T>;
   // clang-format off
   switch (kind) {
-    case BinaryKind::kAdd: return map_of<W, W>([](W x, W y) -> W { return x + y; });
-    case BinaryKind::kSub: return map_of<W, W>([](W x, W y) -> W { return x - y; });
-    case BinaryKind::kMul: return map_of<W, W>([](W x, W y) -> W { return x * y; });
-    case BinaryKind::kMin: return map_of<T, T>([](T x, T y) { return y < x || std::isnan(y) ? y : x; });
-    case BinaryKind::kMax: return map_of<T, T>([](T x, T y) { return y > x || std::isnan(y) ? y : x; });
+    case BinaryKind::kAdd: return map_of<W, W>([](W x, W y) HWY_ATTR -> W { return x + y; });
+    case BinaryKind::kSub: return map_of<W, W>([](W x, W y) HWY_ATTR -> W { return x - y; });
+    case BinaryKind::kMul: return map_of<W, W>([](W x, W y) HWY_ATTR -> W { return x * y; });
+    case BinaryKind::kMin: return map_of<T, T>([](T x, T y) HWY_ATTR { return y < x || std::isnan(y) ? y : x; });
+    case BinaryKind::kMax: return map_of<T, T>([](T x, T y) HWY_ATTR { return y > x || std::isnan(y) ? y : x; });
     default:               return comparison<T>(kind);
   }
   // clang-format on
@@ -38,9 +38,9 @@ Map arithmetic(BinaryKind kind) {
 
 template <class T>
 Map bitwise_or_arithmetic(BinaryKind kind) {
-  if (kind == BinaryKind::kAnd) return map_of<T, T>([](T x, T y) -> T { return x & y; });
-  if (kind == BinaryKind::kOr) return map_of<T, T>([](T x, T y) -> T { return x | y; });
-  return kind == BinaryKind::kXor ? map_of<T, T>([](T x, T y) -> T { return x ^ y; }) : arithmetic<T>(kind);
+  if (kind == BinaryKind::kAnd) return map_of<T, T>([](T x, T y) HWY_ATTR -> T { return x & y; });
+  if (kind == BinaryKind::kOr) return map_of<T, T>([](T x, T y) HWY_ATTR -> T { return x | y; });
+  return kind == BinaryKind::kXor ? map_of<T, T>([](T x, T y) HWY_ATTR -> T { return x ^ y; }) : arithmetic<T>(kind);
 }
 
 // No processor divides vectors of integers. A quotient of int32 is exact in double precision. That by -1 can trap.
@@ -61,7 +61,7 @@ void divide(const void* const* operands, void* result, int64_t count) {
   T zeros = 0;
   for (int64_t i = 0; i < count; ++i) zeros |= static_cast<const T*>(operands[1])[i] == 0 ? 1 : 0;
   if (zeros != 0) fail_division_by_zero();
-  map_of<T, T>([](T x, T y) -> W {
+  map_of<T, T>([](T x, T y) HWY_ATTR -> W {
     if (kKind == BinaryKind::kDiv) return quotient(x, y);
     const W rest = static_cast<W>(x) - quotient(x, y) * static_cast<W>(y);
     const bool has_other_sign = (rest != 0) & (static_cast<T>(rest ^ static_cast<W>(y)) < 0);
@@ -78,8 +78,8 @@ Map integer_function(BinaryKind kind) {
     case BinaryKind::kDiv:        return divide<T, BinaryKind::kDiv>;
     case BinaryKind::kFloorMod:   return divide<T, BinaryKind::kFloorMod>;
     case BinaryKind::kTruncMod:   return divide<T, BinaryKind::kTruncMod>;
-    case BinaryKind::kShiftLeft:  return map_of<W, W>([](W x, W y) -> W { return y < kBits ? x << y : 0; });
-    case BinaryKind::kShiftRight: return map_of<T, W>([](T x, W y) -> T { return x >> (y < kBits ? y : kBits - 1); });
+    case BinaryKind::kShiftLeft:  return map_of<W, W>([](W x, W y) HWY_ATTR -> W { return y < kBits ? x << y : 0; });
+    case BinaryKind::kShiftRight: return map_of<T, W>([](T x, W y) HWY_ATTR -> T { return x >> (y < kBits ? y : kBits - 1); });
     default:                      return bitwise_or_arithmetic<T>(kind);
   }
   // clang-format on
@@ -89,11 +89,11 @@ Map logical_function(BinaryKind kind) {
   // clang-format off
   switch (kind) {
     case BinaryKind::kAnd:
-    case BinaryKind::kMin:   return map_of<Flag, Flag>([](Flag x, Flag y) { return flag(is_set(x) & is_set(y)); });
+    case BinaryKind::kMin:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) & is_set(y)); });
     case BinaryKind::kOr:
-    case BinaryKind::kMax:   return map_of<Flag, Flag>([](Flag x, Flag y) { return flag(is_set(x) | is_set(y)); });
-    case BinaryKind::kXor:   return map_of<Flag, Flag>([](Flag x, Flag y) { return flag(is_set(x) != is_set(y)); });
-    case BinaryKind::kEqual: return map_of<Flag, Flag>([](Flag x, Flag y) { return flag(is_set(x) == is_set(y)); });
+    case BinaryKind::kMax:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) | is_set(y)); });
+    case BinaryKind::kXor:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) != is_set(y)); });
+    case BinaryKind::kEqual: return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) == is_set(y)); });
     default:                 return nullptr;
   }
   // clang-format on
@@ -104,10 +104,10 @@ Map integer_function(UnaryKind kind) {
   using W = Wrapping<T>;
   // clang-format off
   switch (kind) {
-    case UnaryKind::kAbs:  return map_of<T>([](T x) -> W { return x < 0 ? 0 - static_cast<W>(x) : x; });
-    case UnaryKind::kNeg:  return map_of<W>([](W x) -> W { return 0 - x; });
-    case UnaryKind::kSign: return map_of<T>([](T x) -> T { return x < 0 ? -1 : (x > 0 ? 1 : 0); });
-    case UnaryKind::kNot:  return map_of<W>([](W x) -> W { return ~x; });
+    case UnaryKind::kAbs:  return map_of<T>([](T x) HWY_ATTR -> W { return x < 0 ? 0 - static_cast<W>(x) : x; });
+    case UnaryKind::kNeg:  return map_of<W>([](W x) HWY_ATTR -> W { return 0 - x; });
+    case UnaryKind::kSign: return map_of<T>([](T x) HWY_ATTR -> T { return x < 0 ? -1 : (x > 0 ? 1 : 0); });
+    case UnaryKind::kNot:  return map_of<W>([](W x) HWY_ATTR -> W { return ~x; });
     default:               return nullptr;
   }
   // clang-format on
@@ -116,21 +116,21 @@ Map integer_function(UnaryKind kind) {
 Map double_function(UnaryKind kind) {
   // clang-format off
   switch (kind) {
-    case UnaryKind::kAbs:        return map_of<double>([](double x) { return std::abs(x); });
-    case UnaryKind::kNeg:        return map_of<double>([](double x) { return -x; });
-    case UnaryKind::kSign:       return map_of<double>([](double x) { return x < 0 ? -1 : (x > 0 ? 1 : x); });
-    case UnaryKind::kFloor:      return map_of<double>([](double x) { return std::floor(x); });
-    case UnaryKind::kCeil:       return map_of<double>([](double x) { return std::ceil(x); });
-    case UnaryKind::kRound:      return map_of<double>([](double x) { return std::nearbyint(x); });
-    case UnaryKind::kSqrt:       return map_of<double>([](double x) { return std::sqrt(x); });
-    case UnaryKind::kReciprocal: return map_of<double>([](double x) { return 1 / x; });
+    case UnaryKind::kAbs:        return map_of<double>([](double x) HWY_ATTR { return std::abs(x); });
+    case UnaryKind::kNeg:        return map_of<double>([](double x) HWY_ATTR { return -x; });
+    case UnaryKind::kSign:       return map_of<double>([](double x) HWY_ATTR { return x < 0 ? -1 : (x > 0 ? 1 : x); });
+    case UnaryKind::kFloor:      return map_of<double>([](double x) HWY_ATTR { return std::floor(x); });
+    case UnaryKind::kCeil:       return map_of<double>([](double x) HWY_ATTR { return std::ceil(x); });
+    case UnaryKind::kRound:      return map_of<double>([](double x) HWY_ATTR { return std::nearbyint(x); });
+    case UnaryKind::kSqrt:       return map_of<double>([](double x) HWY_ATTR { return std::sqrt(x); });
+    case UnaryKind::kReciprocal: return map_of<double>([](double x) HWY_ATTR { return 1 / x; });
     default:                     return find_library_function(kind, DType::kFloat64);
   }
   // clang-format on
 }
 
 template <class T>
-constexpr Map kSelection = map_of<Flag, T, T>([](Flag condition, T x, T y) { return is_set(condition) ? x : y; });
+constexpr Map kSelection = map_of<Flag, T, T>([](Flag condition, T x, T y) HWY_ATTR { return is_set(condition) ? x : y; });
 
 }  // namespace
 
@@ -152,8 +152,8 @@ Map find_binary(BinaryKind kind, DType dtype) {
     default:              return nullptr;
   }
   // clang-format on
-  if (kind == BinaryKind::kDiv) return map_of<double, double>([](double x, double y) { return x / y; });
-  if (kind == BinaryKind::kPow) return map_of<double, double>([](double x, double y) { return std::pow(x, y); });
+  if (kind == BinaryKind::kDiv) return map_of<double, double>([](double x, double y) HWY_ATTR { return x / y; });
+  if (kind == BinaryKind::kPow) return map_of<double, double>([](double x, double y) HWY_ATTR { return std::pow(x, y); });
   return arithmetic<double>(kind);
 }
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "backends/cpu/microkernels/attention.hpp"
+#include "backends/cpu/microkernels/prepared_rows.hpp"
 #include "backends/cpu/microkernels/weight_format.hpp"
 #include "base/os/machine.hpp"
 #include "base/strided.hpp"
@@ -59,7 +60,6 @@ struct Panel {
   const void* weights;
   int64_t n;                    ///< At most Microkernels::nr.
   const void* upcoming;         ///< The next panel, to prefetch.
-  int64_t excess;               ///< For Microkernels::gemm_u8s8_clipped, how many words after `a` the excess lies.
   bool is_upcoming_compressed;  ///< It then has at most half the bytes of this panel.
 };
 
@@ -194,6 +194,24 @@ struct Microkernels {
   void (*pack_words)(const MatrixOf<Word>& matrix, Word* packed);
   void (*gemm_f32)(const Panel& panel, const TileEpilogue& finish);
 
+
+  /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first scales
+  /// and packs the rows, and returns false if one is not finite or is very large or small. The second takes those as
+  /// `panel.a`, and a buffer for the scaled panel.
+  bool (*pack_paired_rows)(const Panel& panel, const float* row_scales, float* packed);
+  void (*gemm_paired)(const Panel& panel, const PanelScales& scales, float* buffer, const TileEpilogue& finish);
+  /// Over `k` rows of a packed panel. The first raises a vector for each row to its magnitudes, or to NaN. The second adds to
+  /// three rows of NR: the magnitudes of the scaled weights, their squares, and how many are zero.
+  void (*survey_rows)(const float* panel, int64_t k, int64_t width, float* greatest);
+  void (*survey_columns)(const float* panel, int64_t k, const float* inverse_rows, float* totals);
+
+  /// Products that skip zeros, for taps of whole vectors. Null but on x86, where a multiply-add loads its own weights. The
+  /// first samples the share of elements that are not zero. The second lists them, and the third takes that as `panel.a`,
+  /// for whole panels that are `panel_stride` floats apart. `sums` has room for its results.
+  float (*sample_density)(const Panel& panel);
+  void (*pack_sparse_rows)(const Panel& panel, float* packed);
+  void (*gemm_sparse)(const Panel& panel, int64_t panel_stride, float* sums, const TileEpilogue& finish);
+
   std::span<const WeightFormat> (*weight_formats)();
   ByteDot byte_dot;
 
@@ -217,14 +235,16 @@ struct Microkernels {
   void (*gemm_u8s8)(const Panel& panel, const Requantization& requantization);
   DType quad_type;
 
-  /// x86 multiplies pairs of bytes into an int16 that saturates, but cannot if the two inputs add up to at most 256.
-  /// After a rectifier nearly all pairs do. So this takes uint8 inputs that are clipped to that, and then adds the few
-  /// words of their excess. Null on other processors.
-  void (*gemm_u8s8_clipped)(const Panel& panel, const Requantization& requantization);
-
-  /// Those two parts, of an even count of bytes after an exclusive or with `flip`.
-  void (*clip_bytes)(const void* x, std::uint8_t flip, void* clipped, void* excess, int64_t count);
-
+  /// x86 multiplies pairs of bytes into int16, and two such sums cannot overflow if the four inputs add up to at most
+  /// 256. After a rectifier nearly all do, and the few other words are listed as excess. Null on other processors.
+  /// The first makes such rows, after an exclusive or with `flip`. It returns false if the excess passes `limit`.
+  bool (*clip_rows)(const Panel& panel, std::uint8_t flip, const ClippedRows& rows, int64_t limit);
+  void (*gemm_u8s8_clipped)(const Panel& panel, const ClippedRows& rows, const Requantization& requantization);
+  /// Otherwise gemm_s16 takes both operands with their even bytes first along K, and then their odd ones.
+  void (*widen_rows)(const Panel& panel, std::uint8_t flip, Word* rows);
+  void (*widen_panel)(const Word* panel, int64_t words, Word* wide);
+  /// y[i] = table[x[i]], for a table of 256 bytes.
+  void (*look_up)(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count);
   /// For sums that are whole numbers in floats, in dense rows.
   void (*requantize)(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization);
 
@@ -285,8 +305,8 @@ struct Microkernels {
   /// A convolution whose groups have 2, 4 or 8 channels and as many filters, and fewer than a vector has lanes. Each tap
   /// has `size` rows of weights, where row j is what channel c gives to filter c ^ j.
   void (*grouped)(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
-  /// The maximum or the sum of the taps inside the image.
-  void (*pool)(const WindowRow& row, ReduceKind kind);
+  /// The maximum of the taps inside the image, or their sum over `divisor`.
+  void (*pool)(const WindowRow& row, ReduceKind kind, float divisor);
 
   /// Elementwise functions of floats that give floats. The output may be an input.
   void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);

@@ -12,26 +12,13 @@ HWY_INLINE IntVec totals(const float* sums, int64_t count, IntVec bias) {
   return hn::ConvertTo(kInts, load(sums, count)) + bias;
 }
 
-HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
-  constexpr Narrow<std::uint8_t> kBytes;
-  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(kBytes, from));
-#if HWY_TARGET == HWY_AVX3
-  return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kBytes, count), kBytes, from));
-#else
-  std::array<std::uint8_t, kLanes> lanes{};
-  std::copy_n(from, count, lanes.data());
-  return hn::PromoteTo(kInts, hn::LoadU(kBytes, lanes.data()));
-#endif
-}
-
 // T is float, or an unsigned type of the result's width. A column's constants stay in registers down the rows.
 template <class T, bool kAdds, class Sum>
 HWY_NOINLINE void requantize_as(const Sum* sums, int64_t sums_stride, int64_t first_row, int64_t rows, int64_t columns,
                                 const Requantization& target) {
   const Requantization to = target;  // A store of bytes could change anything that is not local.
   const Rounding rounding(to);
-  const Addition addition = kAdds ? *to.addition : Addition{};
-  const int32_t flip = addition.other_dtype == DType::kInt8 ? 128 : 0;
+  const Adding adding(kAdds ? *to.addition : Addition{});
   for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
     const IntVec bias = hn::LoadU(kInts, to.bias + i);
     const Vec multiplier = to.multiplier != nullptr ? load(to.multiplier + i) : splat(1);
@@ -43,12 +30,7 @@ HWY_NOINLINE void requantize_as(const Sum* sums, int64_t sums_stride, int64_t fi
       if (to.shift != nullptr) v = v + shift;
       if (to.residual != nullptr) v = v + load(to.residual + at, n);
       v = rounding.clamped(v);
-      if constexpr (kAdds) {
-        const IntVec other =
-            hn::Xor(load_bytes(to.other + at, n), hn::Set(kInts, flip)) - hn::Set(kInts, addition.other_zero + flip);
-        v = whole(v) * splat(addition.scale) + hn::ConvertTo(kFloats, other) * splat(addition.other_scale);
-        v = clamp(v, addition.bounds.low, addition.bounds.high);
-      }
+      if constexpr (kAdds) v = adding(v, to.other + at, n);
       if constexpr (std::is_same_v<T, float>) {
         store(to.rounds ? whole(v) : v, c, n);
       } else {

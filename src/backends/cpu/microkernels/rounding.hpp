@@ -68,5 +68,34 @@ class Rounding {
   IntVec zero_;
 };
 
+HWY_INLINE IntVec load_bytes(const std::uint8_t* from, int64_t count) {
+  constexpr Narrow<std::uint8_t> kBytes;
+  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(kBytes, from));
+#if HWY_TARGET == HWY_AVX3
+  return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kBytes, count), kBytes, from));
+#else
+  std::array<std::uint8_t, kLanes> lanes{};
+  std::copy_n(from, count, lanes.data());
+  return hn::PromoteTo(kInts, hn::LoadU(kBytes, lanes.data()));
+#endif
+}
+
+/// The same of an Addition.
+class Adding {
+ public:
+  HWY_INLINE explicit Adding(const Addition& addition)
+      : addition_(addition), flip_(addition.other_dtype == DType::kInt8 ? 128 : 0) {}
+
+  HWY_INLINE Vec operator()(Vec own, const std::uint8_t* other, int64_t count) const {
+    const IntVec centered = hn::Xor(load_bytes(other, count), hn::Set(kInts, flip_)) - hn::Set(kInts, addition_.other_zero + flip_);
+    return clamp(whole(own) * splat(addition_.scale) + hn::ConvertTo(kFloats, centered) * splat(addition_.other_scale),
+                 addition_.bounds.low, addition_.bounds.high);
+  }
+
+ private:
+  Addition addition_;
+  std::int32_t flip_;
+};
+
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();

@@ -18,6 +18,7 @@ constexpr Microkernels make_table() {
       .scale_rows = scale_rows,
       .gemm_s16 = gemm_s16,
       .quad_type = HWY_ARCH_ARM && kLanes > 1 ? DType::kInt8 : DType::kUInt8,
+      .look_up = look_up,
       .requantize = requantize,
       .center_to_pairs = center_to_pairs,
       .center_to_floats = center_to_floats,
@@ -61,6 +62,10 @@ constexpr Microkernels make_table() {
       .transpose_tile = transpose_tile,
   };
 #if HWY_TARGET != HWY_SCALAR
+  ukernels.pack_paired_rows = pack_paired_rows;
+  ukernels.gemm_paired = gemm_paired;
+  ukernels.survey_rows = survey_rows;
+  ukernels.survey_columns = survey_columns;
   ukernels.winograd_pairs_input = winograd_pairs_input;
   ukernels.winograd_pairs_output = winograd_pairs_output;
 #endif
@@ -70,7 +75,12 @@ constexpr Microkernels make_table() {
 #endif
 #if REDPOLL_X86_VECTORS
   ukernels.gemm_u8s8_clipped = gemm_u8s8_clipped;
-  ukernels.clip_bytes = clip_bytes;
+  ukernels.clip_rows = clip_rows;
+  ukernels.widen_rows = widen_rows;
+  ukernels.widen_panel = widen_panel;
+  ukernels.sample_density = sample_density;
+  ukernels.pack_sparse_rows = pack_sparse_rows;
+  ukernels.gemm_sparse = gemm_sparse;
 #endif
   return ukernels;
 }

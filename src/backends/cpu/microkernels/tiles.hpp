@@ -23,8 +23,12 @@ HWY_INLINE void multiply_step(typename Arithmetic::Sum (*sums)[kVectors], const 
   REDPOLL_UNROLL
   for (int r = 0; r < kRows; ++r) {
     const auto x = Arithmetic::broadcast(a[r] + k);
-    REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = Arithmetic::accumulate(sums[r][v], x, row[v]);
+    if constexpr (kVectors == 2 && requires { &Arithmetic::accumulate_two; }) {
+      Arithmetic::accumulate_two(sums[r], x, row);
+    } else {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Arithmetic::accumulate(sums[r][v], x, row[v]);
+    }
   }
 }
 

@@ -207,10 +207,11 @@ struct Pooled {
   static HWY_INLINE Vec weight(int64_t /*tap*/, int64_t /*channel*/) { return splat(1); }
   static HWY_INLINE Vec step(Vec total, Vec x, Vec /*weight*/) { return kMaximum ? maximum(total, x) : total + x; }
   HWY_INLINE auto writer(int64_t channel) const {
-    return [this, channel](Vec total, int64_t at, int64_t n) HWY_ATTR { store(total, output + at + channel, n); };
+    return [this, channel](Vec total, int64_t at, int64_t n) HWY_ATTR { store(kMaximum ? total : total / splat(divisor), output + at + channel, n); };
   }
 
   float* output;
+  float divisor;
 };
 
 // Each row of a tap's weights has totals of its own, so the lanes are exchanged only once, at the end.
@@ -276,13 +277,14 @@ void grouped(const WindowRow& row, int64_t size, const float* weights, const flo
   if (kLanes > 8 && size == 8) slide_groups<8>(row, rule);
 }
 
-void pool(const WindowRow& row, ReduceKind kind) {
-  if (const Pooled<false> sum{row.output}; kind != ReduceKind::kMax) {
+void pool(const WindowRow& row, ReduceKind kind, float divisor) {
+  if (const Pooled<false> sum{row.output, divisor}; kind != ReduceKind::kMax) {
     if (!slide_along(row, sum)) slide(row, sum);
     return;
   }
   const Pooled<true> rule{row.output};
-  if (!slide_along(row, rule) && !slide_as<2, 2>(row, rule) && !slide_as<3, 2>(row, rule)) slide(row, rule);
+  if (slide_along(row, rule)) return;
+  if (row.rows == 1 || (!slide_as<2, 2>(row, rule) && !slide_as<3, 2>(row, rule))) slide(row, rule);
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

@@ -1,6 +1,8 @@
 #include "ops/core/movement.hpp"
 
+#include "backends/cpu/attention/strided.hpp"
 #include "backends/cpu/creators.hpp"
+#include "ops/core/look_up.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -8,9 +10,9 @@ namespace {
 // What one core moves in a cycle between its outer caches.
 constexpr int64_t kBytesPerCycle = 8;
 
-Task prepare_movement(const Movement& op, const Context& context, const Call& call) {
+Task prepare_moves(const std::vector<Move>& moves, const Context& context, const Call& call) {
   std::vector<std::pair<const TensorRef*, StridedCopy>> copies;
-  for (const Move& move : op.plan(call)) {
+  for (const Move& move : moves) {
     copies.emplace_back(move.source, StridedCopy(move.shape, move.from, move.to, call.output().element_size(),
                                                  context.ukernels.transpose_tile));
   }
@@ -24,10 +26,44 @@ Task prepare_movement(const Movement& op, const Context& context, const Call& ca
   }};
 }
 
+Task prepare_movement(const Movement& op, const Context& context, const Call& call) {
+  return prepare_moves(op.plan(call), context, call);
+}
+
+Task prepare_concat_of_views(const Strided<Concat>& op, const Context& context, const Call& call) {
+  std::vector<Move> moves;
+  Layout to{dense_strides(call.output().shape)};
+  for (size_t i = 0; i < op.views.size(); ++i) {
+    const StridedOperand part(call.input(i), op.views[i], call.output().rank(), call.dims);
+    moves.push_back({part.tensor, part.shape, {part.strides, part.offset}, to});
+    to.offset += part.shape[op.op.axis] * to.strides[op.op.axis];
+  }
+  return prepare_moves(moves, context, call);
+}
+
+Task prepare_look_up(const LookUp& op, const Context& context, const Call& call) {
+  return {[&op, &context, &call](std::byte*) {
+    constexpr int64_t kRun = 1024;
+    const int64_t count = call.output().count();
+    context.threads.for_ranges(div_up(count, kRun), kRun / 2, [&](int64_t first, int64_t last, int) {
+      context.ukernels.look_up(op.table.data(), call.input(0).as<std::uint8_t>() + first * kRun,
+                               call.output().as<std::uint8_t>() + first * kRun, std::min(last * kRun, count) - first * kRun);
+    });
+  }};
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> create_movement(const Node& node, const Context& context, PackedWeights& /*packed*/) {
   return simple_kernel(node, context, prepare_movement);
+}
+
+std::unique_ptr<Kernel> create_concat_of_views(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  return simple_kernel(node, context, prepare_concat_of_views);
+}
+
+std::unique_ptr<Kernel> create_look_up(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  return simple_kernel(node, context, prepare_look_up);
 }
 
 }  // namespace redpoll::cpu

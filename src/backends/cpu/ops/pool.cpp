@@ -6,29 +6,32 @@
 namespace redpoll::cpu {
 namespace {
 
-// Divides each pixel's sums by the number of its taps, a run of pixels with the same number at a time.
+// A run of pixels with the same number of taps at a time.
 void average(const Microkernels& ukernels, const Sliding& sliding, const Sliding::Piece& piece, bool counts_padding) {
   const auto taps = [&](const Sliding::Axis& axis, int64_t position) {
     return axis.taps_within(position, counts_padding ? -axis.pad : 0, axis.input + (counts_padding ? axis.pad_end : 0))
         .second;
   };
   const WindowRow& row = piece.row;
-  const int64_t inside = div_down(row.width + row.pad - (row.taps - 1) * row.dilation - 1, row.stride) + 1;
-  for (int64_t first = row.first, last = first; first < row.last; first = last) {
-    const int64_t columns = taps(sliding.horizontal(), first);
-    // After a window that lies inside the image, all do until one passes its end.
-    if (first * row.stride >= row.pad) last = std::clamp(inside, first, row.last);
-    while (last < row.last && taps(sliding.horizontal(), last) == columns) ++last;
-    const auto divisor = static_cast<float>(taps(sliding.depth(), piece.z) * taps(sliding.vertical(), piece.y) * columns);
-    float* sums = row.output + first * row.channels;
-    ukernels.binary(BinaryKind::kDiv, {sums, false}, {&divisor, true}, sums, (last - first) * row.channels);
+  const int64_t rows = counts_padding ? taps(sliding.depth(), piece.z) * taps(sliding.vertical(), piece.y) : row.planes * row.rows;
+  const auto is_inside = [&](int64_t x) {
+    return x * row.stride >= row.pad && x * row.stride - row.pad + (row.taps - 1) * row.dilation < row.width;
+  };
+  if (is_inside(row.first) && is_inside(row.last - 1))
+    return ukernels.pool(row, ReduceKind::kSum, static_cast<float>(rows * row.taps));
+  for (WindowRow run = row; run.first < row.last; run.first = run.last) {
+    const int64_t columns = taps(sliding.horizontal(), run.first);
+    for (run.last = run.first + 1; run.last < row.last; ++run.last) {
+      if (columns != (is_inside(run.last) ? row.taps : taps(sliding.horizontal(), run.last))) break;
+    }
+    ukernels.pool(run, ReduceKind::kSum, static_cast<float>(rows * columns));
   }
 }
 
 void pool_piece(const Pool& op, const Microkernels& ukernels, const Sliding& sliding, const Sliding::Piece& piece) {
-  ukernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum);
   if (op.kind == PoolKind::kMean || op.kind == PoolKind::kMeanWithPadding)
-    average(ukernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
+    return average(ukernels, sliding, piece, op.kind == PoolKind::kMeanWithPadding);
+  ukernels.pool(piece.row, op.kind == PoolKind::kMax ? ReduceKind::kMax : ReduceKind::kSum, 1);
 }
 
 // For each channel of each window, the first pixel of its image that holds the maximum. The search ends at a NaN.

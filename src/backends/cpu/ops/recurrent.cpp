@@ -65,7 +65,7 @@ class RecurrentTask {
         }
       };
       count_work(static_cast<int64_t>(early_.cycles()));
-      early_.run({cell_.rounds_state ? rounded_state(scaled) : state(0), packed, sums});
+      early_.run({cell_.rounds_state ? rounded_state(scaled) : state(0), packed, sums, {}, false, step % 2 == 1});
       for_each_row([&](int64_t row, int64_t at) {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
       });

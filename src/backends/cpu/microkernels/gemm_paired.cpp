@@ -1,0 +1,213 @@
+// Winograd's inner product: a0 * b0 + a1 * b1 = (a0 + b1) * (a1 + b0) - a0 * a1 - b0 * b1.
+//
+// The last two terms belong to a row and a column, so a pair takes one multiply-add and two additions. Half of each
+// panel's columns are done so and half in the usual way, which keeps the adders and the multipliers busy together. The
+// sums lose the smaller operand's low bits, so powers of two first bring all operands to about the size 1.
+#include <bit>
+#include <utility>
+
+#include "backends/cpu/microkernels/float_tiles.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace redpoll::cpu::REDPOLL_TARGET {
+#if HWY_TARGET != HWY_SCALAR
+namespace {
+
+constexpr int kPlainVectors = kTileVectors / 2;
+constexpr int64_t kChunkFloats = kPairedMR * kLanes;  // A vector of each row.
+
+using Tiles = Floats<true>;
+
+// In place, so that a tile's sums, two rows of weights and two elements fit sixteen registers.
+HWY_INLINE Vec plus(Vec x, Vec y) {
+#if REDPOLL_X86_VECTORS
+  asm("vaddps %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
+  return x;
+#else
+  return x + y;
+#endif
+}
+
+// Calls `body(rows, k, place)` for each vector of a tile's rows, which is at `k` in its tap and at `place` in all of K.
+template <class Body>
+HWY_INLINE void for_each_chunk(const Panel& p, int64_t first_row, const Body& body) {
+  for (int64_t tap = 0; tap < p.taps; ++tap) {
+    const float* rows[kPairedMR];
+    REDPOLL_UNROLL
+    for (int r = 0; r < kPairedMR; ++r)
+      rows[r] = static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[std::min(first_row + r, p.m - 1)];
+    for (int64_t k = 0, length = p.k; k < length; k += kLanes) body(rows, k, tap * length + k);
+  }
+}
+
+HWY_NOINLINE bool is_all_zeros(const Panel& p, int64_t row) {
+  for (int64_t tap = 0; tap < p.taps; ++tap) {
+    const float* const x = static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[std::min(row, p.m - 1)];
+    if (std::any_of(x, x + p.k, [](float element) { return element != 0; })) return false;
+  }
+  return true;
+}
+
+// After the panel comes a row with the sums of the products of its pairs.
+void scale_panel(const float* panel, int64_t k, const PanelScales& scales, float* scaled) {
+  Vec columns[kTileVectors];
+  Vec pairs[kTileVectors];
+  REDPOLL_UNROLL
+  for (int v = 0; v < kTileVectors; ++v) {
+    columns[v] = load(scales.inverse_columns + v * kLanes);
+    pairs[v] = splat(0);
+  }
+  const float* const rows = scales.inverse_rows;
+  for (int64_t i = 0; i < k; i += 2, panel += 2 * kNR, scaled += 2 * kNR) {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) {
+      const Vec first = load(panel + v * kLanes) * splat(rows[i]) * columns[v];
+      const Vec second = load(panel + kNR + v * kLanes) * splat(rows[i + 1]) * columns[v];
+      store(first, scaled + v * kLanes);
+      store(second, scaled + kNR + v * kLanes);
+      if (v >= kPlainVectors) pairs[v] = hn::MulAdd(first, second, pairs[v]);
+    }
+  }
+  REDPOLL_UNROLL
+  for (int v = 0; v < kTileVectors; ++v) store(pairs[v], scaled + v * kLanes);
+}
+
+HWY_INLINE void multiply_pair(Vec (*sums)[kTileVectors], const float* a, const float* b) {
+  Vec first[kTileVectors];
+  Vec second[kTileVectors];
+  REDPOLL_UNROLL
+  for (int v = 0; v < kTileVectors; ++v) {
+    first[v] = load(b + v * kLanes);
+    second[v] = load(b + kNR + v * kLanes);
+  }
+  REDPOLL_UNROLL
+  for (int r = 0; r < kPairedMR; ++r) {
+    const Vec x = splat(a[r * kLanes]);
+    const Vec y = splat(a[r * kLanes + 1]);
+    REDPOLL_UNROLL
+    for (int v = 0; v < kPlainVectors; ++v)
+      sums[r][v] = multiply_add(y, second[v], multiply_add(x, first[v], sums[r][v]));
+    REDPOLL_UNROLL
+    for (int v = kPlainVectors; v + 1 < kTileVectors; ++v)
+      sums[r][v] = multiply_add(x + second[v], y + first[v], sums[r][v]);
+    constexpr int kLast = kTileVectors - 1;
+    sums[r][kLast] = multiply_add(plus(x, second[kLast]), plus(y, first[kLast]), sums[r][kLast]);
+  }
+}
+
+template <int kRows>
+HWY_INLINE void finish_rows(Vec (*sums)[kTileVectors], const TileEpilogue& to, int64_t row, const Panel& p) {
+  if (to.accumulate) Tiles::add<kRows>(sums, to.c + row * to.stride, to.stride, kNR);
+  if (to.bias != nullptr) Tiles::add<kRows>(sums, to.bias, 0, kNR);
+  Tiles::finish<kRows>(sums, to, row, p);
+}
+
+}  // namespace
+
+bool pack_paired_rows(const Panel& p, const float* row_scales, float* packed) {
+  const int64_t depth = p.taps * p.k;
+  for (int64_t row = 0; row < p.m; row += kPairedMR, packed += paired_rows_floats(1, depth)) {
+    Vec squares[kPairedMR];
+    Vec pairs[kPairedMR];
+    REDPOLL_UNROLL
+    for (int r = 0; r < kPairedMR; ++r) squares[r] = pairs[r] = splat(0);
+    float* const chunks = packed + kPairedHeaderFloats;
+    for_each_chunk(p, row, [&](const float* const* rows, int64_t k, int64_t place) HWY_ATTR {
+      const Vec scale = load(row_scales + place);
+      REDPOLL_UNROLL
+      for (int r = 0; r < kPairedMR; ++r) {
+        const Vec v = load(rows[r] + k) * scale;
+        store(v, chunks + place * kPairedMR + r * kLanes);
+        squares[r] = multiply_add(v, v, squares[r]);
+        pairs[r] = multiply_add(v, hn::Reverse2(kFloats, v), pairs[r]);
+      }
+    });
+    Vec factors[kPairedMR];
+    REDPOLL_UNROLL
+    for (int r = 0; r < kPairedMR; ++r) {
+      const float mean = sum_of_lanes(squares[r]) * (1 / static_cast<float>(depth));
+      const bool is_moderate = mean > 1e-24F && mean < 1e24F;
+      if (!is_moderate && !is_all_zeros(p, row + r)) return false;
+      const std::uint32_t exponent = (std::bit_cast<std::uint32_t>(mean) >> 23) / 2 + 64;  // Of the root, rounded.
+      const auto factor = std::bit_cast<float>((254 - exponent) << 23);
+      factors[r] = splat(factor);
+      packed[r] = sum_of_lanes(pairs[r]) * factor * (factor * -0.5F);
+      packed[kPairedMR + r] = is_moderate ? std::bit_cast<float>(exponent << 23) : 0;
+    }
+    for (float* chunk = chunks; chunk < chunks + depth * kPairedMR; chunk += kChunkFloats) {
+      REDPOLL_UNROLL
+      for (int r = 0; r < kPairedMR; ++r) store(load(chunk + r * kLanes) * factors[r], chunk + r * kLanes);
+    }
+  }
+  return true;
+}
+
+void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const TileEpilogue& to) {
+  const int64_t depth = p.taps * p.k;
+  scale_panel(static_cast<const float*>(p.weights), depth, scales, buffer);
+  const float* const end = buffer + depth * kNR;
+  // Each round of the inner loop asks for two lines of the next panel at most, and all rounds for the whole of it.
+  const auto* ahead = static_cast<const char*>(p.upcoming);
+  const int64_t step = div_up(kLanes * kNR * kWordBytes / 2, div_up(p.m, kPairedMR));
+  const auto* a = static_cast<const float*>(p.a);
+  for (int64_t row = 0; row < p.m; row += kPairedMR) {
+    const float* const header = std::exchange(a, a + kPairedHeaderFloats);
+    Tiles::prefetch<kPairedMR, kTileVectors>(to.c + row * to.stride, to.stride);
+    if (to.residual != nullptr) Tiles::prefetch<kPairedMR, kTileVectors>(to.residual + row * to.stride, to.stride);
+    Vec sums[kPairedMR][kTileVectors];
+    REDPOLL_UNROLL
+    for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
+      const int v = i % kTileVectors;
+      sums[i / kTileVectors][v] = v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(end) + v * kLanes);
+    }
+    for (const float* b = buffer; b < end; b += kLanes * kNR, a += kChunkFloats) {
+      REDPOLL_UNROLL
+      for (int k = 0; k < kLanes; k += 2) {
+        if (k % (kLanes / 2) == 0) __builtin_prefetch(std::exchange(ahead, ahead + step), 0, 2);
+        multiply_pair(sums, a + k, b + k * kNR);
+      }
+    }
+    REDPOLL_UNROLL
+    for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
+      Vec& sum = sums[i / kTileVectors][i % kTileVectors];
+      sum = sum * splat(opaque(header)[kPairedMR + i / kTileVectors]) * load(opaque(scales.columns) + i % kTileVectors * kLanes);
+    }
+    if (row + kPairedMR <= p.m) {
+      finish_rows<kPairedMR>(sums, to, opaque(row), p);
+      continue;
+    }
+    REDPOLL_UNROLL
+    for (int r = 0; r < kPairedMR - 1; ++r) {
+      if (row + r < p.m) finish_rows<1>(sums + r, to, opaque(row + r), p);
+    }
+  }
+}
+
+void survey_rows(const float* panel, int64_t k, int64_t width, float* greatest) {
+  // As integers, the magnitudes are in order, and NaN is the greatest.
+  for (int64_t i = 0; i < k; ++i, panel += width, greatest += kLanes) {
+    IntVec highest = hn::BitCast(kInts, load(greatest));
+    for (int64_t j = 0; j < width; j += kLanes) highest = hn::Max(highest, hn::BitCast(kInts, hn::Abs(load(panel + j))));
+    store(hn::BitCast(kFloats, highest), greatest);
+  }
+}
+
+void survey_columns(const float* panel, int64_t k, const float* inverse_rows, float* totals) {
+  Vec sums[3][kTileVectors];
+  REDPOLL_UNROLL
+  for (int i = 0; i < 3 * kTileVectors; ++i) sums[i / kTileVectors][i % kTileVectors] = load(totals + i * kLanes);
+  for (int64_t i = 0; i < k; ++i, panel += kNR) {
+    REDPOLL_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) {
+      const Vec weight = hn::Abs(load(panel + v * kLanes) * splat(inverse_rows[i]));
+      sums[0][v] = sums[0][v] + weight;
+      sums[1][v] = hn::MulAdd(weight, weight, sums[1][v]);
+      sums[2][v] = sums[2][v] + hn::IfThenElseZero(hn::Eq(weight, splat(0)), splat(1));
+    }
+  }
+  REDPOLL_UNROLL
+  for (int i = 0; i < 3 * kTileVectors; ++i) store(sums[i / kTileVectors][i % kTileVectors], totals + i * kLanes);
+}
+#endif
+}  // namespace redpoll::cpu::REDPOLL_TARGET
+HWY_AFTER_NAMESPACE();
