@@ -21,7 +21,8 @@ function(redpoll_kernels isa)
 endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(backends/cpu/microkernels/elementwise.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  set_source_files_properties(backends/cpu/microkernels/elementwise.cpp backends/cpu/microkernels/attention.cpp
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
   # These are plain loops for the compiler to vectorize, and this keeps each to one vector loop and one scalar loop.
   set_source_files_properties(backends/cpu/microkernels/maps.cpp backends/cpu/microkernels/casts.cpp
                               backends/cpu/microkernels/library_math.cpp PROPERTIES

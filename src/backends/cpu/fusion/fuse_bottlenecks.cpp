@@ -22,7 +22,8 @@ bool is_large(const Value* image) {
     if (!extent) return image->dim(-1).upper() <= kMaxEarlyChannels;
     bytes *= static_cast<double>(*extent);
   }
-  return 2 * bytes > static_cast<double>(l2_cache_bytes());
+  // Bands also save integers a conversion to floats and back.
+  return (is_float32(image) ? 1 : 2) * bytes > static_cast<double>(l2_cache_bytes());
 }
 
 // What a node could be in a Bottleneck.

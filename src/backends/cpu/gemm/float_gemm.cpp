@@ -56,7 +56,7 @@ FloatGemm::Methods FloatGemm::choose(const Context& context, const Gemm::Geometr
 Gemm::Geometry FloatGemm::adapted(Gemm::Geometry geometry, const Microkernels& ukernels, const Methods& methods) {
   geometry.prepares_rows = methods.skips_zeros || methods.pairs;
   if (methods.pairs) geometry.mr = kPairedMR;
-  if (methods.skips_zeros) geometry.min_task_panels = kMinSparseVectors * ukernels.lanes / ukernels.nr;
+  if (methods.skips_zeros) geometry.task_panels = kMinSparseVectors * ukernels.lanes / ukernels.nr;
   return geometry;
 }
 
@@ -102,7 +102,7 @@ void FloatGemm::prepare(const Panel& panel, const Gemm::Place& place, Slot& slot
 void FloatGemm::multiply(Panel panel, const Gemm::Place& place, const TileEpilogue& epilogue, float* scratch) const {
   Slot& slot = *reinterpret_cast<Slot*>(scratch + buffer_floats_ + place.slot * slot_floats_);
   if (place.are_rows_new) prepare(panel, place, slot);
-  if (place.is_first_panel) slot.done_until = 0;
+  if (place.columns_done == 0) slot.done_until = 0;
   if (place.column < slot.done_until) return;
   const int64_t nr = ukernels_.nr;
   const int64_t least = kMinSparseVectors * ukernels_.lanes / nr;

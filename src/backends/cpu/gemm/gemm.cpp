@@ -29,6 +29,8 @@ Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threa
               static_cast<double>(geometry_.groups * div_up(geometry_.n, ukernels.lanes)) / 2),
       thread_count_(threads.worthwhile(cycles_)) {
   if (geometry_.mr == 0) geometry_.mr = ukernels.mr;
+  if (const int64_t width = kGemvVectors * ukernels.lanes; m_ == 1 && geometry_.n >= thread_count_ * kTasksPerThread * width)
+    geometry_.task_panels = width / ukernels.nr;
   const LoopNest rows(geometry_.row_shape, std::array{geometry_.row_strides});
   geometry_.row_shape = rows.shape;
   geometry_.row_strides = rows.strides[0];
@@ -74,7 +76,7 @@ void Gemm::split_work() {
 
   // Threads divide the larger operand, so that each reads only its share of it.
   const int64_t wanted = div_up(thread_count_ * kTasksPerThread, geometry_.groups);
-  const int64_t runs = std::max<int64_t>(panels_ / geometry_.min_task_panels, 1);
+  const int64_t runs = div_up(panels_, geometry_.task_panels);
   const int64_t least = geometry_.prepares_rows ? thread_count_ : wanted;
   if (geometry_.n > m_) {
     column_blocks_ = std::min(runs, wanted);
@@ -88,8 +90,14 @@ void Gemm::split_work() {
 
 void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows) const {
   const auto multiply = operands.are_bfloats ? ukernels_.gemm_bf16 : ukernels_.gemm_f32;
-  run(operands, first_row, rows,
-      [&](const Panel& panel, const Place& place) { multiply(panel, tile_epilogue(operands, place)); });
+  const int64_t width = kGemvVectors * ukernels_.lanes;
+  run(operands, first_row, rows, [&](const Panel& panel, const Place& place) {
+    // The panels of a whole group are all done in the turn of its first. The width is a power of two.
+    const int64_t skipped = place.columns_done & (width - 1);
+    if (panel.m > 1 || operands.are_bfloats || skipped + place.columns_left < width)
+      return multiply(panel, tile_epilogue(operands, place));
+    if (skipped == 0) ukernels_.gemv_f32(panel, k_ * ukernels_.nr, tile_epilogue(operands, place));
+  });
 }
 
 void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multiply multiply) const {
@@ -133,7 +141,9 @@ void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
 
 void Gemm::run_task(const Operands& operands, const Part& part, Multiply multiply) const {
   const Geometry& g = geometry_;
-  const auto column_at = [&](int64_t block) { return std::min(g.n, panels_ * block / column_blocks_ * ukernels_.nr); };
+  const auto column_at = [&](int64_t block) {
+    return std::min(g.n, div_up(panels_, g.task_panels) * block / column_blocks_ * g.task_panels * ukernels_.nr);
+  };
   const int64_t first_column = column_blocks_ == 1 ? 0 : column_at(part.column_block);
   const int64_t last_column = column_blocks_ == 1 ? g.n : column_at(part.column_block + 1);
   const int64_t corner = part.c_row * g.c_stride + part.group * g.n;
@@ -160,7 +170,7 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
       p.n = std::min(ukernels_.nr, last_column - column);
       Place place{corner + column, part.group * g.n + column, done, is_last, column + step, done, part.thread,
                   column_blocks_ > 1 ? &block - k_blocks_.data() : 0, part.are_rows_new && column == start,
-                  column == start, last_column - column};
+                  column - first_column, last_column - column};
       if (place.next_column >= last_column || place.next_column < first_column) {
         place.next_column = !is_last ? start : (last_column < g.n && !operands.is_backwards ? last_column : 0);
         place.next_k = is_last ? 0 : next;

@@ -42,7 +42,7 @@ class Gemm {
     int64_t mr = 0;  ///< If it is not that of the Microkernels.
     /// The caller rewrites each block of rows before it multiplies. Blocks are then long, and a thread keeps to one.
     bool prepares_rows = false;
-    int64_t min_task_panels = 1;
+    int64_t task_panels = 1;  ///< Each task starts at a multiple of so many panels.
   };
 
   struct Operands {
@@ -68,8 +68,8 @@ class Gemm {
     /// For rows that are prepared. A thread keeps them in one of `slots()`, for the panels of this task or more.
     int64_t slot;
     bool are_rows_new;
-    bool is_first_panel;  ///< Of this task and this block of K.
-    int64_t columns_left;  ///< In this task, with this panel's.
+    int64_t columns_done;  ///< Those of this task that lie before this panel, and the others.
+    int64_t columns_left;
   };
   using Multiply = FunctionRef<void(const Panel&, const Place&)>;
 

@@ -87,7 +87,18 @@ void weigh_scores(const Scores& scores, RowWeights* weights) {
     float* const x = scores.data + row * scores.stride;
     const Vec highest = splat(weights[row].highest == -INFINITY ? 0 : weights[row].highest);
     Vec total = splat(0);
-    for (int64_t i = seen.first; i < seen.last; i += kLanes) {
+    // The exponential is one long chain of steps, so the compiler gets several to interleave.
+    constexpr int kWays = 4;
+    int64_t i = seen.first;
+    for (; i + kWays * kLanes <= seen.last; i += kWays * kLanes) {
+      Vec some[kWays];
+      REDPOLL_UNROLL
+      for (int j = 0; j < kWays; ++j) some[j] = exp_of_nonpositive(load(x + i + j * kLanes) - highest);
+      REDPOLL_UNROLL
+      for (int j = 0; j < kWays; ++j) store(some[j], x + i + j * kLanes);
+      total = total + ((some[0] + some[1]) + (some[2] + some[3]));
+    }
+    for (; i < seen.last; i += kLanes) {
       const Vec weight = exp_of_nonpositive(load(x + i) - highest);
       store(weight, x + i);
       total = total + weight;

@@ -7,7 +7,7 @@ namespace {
 template <class Function>
 HWY_NOINLINE HWY_FLATTEN void map(const float* x, float* y, int64_t count, Function function) {
   // A long function is one chain of dependent steps. The compiler interleaves those of a few vectors.
-  constexpr int kWays = kLanes == 16 ? 4 : 2;
+  constexpr int kWays = kLanes >= 8 ? 4 : 2;
   for (; count >= kWays * kLanes; count -= kWays * kLanes, x += kWays * kLanes, y += kWays * kLanes) {
     Vec results[kWays];
     REDPOLL_UNROLL

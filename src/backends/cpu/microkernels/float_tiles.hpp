@@ -74,21 +74,23 @@ struct Floats {
         for (int r = 0; r < kRows; ++r) sums[r][v] = unless_negative(sums[r][v], sums[r][v] * slope);
       }
     }
-    // These take the units that multiply, which shows where K is short.
-    if (const Vec low = splat(to.bounds.low); to.bounds.low > -INFINITY) {
-      REDPOLL_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = at_least(sums[i / kVectors][i % kVectors], low);
-    }
-    if (const Vec high = splat(to.bounds.high); to.bounds.high < INFINITY) {
-      REDPOLL_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = at_most(sums[i / kVectors][i % kVectors], high);
-    }
     float* c = to.c + row * stride;
+    // Clamping takes the units that multiply, which shows where K is short.
+    if (to.bounds.low == -INFINITY && to.bounds.high == INFINITY) {
+      REDPOLL_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        const int v = i % kVectors;
+        store(sums[i / kVectors][v], c + i / kVectors * stride + v * kLanes, lanes<kVectors>(v, columns));
+      }
+      return;
+    }
+    const Vec low = splat(to.bounds.low);
+    const Vec high = splat(to.bounds.high);
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r) {
       REDPOLL_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        store(sums[r][v], c + r * stride + v * kLanes, lanes<kVectors>(v, columns));
+        store(clamp(sums[r][v], low, high), c + r * stride + v * kLanes, lanes<kVectors>(v, columns));
     }
   }
 };

@@ -38,6 +38,22 @@ void gemm_f32(const Panel& panel, const TileEpilogue& finish) {
   multiply_panel<Floats<kLanes == 1>, kTileVectors, 2>(panel, finish);
 }
 
+void gemv_f32(const Panel& panel, int64_t panel_stride, const TileEpilogue& finish) {
+  using Tiles = Floats<true>;
+  Vec sums[1][kGemvVectors];
+  Tiles::start<1>(sums, finish, 0, panel);
+  const auto* b = static_cast<const float*>(panel.weights);
+  for (int64_t tap = 0; tap < panel.taps; ++tap) {
+    const float* const a = static_cast<const float*>(panel.a) + panel.tap_offsets[tap] + panel.row_offsets[0];
+    for (int64_t k = 0, length = panel.k; k < length; ++k, b += kNR) {
+      REDPOLL_UNROLL
+      for (int v = 0; v < kGemvVectors; ++v)
+        sums[0][v] = hn::MulAdd(splat(a[k]), load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes), sums[0][v]);
+    }
+  }
+  Tiles::finish<1>(sums, finish, 0, panel);
+}
+
 void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled) {
   for (int64_t row = 0; row < rows; ++row, panel += width, scaled += width) {
     const Vec factor = splat(factors[row]);

@@ -17,9 +17,13 @@ struct Pairs : Integers {
   // Two multiplications in a row get a unit each more often, which is worth 6% on Zen 3.
   static HWY_INLINE void accumulate_two(IntVec* sums, IntVec x, const IntVec* w) {
     IntVec products;
+    IntVec first = sums[0];
+    IntVec second = sums[1];
     asm("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
-        : "+v"(sums[0].raw), "+v"(sums[1].raw), "=&v"(products.raw), "+v"(x.raw)
+        : "+v"(first.raw), "+v"(second.raw), "=&v"(products.raw), "+v"(x.raw)
         : "v"(w[0].raw), "v"(w[1].raw));
+    sums[0] = first;
+    sums[1] = second;
   }
 #endif
 #elif HWY_TARGET == HWY_SCALAR

@@ -18,16 +18,6 @@ constexpr int64_t kChunkFloats = kPairedMR * kLanes;  // A vector of each row.
 
 using Tiles = Floats<true>;
 
-// In place, so that a tile's sums, two rows of weights and two elements fit sixteen registers.
-HWY_INLINE Vec plus(Vec x, Vec y) {
-#if REDPOLL_X86_VECTORS
-  asm("vaddps %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
-  return x;
-#else
-  return x + y;
-#endif
-}
-
 // Calls `body(rows, k, place)` for each vector of a tile's rows, which is at `k` in its tap and at `place` in all of K.
 template <class Body>
 HWY_INLINE void for_each_chunk(const Panel& p, int64_t first_row, const Body& body) {
@@ -57,7 +47,7 @@ void scale_panel(const float* panel, int64_t k, const PanelScales& scales, float
     columns[v] = load(scales.inverse_columns + v * kLanes);
     pairs[v] = splat(0);
   }
-  const float* const rows = scales.inverse_rows;
+  const float* const HWY_RESTRICT rows = scales.inverse_rows;
   for (int64_t i = 0; i < k; i += 2, panel += 2 * kNR, scaled += 2 * kNR) {
     REDPOLL_UNROLL
     for (int v = 0; v < kTileVectors; ++v) {
@@ -82,16 +72,28 @@ HWY_INLINE void multiply_pair(Vec (*sums)[kTileVectors], const float* a, const f
   }
   REDPOLL_UNROLL
   for (int r = 0; r < kPairedMR; ++r) {
+#if HWY_TARGET == HWY_AVX2
+    // The sums, two rows of weights and two elements fill the registers exactly, which g++ 12 does not manage.
+    Vec plain = sums[r][0];
+    Vec paired = sums[r][1];
+    asm volatile(
+        "vbroadcastss %2, %%ymm14\n\tvbroadcastss %3, %%ymm15\n\t"
+        "vfmadd231ps %4, %%ymm14, %0\n\tvfmadd231ps %5, %%ymm15, %0\n\t"
+        "vaddps %7, %%ymm14, %%ymm14\n\tvaddps %6, %%ymm15, %%ymm15\n\tvfmadd231ps %%ymm14, %%ymm15, %1"
+        : "+x"(plain.raw), "+x"(paired.raw)
+        : "m"(a[r * kLanes]), "m"(a[r * kLanes + 1]), "x"(first[0].raw), "x"(second[0].raw), "x"(first[1].raw), "x"(second[1].raw)
+        : "xmm14", "xmm15");
+    sums[r][0] = plain;
+    sums[r][1] = paired;
+#else
     const Vec x = splat(a[r * kLanes]);
     const Vec y = splat(a[r * kLanes + 1]);
     REDPOLL_UNROLL
-    for (int v = 0; v < kPlainVectors; ++v)
-      sums[r][v] = multiply_add(y, second[v], multiply_add(x, first[v], sums[r][v]));
-    REDPOLL_UNROLL
-    for (int v = kPlainVectors; v + 1 < kTileVectors; ++v)
-      sums[r][v] = multiply_add(x + second[v], y + first[v], sums[r][v]);
-    constexpr int kLast = kTileVectors - 1;
-    sums[r][kLast] = multiply_add(plus(x, second[kLast]), plus(y, first[kLast]), sums[r][kLast]);
+    for (int v = 0; v < kTileVectors; ++v) {
+      sums[r][v] = v < kPlainVectors ? multiply_add(y, second[v], multiply_add(x, first[v], sums[r][v]))
+                                     : multiply_add(x + second[v], y + first[v], sums[r][v]);
+    }
+#endif
   }
 }
 

@@ -42,10 +42,12 @@ template <int kRows, int kVectors, class Make>
 HWY_INLINE void put_bytes(IntVec (*sums)[kVectors], std::uint8_t* c, int64_t stride, const Make& make) {
   REDPOLL_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    const auto made = [&](int v) HWY_ATTR { return make(sums[r][v], v, r * stride + v * kLanes); };
+    IntVec made[kVectors];
     REDPOLL_UNROLL
-    for (int v = 0; v + 1 < kVectors; v += 2) store_bytes(made(v), made(v + 1), c + r * stride + v * kLanes);
-    if (kVectors % 2 != 0) store_low_bits(made(kVectors - 1), c + r * stride + (kVectors - 1) * kLanes, kLanes);
+    for (int v = 0; v < kVectors; ++v) made[v] = make(sums[r][v], v, r * stride + v * kLanes);
+    REDPOLL_UNROLL
+    for (int v = 0; v + 1 < kVectors; v += 2) store_bytes(made[v], made[v + 1], c + r * stride + v * kLanes);
+    if (kVectors % 2 != 0) store_low_bits(made[kVectors - 1], c + r * stride + (kVectors - 1) * kLanes, kLanes);
   }
 }
 

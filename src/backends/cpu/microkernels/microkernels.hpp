@@ -32,6 +32,9 @@ inline constexpr int64_t kWordBytes = sizeof(Word);
 /// The widest Microkernels::nr.
 inline constexpr int64_t kMaxNR = 64;
 
+/// One row waits for its weights, and those of several panels at once come faster.
+inline constexpr int kGemvVectors = 8;
+
 /// Up to this many columns, a vector along N would be mostly empty.
 inline constexpr int64_t kMaxThinColumns = 3;
 
@@ -193,6 +196,8 @@ struct Microkernels {
   void (*pack)(const Matrix& matrix, float* packed);
   void (*pack_words)(const MatrixOf<Word>& matrix, Word* packed);
   void (*gemm_f32)(const Panel& panel, const TileEpilogue& finish);
+  /// The same of one row and kGemvVectors of whole panels, which are `panel_stride` floats apart.
+  void (*gemv_f32)(const Panel& panel, int64_t panel_stride, const TileEpilogue& finish);
 
 
   /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first scales
@@ -307,6 +312,11 @@ struct Microkernels {
   void (*grouped)(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
   /// The maximum of the taps inside the image, or their sum over `divisor`.
   void (*pool)(const WindowRow& row, ReduceKind kind, float divisor);
+
+  /// One step of one row of an LSTM, and of a GRU that resets its product, with the usual functions. `inputs` and `sums`
+  /// hold the gates in Cell's order. `kept` is the LSTM's memory, or the GRU's inner bias, which may be null.
+  void (*advance_lstm)(const float* inputs, const float* sums, int64_t width, float* kept, float* state, float* result);
+  void (*advance_gru)(const float* inputs, const float* sums, int64_t width, const float* kept, float* state, float* result);
 
   /// Elementwise functions of floats that give floats. The output may be an input.
   void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);

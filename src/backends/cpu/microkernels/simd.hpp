@@ -185,6 +185,7 @@ void survey_columns(const float* panel, int64_t k, const float* inverse_rows, fl
 float sample_density(const Panel& panel);
 void pack_sparse_rows(const Panel& panel, float* packed);
 void gemm_sparse(const Panel& panel, int64_t panel_stride, float* sums, const TileEpilogue& finish);
+void gemv_f32(const Panel& panel, int64_t panel_stride, const TileEpilogue& finish);
 void gemm_bf16(const Panel& panel, const TileEpilogue& finish);
 void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, void* words);
 void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
@@ -218,6 +219,8 @@ void depthwise(const WindowRow& row, const float* weights, const float* bias, Bo
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
 void grouped(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
 void pool(const WindowRow& row, ReduceKind kind, float divisor);
+void advance_lstm(const float* inputs, const float* sums, int64_t width, float* kept, float* state, float* result);
+void advance_gru(const float* inputs, const float* sums, int64_t width, const float* kept, float* state, float* result);
 void unary(const UnaryFunction& function, const float* x, float* y, int64_t count);
 void binary(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
 void ternary(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);

@@ -12,6 +12,7 @@ namespace redpoll::cpu::REDPOLL_TARGET {
 struct Prefetcher {
   const char* next;
   int64_t step;
+  int64_t half;  ///< It goes through both halves at once.
 };
 
 template <class Arithmetic, int kRows, int kVectors>
@@ -44,6 +45,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
   const int64_t kc = p.k;
   const char* prefetch = ahead.next;
   const int64_t prefetch_step = ahead.step;
+  const int64_t half = ahead.half;
 
   for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
     typename Arithmetic::Sum sums[kSets * kRows][kVectors];
@@ -61,7 +63,8 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
       for (; k + kUnroll <= kc; k += kUnroll, b += kUnroll * kWidth) {
         REDPOLL_UNROLL
         for (int u = 0; u < kUnroll; ++u, prefetch += prefetch_step) {
-          if (kWidth * sizeof(Word) > 64 || u == 0) __builtin_prefetch(prefetch, 0, 2);
+          // Two runs of memory at once come faster than one.
+          if (kWidth * sizeof(Word) > 64 || u % (kUnroll / 2) == 0) __builtin_prefetch(prefetch + (u < kUnroll / 2 ? 0 : half), 0, 2);
           multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, kMovesRows ? u : k + u, b + u * kWidth);
         }
         REDPOLL_UNROLL
@@ -102,7 +105,7 @@ void multiply_panel(const Panel& p, const typename Arithmetic::Target& target) {
   const int taller = all % tiles;
   constexpr auto kStepBytes = static_cast<int>(kVectors * kLanes * sizeof(Word));
   const int upcoming_bytes = p.is_upcoming_compressed ? kStepBytes / 2 : kStepBytes;
-  Prefetcher ahead{static_cast<const char*>(p.upcoming), (upcoming_bytes + tiles - 1) / tiles};
+  Prefetcher ahead{static_cast<const char*>(p.upcoming), (upcoming_bytes / 2 + tiles - 1) / tiles, p.taps * p.k * upcoming_bytes / 2};
   if (taller > 0) multiply_rows<Arithmetic, kVectors>(p, target, 0, rows + 1, taller, ahead);
   multiply_rows<Arithmetic, kVectors>(p, target, taller * (rows + 1), rows, tiles - taller, ahead);
 }

@@ -13,6 +13,13 @@ int64_t early_gates(const Cell& cell) {
   return cell.kind == Cell::Kind::kGru && !cell.resets_product ? 2 : cell.gates();
 }
 
+// Whether the microkernels have the whole cell.
+bool is_usual(const Cell& cell) {
+  return (cell.kind == Cell::Kind::kLstm || (cell.kind == Cell::Kind::kGru && cell.resets_product)) &&
+         cell.gate.kind == UnaryKind::kSigmoid && cell.candidate.kind == UnaryKind::kTanh &&
+         cell.output.kind == UnaryKind::kTanh && std::isinf(cell.clip) && std::isinf(cell.memory_clip);
+}
+
 Weights<> pack_gates(const Value* value, const Cell& cell, const Context& context, PackedWeights& shared) {
   const int64_t width = value->dim(1).constant();
   const int64_t early = early_gates(cell) * width;
@@ -41,7 +48,8 @@ class RecurrentTask {
         width_(call.output().shape[2]),
         stride_(cell.gates() * width_),
         early_(gemm_of(early_gates(cell), context)),
-        late_(gemm_of(1, context)) {}
+        late_(gemm_of(1, context)),
+        is_usual_(is_usual(cell)) {}
 
   int64_t scratch_size() const { return weights_.scratch_size() + batch_ * (stride_ + width_); }
 
@@ -66,6 +74,10 @@ class RecurrentTask {
       };
       count_work(static_cast<int64_t>(early_.cycles()));
       early_.run({cell_.rounds_state ? rounded_state(scaled) : state(0), packed, sums, {}, false, step % 2 == 1});
+      if (is_usual_) {
+        for_each_row([&](int64_t row, int64_t at) { advance_at_once(row, at, sums + row * stride_); });
+        continue;
+      }
       for_each_row([&](int64_t row, int64_t at) {
         open_gates(projected(at), sums + row * stride_, state(row), scaled + row * width_);
       });
@@ -95,6 +107,13 @@ class RecurrentTask {
     std::copy_n(state(0), batch_ * width_, rounded);
     for (int64_t row = 0; row < batch_; ++row) round_to_bytes({rounded + row * width_, static_cast<size_t>(width_)});
     return rounded;
+  }
+
+  void advance_at_once(int64_t row, int64_t at, const float* sums) const {
+    float* const result = call_.output().as<float>() + at * width_;
+    if (cell_.kind == Cell::Kind::kLstm) return ukernels_.advance_lstm(projected(at), sums, width_, memory(row), state(row), result);
+    const float* const bias = call_.inputs.size() > Recurrent::kExtra ? call_.input(Recurrent::kExtra).as<float>() : nullptr;
+    ukernels_.advance_gru(projected(at), sums, width_, bias, state(row), result);
   }
 
   void combine(BinaryKind kind, const float* x, const float* y, float* result) const {
@@ -146,6 +165,7 @@ class RecurrentTask {
   int64_t stride_;  // Of one row's gates.
   Gemm early_;
   Gemm late_;
+  bool is_usual_;
 };
 
 class RecurrentKernel final : public Kernel {
