@@ -3,6 +3,8 @@
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/quantize.hpp"
+#include "ops/core/reduce.hpp"
+#include "ops/core/reshape.hpp"
 #include "passes/pattern.hpp"
 #include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
@@ -21,6 +23,30 @@ bool fits_int32(const Value* weights, int axis, const Value* bias) {
   for (int64_t i = 0; i < ref.count(); ++i)
     bounds[i / split.inner % split.length] += std::ldexp(std::abs(ref.get<double>(i)), 15);
   return std::ranges::all_of(bounds, [](double bound) { return bound <= INT32_MAX; });
+}
+
+// Sums of bytes that could pass int32, as when the depth is a sequence's length, are made in pieces of that depth.
+Value* multiply_in_pieces(Builder& b, Values operands, const Value* out) {
+  constexpr int64_t kSafeDepth = 1 << 15;
+  Value*& x = operands[QuantizedGemm::kX];
+  Value*& weights = operands[QuantizedGemm::kWeights];
+  const Dim depth = x->dim(-1);
+  const Dim pieces = max(ceil_div(depth, kSafeDepth), 1);
+  const Dim length = ceil_div(depth, pieces);
+  const auto cut = [&](Value* whole, int axis, Value* filler) {
+    Shape shape = whole->shape();
+    shape[axis] = pieces * length;
+    whole = b.add(std::make_shared<Pad>(PadMode::kConstant, Shape(shape.size(), 0)), {whole, reshape(b, filler, {})}, whole->dtype(), shape);
+    shape[axis] = length;
+    shape.insert(shape.begin() + axis, pieces);
+    return b.add(std::make_shared<Reshape>(), {whole}, whole->dtype(), shape);
+  };
+  x = move_axis(b, cut(x, x->rank() - 1, operands[QuantizedGemm::kXZero]), -2, -3);
+  weights = cut(weights, weights->rank() - 2, b.scalar(weights->dtype(), 0));
+  Shape shape = out->shape();
+  shape.insert(shape.end() - 2, pieces);
+  Value* sums = b.add_unfolded(std::make_shared<QuantizedGemm>(), operands, {Type::tensor(DType::kInt32, shape)}).output();
+  return reduce(b, ReduceKind::kSum, cast(b, sums, out->dtype()), {-3}, false);
 }
 
 Value* fuse_quantized_gemm(Builder& b, const Node& node) {
@@ -42,6 +68,8 @@ Value* fuse_quantized_gemm(Builder& b, const Node& node) {
   const bool is_narrow = is_byte(m[x]) && out->dtype() == DType::kInt32;
   const bool may_narrow = (is_byte(m[x]) || m[x]->dtype() == DType::kInt16) && out->dtype() == DType::kInt64 &&
                           known_scalar(m[x_zero]) == 0 && known_scalar(m[stored_zero]) == 0;
+  if (weight_zero != nullptr && !op->conv && m[bias] == nullptr && is_byte(m[x]) && is_byte(weights) && !weights->constant && out->dtype() == DType::kInt64)
+    return multiply_in_pieces(b, {m[x], m[x_zero], weights, weight_zero}, out);
   if (weight_zero == nullptr || (!is_narrow && !(may_narrow && fits_int32(weights, axis, m[bias])))) return nullptr;
   if (bits_of(weights->dtype()) < 8) {
     weights = cast(b, weights, DType::kInt8);

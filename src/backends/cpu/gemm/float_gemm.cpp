@@ -14,10 +14,10 @@ double sparse_time(double density, int64_t columns, int64_t lanes) {
   return 1.12 * density + 0.12 + 0.9 * static_cast<double>(lanes) / static_cast<double>(columns);
 }
 
-// Each panel is scaled once for a block of rows, and the rows once for a thread's columns.
-double paired_time(int64_t rows, int64_t k, int64_t columns, int64_t lanes) {
+// Each panel is summed or scaled once for a block of rows, and the rows are scaled once for a thread's columns.
+double paired_time(bool scales_panels, int64_t rows, int64_t k, int64_t columns, int64_t lanes) {
   const auto over = [](double cost, int64_t count) { return cost / static_cast<double>(count); };
-  return over(0.84 * static_cast<double>(round_up(rows, kPairedMR)), rows) + over(2, rows) + over(1, k) +
+  return over(0.84 * static_cast<double>(round_up(rows, kPairedMR)), rows) + over(scales_panels ? 5 : 1.2, rows) + over(1, k) +
          over(static_cast<double>(lanes) * (0.7 + over(40, k)), columns);
 }
 
@@ -43,13 +43,14 @@ FloatGemm::Methods FloatGemm::choose(const Context& context, const Gemm::Geometr
     return {};
   Methods methods{has_panels && ukernels.gemm_sparse != nullptr && geometry.n >= kMinSparseVectors * ukernels.lanes,
                   context.pairs_products && ukernels.gemm_paired != nullptr && geometry.n >= ukernels.nr};
-  if (methods.pairs) {
-    const Gemm trial(ukernels, adapted(geometry, ukernels, methods), threads);
-    methods.pairs = paired_time(std::min(m, trial.mc()), trial.kc(), geometry.n / trial.sharers(), ukernels.lanes) < kMaxPairedTime;
-  }
   if (!methods.skips_zeros && !methods.pairs) return {};
+  const Gemm trial(ukernels, adapted(geometry, ukernels, methods), threads);
+  const auto gains = [&](bool scales_panels) {
+    return methods.pairs && paired_time(scales_panels, std::min(m, trial.mc()), trial.kc(), div_up(geometry.n, trial.sharers()), ukernels.lanes) < kMaxPairedTime;
+  };
+  if (!methods.skips_zeros && !gains(false)) return {};
   methods.balance = survey->balance();
-  methods.pairs = methods.pairs && 2 * std::ranges::count(methods.balance->is_dense, true) > std::ssize(methods.balance->is_dense);
+  methods.pairs = gains(methods.balance->needs_scaling) && 2 * std::ranges::count(methods.balance->is_dense, true) > std::ssize(methods.balance->is_dense);
   return methods.balance->is_finite ? methods : Methods();
 }
 
@@ -89,12 +90,12 @@ void FloatGemm::run(const Gemm::Operands& operands, int64_t first_row, int64_t r
 void FloatGemm::prepare(const Panel& panel, const Gemm::Place& place, Slot& slot) const {
   const int64_t lanes = ukernels_.lanes;
   const int64_t columns = thread_columns_;
-  const double paired = methods_.pairs ? paired_time(panel.m, panel.taps * panel.k, columns, lanes) : 1;
+  const double paired = methods_.pairs ? paired_time(methods_.balance->needs_scaling, panel.m, panel.taps * panel.k, columns, lanes) : 1;
   slot.method = Slot::Method::kDense;
   if (methods_.skips_zeros && sparse_time(ukernels_.sample_density(panel), columns, lanes) < std::min(paired, 0.95)) {
     ukernels_.pack_sparse_rows(panel, slot.rows());
     slot.method = Slot::Method::kSparse;
-  } else if (paired < 1 && ukernels_.pack_paired_rows(panel, &methods_.balance->rows[place.k], slot.rows())) {
+  } else if (paired < 1 && ukernels_.pack_paired_rows(panel, &methods_.balance->rows[place.k], methods_.balance->size, slot.rows())) {
     slot.method = Slot::Method::kPaired;
   }
 }
@@ -119,7 +120,7 @@ void FloatGemm::multiply(Panel panel, const Gemm::Place& place, const TileEpilog
   if (slot.method != Slot::Method::kPaired || panel.n < nr || !balance.is_dense[place.column / nr])
     return ukernels_.gemm_f32(panel, epilogue);
   panel.a = slot.rows();
-  ukernels_.gemm_paired(panel, {&balance.inverse_rows[place.k], &balance.columns[place.column], &balance.inverse_columns[place.column]},
+  ukernels_.gemm_paired(panel, {balance.needs_scaling ? &balance.inverse_rows[place.k] : nullptr, &balance.columns[place.column], &balance.inverse_columns[place.column]},
                         scratch, epilogue);
 }
 

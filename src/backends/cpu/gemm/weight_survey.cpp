@@ -11,6 +11,29 @@ float power_below(float magnitude) {
 
 float inverse_or_zero(float x) { return x != 0 ? 1 / x : 0; }
 
+// The least and the greatest magnitude among the factors that are not 0.
+std::pair<float, float> range_of(std::span<const float> factors) {
+  std::pair range{INFINITY, 0.0F};
+  for (const float x : factors) {
+    if (x != 0) range = {std::min(range.first, std::abs(x)), std::max(range.second, std::abs(x))};
+  }
+  return range;
+}
+
+// Weights of nearly one size are multiplied as they are, which costs up to three bits and saves a pass over them.
+void drop_needless_scales(Balance& balance) {
+  constexpr float kMaxSpread = 8;
+  const auto [least_row, greatest_row] = range_of(balance.rows);
+  const auto [least_column, greatest_column] = range_of(balance.columns);
+  const float size = power_below(std::sqrt(least_row * greatest_row * least_column * greatest_column) * 1.5F);
+  if (greatest_row > kMaxSpread * least_row || greatest_column > kMaxSpread * least_column || !(size > 1e-6F && size < 1e6F)) return;
+  balance.needs_scaling = false;
+  balance.size = size;
+  for (std::vector<float>* factors : {&balance.rows, &balance.columns}) {
+    for (float& x : *factors) x = x != 0 ? 1 : 0;
+  }
+}
+
 }  // namespace
 
 WeightSurvey::WeightSurvey(const Context& context, int64_t k, int64_t n, const float* packed)
@@ -22,7 +45,9 @@ std::shared_ptr<const Balance> WeightSurvey::balance() const {
   return found_->find_or_make<Balance>("", [&] {
     auto balance = std::make_shared<Balance>();
     find_rows(*balance);
-    if (balance->is_finite && has_scales_) find_columns(*balance);
+    if (!balance->is_finite || !has_scales_) return balance;
+    find_columns(*balance);
+    drop_needless_scales(*balance);
     return balance;
   });
 }

@@ -12,6 +12,8 @@ namespace redpoll::cpu {
 /// Powers of two, of which a weight is about the product of its row's and its column's. See PanelScales.
 struct Balance {
   bool is_finite = false;
+  bool needs_scaling = true;  ///< Otherwise the factors are all 1 or 0.
+  float size = 1;  ///< Of the weights, once they are scaled.
   std::vector<float> rows;
   std::vector<float> inverse_rows;
   std::vector<float> columns;

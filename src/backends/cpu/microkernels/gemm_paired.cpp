@@ -2,7 +2,7 @@
 //
 // The last two terms belong to a row and a column, so a pair takes one multiply-add and two additions. Half of each
 // panel's columns are done so and half in the usual way, which keeps the adders and the multipliers busy together. The
-// sums lose the smaller operand's low bits, so powers of two first bring all operands to about the size 1.
+// sums lose the smaller operand's low bits, so powers of two first bring all operands to about one size.
 #include <bit>
 #include <utility>
 
@@ -38,28 +38,30 @@ HWY_NOINLINE bool is_all_zeros(const Panel& p, int64_t row) {
   return true;
 }
 
-// After the panel comes a row with the sums of the products of its pairs.
-void scale_panel(const float* panel, int64_t k, const PanelScales& scales, float* scaled) {
-  Vec columns[kTileVectors];
-  Vec pairs[kTileVectors];
-  REDPOLL_UNROLL
-  for (int v = 0; v < kTileVectors; ++v) {
-    columns[v] = load(scales.inverse_columns + v * kLanes);
-    pairs[v] = splat(0);
-  }
-  const float* const HWY_RESTRICT rows = scales.inverse_rows;
-  for (int64_t i = 0; i < k; i += 2, panel += 2 * kNR, scaled += 2 * kNR) {
+const float* scale_panel(const float* panel, int64_t k, const PanelScales scales, float* HWY_RESTRICT scaled) {
+  for (int64_t i = 0; i < k; ++i) {
     REDPOLL_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) {
-      const Vec first = load(panel + v * kLanes) * splat(rows[i]) * columns[v];
-      const Vec second = load(panel + kNR + v * kLanes) * splat(rows[i + 1]) * columns[v];
-      store(first, scaled + v * kLanes);
-      store(second, scaled + kNR + v * kLanes);
-      if (v >= kPlainVectors) pairs[v] = hn::MulAdd(first, second, pairs[v]);
-    }
+    for (int64_t j = 0; j < kNR; j += kLanes)
+      store(load(panel + i * kNR + j) * splat(scales.inverse_rows[i]) * load(scales.inverse_columns + j), scaled + i * kNR + j);
   }
-  REDPOLL_UNROLL
-  for (int v = 0; v < kTileVectors; ++v) store(pairs[v], scaled + v * kLanes);
+  return scaled;
+}
+
+// For each of the columns that are paired, the sum of the products of its pairs.
+HWY_NOINLINE void sum_pairs(const float* panel, int64_t k, float* totals) {
+  constexpr int kChains = kLanes / 2;
+  for (int64_t j = kPlainVectors * kLanes; j < kNR; j += kLanes) {
+    Vec sums[kChains];
+    REDPOLL_UNROLL
+    for (Vec& sum : sums) sum = splat(0);
+    for (const float* b = panel + j; b < panel + k * kNR; b += kLanes * kNR) {
+      REDPOLL_UNROLL
+      for (int i = 0; i < kChains; ++i) sums[i] = hn::MulAdd(load(b + 2 * i * kNR), load(b + (2 * i + 1) * kNR), sums[i]);
+    }
+    REDPOLL_UNROLL
+    for (int i = 1; i < kChains; ++i) sums[0] = sums[0] + sums[i];
+    store(sums[0], totals + j);
+  }
 }
 
 HWY_INLINE void multiply_pair(Vec (*sums)[kTileVectors], const float* a, const float* b) {
@@ -106,7 +108,7 @@ HWY_INLINE void finish_rows(Vec (*sums)[kTileVectors], const TileEpilogue& to, i
 
 }  // namespace
 
-bool pack_paired_rows(const Panel& p, const float* row_scales, float* packed) {
+bool pack_paired_rows(const Panel& p, const float* row_scales, float size, float* packed) {
   const int64_t depth = p.taps * p.k;
   for (int64_t row = 0; row < p.m; row += kPairedMR, packed += paired_rows_floats(1, depth)) {
     Vec squares[kPairedMR];
@@ -131,10 +133,10 @@ bool pack_paired_rows(const Panel& p, const float* row_scales, float* packed) {
       const bool is_moderate = mean > 1e-24F && mean < 1e24F;
       if (!is_moderate && !is_all_zeros(p, row + r)) return false;
       const std::uint32_t exponent = (std::bit_cast<std::uint32_t>(mean) >> 23) / 2 + 64;  // Of the root, rounded.
-      const auto factor = std::bit_cast<float>((254 - exponent) << 23);
+      const float factor = std::bit_cast<float>((254 - exponent) << 23) * size;
       factors[r] = splat(factor);
       packed[r] = sum_of_lanes(pairs[r]) * factor * (factor * -0.5F);
-      packed[kPairedMR + r] = is_moderate ? std::bit_cast<float>(exponent << 23) : 0;
+      packed[kPairedMR + r] = is_moderate ? std::bit_cast<float>(exponent << 23) * (1 / size) : 0;
     }
     for (float* chunk = chunks; chunk < chunks + depth * kPairedMR; chunk += kChunkFloats) {
       REDPOLL_UNROLL
@@ -146,11 +148,16 @@ bool pack_paired_rows(const Panel& p, const float* row_scales, float* packed) {
 
 void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const TileEpilogue& to) {
   const int64_t depth = p.taps * p.k;
-  scale_panel(static_cast<const float*>(p.weights), depth, scales, buffer);
-  const float* const end = buffer + depth * kNR;
-  // Each round of the inner loop asks for two lines of the next panel at most, and all rounds for the whole of it.
+  const auto* weights = static_cast<const float*>(p.weights);
+  if (scales.inverse_rows != nullptr) weights = scale_panel(weights, depth, scales, buffer);
+  const float* const end = weights + depth * kNR;
+  std::array<float, kNR> pairs;
+  sum_pairs(weights, depth, pairs.data());
+  // The tiles share out the prefetching of the next panel, as in Prefetcher.
   const auto* ahead = static_cast<const char*>(p.upcoming);
-  const int64_t step = div_up(kLanes * kNR * kWordBytes / 2, div_up(p.m, kPairedMR));
+  const int64_t row_bytes = kNR * kWordBytes / (p.is_upcoming_compressed ? 2 : 1);
+  const int64_t half = depth * row_bytes / 2;
+  const int64_t step = div_up(kLanes * row_bytes / 2, div_up(p.m, kPairedMR));
   const auto* a = static_cast<const float*>(p.a);
   for (int64_t row = 0; row < p.m; row += kPairedMR) {
     const float* const header = std::exchange(a, a + kPairedHeaderFloats);
@@ -160,12 +167,12 @@ void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const
     REDPOLL_UNROLL
     for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
       const int v = i % kTileVectors;
-      sums[i / kTileVectors][v] = v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(end) + v * kLanes);
+      sums[i / kTileVectors][v] = v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(pairs.data()) + v * kLanes);
     }
-    for (const float* b = buffer; b < end; b += kLanes * kNR, a += kChunkFloats) {
+    for (const float* b = weights; b < end; b += kLanes * kNR, a += kChunkFloats, ahead += step) {
       REDPOLL_UNROLL
       for (int k = 0; k < kLanes; k += 2) {
-        if (k % (kLanes / 2) == 0) __builtin_prefetch(std::exchange(ahead, ahead + step), 0, 2);
+        if (k % (kLanes / 2) == 0) __builtin_prefetch(ahead + (k == 0 ? 0 : half), 0, 2);
         multiply_pair(sums, a + k, b + k * kNR);
       }
     }

@@ -201,9 +201,9 @@ struct Microkernels {
 
 
   /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first scales
-  /// and packs the rows, and returns false if one is not finite or is very large or small. The second takes those as
+  /// the rows to about `size` and packs them, and returns false if one is not finite or is very large or small. The second takes those as
   /// `panel.a`, and a buffer for the scaled panel.
-  bool (*pack_paired_rows)(const Panel& panel, const float* row_scales, float* packed);
+  bool (*pack_paired_rows)(const Panel& panel, const float* row_scales, float size, float* packed);
   void (*gemm_paired)(const Panel& panel, const PanelScales& scales, float* buffer, const TileEpilogue& finish);
   /// Over `k` rows of a packed panel. The first raises a vector for each row to its magnitudes, or to NaN. The second adds to
   /// three rows of NR: the magnitudes of the scaled weights, their squares, and how many are zero.

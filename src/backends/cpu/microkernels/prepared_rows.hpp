@@ -17,9 +17,9 @@ constexpr int64_t paired_rows_floats(int64_t m, int64_t k) {
   return div_up(m, kPairedMR) * (kPairedHeaderFloats + kPairedMR * k);
 }
 
-/// Powers of two by which the weights of a panel are all of about the size 1. Those of a row or a column of zeros are 0.
+/// Powers of two that bring the weights of a panel to about one size. Those of a row or a column of zeros are 0.
 struct PanelScales {
-  const float* inverse_rows;
+  const float* inverse_rows;  ///< Null if the weights have one size already.
   const float* columns;
   const float* inverse_columns;
 };

@@ -178,7 +178,7 @@ template <DType kType>
 void expand_stored(const std::byte* panel, const PanelLayout& layout, int64_t first, int64_t count, int64_t n,
                    float* rows);
 void gemm_f32(const Panel& panel, const TileEpilogue& finish);
-bool pack_paired_rows(const Panel& panel, const float* row_scales, float* packed);
+bool pack_paired_rows(const Panel& panel, const float* row_scales, float size, float* packed);
 void gemm_paired(const Panel& panel, const PanelScales& scales, float* buffer, const TileEpilogue& finish);
 void survey_rows(const float* panel, int64_t k, int64_t width, float* greatest);
 void survey_columns(const float* panel, int64_t k, const float* inverse_rows, float* totals);
