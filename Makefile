@@ -20,7 +20,7 @@ RECORDED := $(BUILD)/recorded
 REPLAY := find $(RECORDED)/runs -type f | xargs -n 1 -P $(JOBS)
 # The slices that `test-quick` runs. The sweeps of kernels over awkward sizes take most of the C++ tests' time, and
 # without them each kernel is still called once. The Python tests are those that read damaged files.
-SWEEPS := *Microkernels.*:FusedKernels.*:Quantized.*:WeightFormats.*:StoredWeights.*:PagedCaches.*:Epilogues.*
+SWEEPS := *Microkernels.*:FusedKernels.*:Quantized.*:WeightFormats.*:StoredWeights.*:PagedCaches.*:Epilogues.*:Copyless.*
 NO_SWEEPS := --gtest_brief=1 --gtest_filter='-$(SWEEPS)'
 FILE_TESTS := tests/python/test_*_files.py tests/python/test_mnn_graphs.py tests/python/test_mnn_weights.py
 QEMU_ARM := qemu-aarch64 -L /usr/aarch64-linux-gnu

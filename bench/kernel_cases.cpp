@@ -196,6 +196,14 @@ Value* align_regions(Builder& b, Value* x) {
                       filled(b, DType::kInt64, {x->dim(1)}, 0), {RoiSampling::Mode::kMean, 7, 7, 2, 2});
 }
 
+Value* mix_parts(Builder& b, Value* x) { return apply(b, concat(b, {x, x, x}, -1), {128}); }
+Value* roll(Builder& b, Value* x) { return concat(b, {slice_axis(b, x, 2, 3, 53), slice_axis(b, x, 2, 0, 3)}, 2); }
+
+Value* squash_bytes(Builder& b, Value* x) {
+  const Scaling scaling{b.scalar(DType::kFloat32, 0.02), b.scalar(DType::kInt8, 0)};
+  return quantize(b, unary(b, UnaryKind::kSilu, dequantize(b, x, scaling)), scaling);
+}
+
 std::vector<KernelCase> all_cases() {
   const std::vector<Layer> block{{144}, {144, 3, 1, 144}, {24}};
   return {layers("conv", 224, 3, {{32, 3, 2}}),
@@ -261,6 +269,9 @@ std::vector<KernelCase> all_cases() {
           {"scatter", "65536", {1, 65536}, count_bytes, DType::kUInt8},
           {"grid_sample", "64px/32", {1, 64, 64, 2}, warp},
           {"regions", "100x7x7/256", {1, 100, 4}, align_regions},
+          {"conv_of_parts", "40px/3x32to128", {1, 40, 40, 32}, mix_parts},
+          {"concat_of_views", "56px/96", {1, 56, 56, 96}, roll},
+          {"look_up", "80px/64", {1, 80, 80, 64}, squash_bytes, DType::kInt8},
           {"recurrent", "32x128", {32, 1, 512}, lstm},
           {"trees", "100x6/1", {1, 1, 32}, boosted_trees},
           {"trees", "100x6/1000", {1, 1000, 32}, boosted_trees},

@@ -56,9 +56,6 @@ void gather_one_hots(Graph& graph, const MemoryBudget& memory);
 /// Folds a constant scale or shift, such as batch norm or a bias, into the weights of the operator before it.
 void fold_affine(Graph& graph, const MemoryBudget& memory);
 
-/// Where a concatenation puts neighbouring slices of a tensor back together, takes them as one.
-void merge_slices(Graph& graph, const MemoryBudget& memory);
-
 /// Gives the upsampled part of a pointwise convolution's input a convolution of its own, before it is upsampled.
 void split_upsampled_convs(Graph& graph, const MemoryBudget& memory);
 

@@ -30,16 +30,17 @@ Pattern in_groups(const Pattern& image) {
   });
 }
 
-Value* add_group_norm(Builder& b, const GroupNorm& op, const Values& operands, const Shape& shape) {
+Value* add_group_norm(Builder& b, const GroupNorm& op, const Values& operands, const Shape& image, const Shape& shape) {
   Value* result = b.add(std::make_shared<GroupNorm>(op), operands, operands[0]->dtype(), operands[0]->shape());
-  return reshape(b, to_channels_first(b, result), shape);
+  return reshape(b, to_channels_first(b, reshape(b, result, image)), shape);
 }
 
 Value* take_in_affine(Builder& b, const Value* out) {
-  static const Pattern norm = pattern::op<GroupNorm>().used_once(), grouped = in_groups(norm).used_once();
+  static const Pattern norm = pattern::op<GroupNorm>().used_once(), image = pattern::op<Reshape>({norm}).used_once() | norm;
+  static const Pattern grouped = in_groups(image).used_once();
   static const Pattern constant = pattern::constant(), scaled = grouped * constant, affine = scaled | (grouped + constant);
   const Match m = affine.match(out);
-  if (!m || m[grouped]->shape() != out->shape() || m[norm]->users[0]->output()->users.size() > 1) return nullptr;
+  if (!m || m[grouped]->shape() != out->shape() || m[image]->dim(-1) != m[norm]->dim(-1) || !m[image]->users[0]->output()->has_one_use()) return nullptr;
   Value* by_group = raise_rank(b, m[constant], out->rank());
   const Dim count = by_group->dim(1);
   if (product(by_group->shape()) != count) return nullptr;
@@ -49,7 +50,7 @@ Value* take_in_affine(Builder& b, const Value* out) {
   if (m[scaled] != nullptr) operands[1] = mul(b, operands[1], vector);
   operands[2] = m[scaled] != nullptr ? mul(b, operands[2], vector) : add(b, operands[2], vector);
   b.set_origin(m.node(norm).origin);
-  return add_group_norm(b, m.op<GroupNorm>(norm), operands, out->shape());
+  return add_group_norm(b, m.op<GroupNorm>(norm), operands, m[image]->shape(), out->shape());
 }
 
 }  // namespace
@@ -63,7 +64,7 @@ Value* raise_group_norm(Builder& b, const Node& node) {
   if (!m) return nullptr;
   const Shape channels{m[image]->dim(-1)};
   return add_group_norm(b, {out->dim(1).constant(), m.op<Norm>(norm).epsilon},
-                        {m[image], filled(b, out->dtype(), channels, 1), filled(b, out->dtype(), channels, 0)}, out->shape());
+                        {m[image], filled(b, out->dtype(), channels, 1), filled(b, out->dtype(), channels, 0)}, m[image]->shape(), out->shape());
 }
 
 }  // namespace redpoll

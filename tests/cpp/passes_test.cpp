@@ -157,8 +157,8 @@ TEST(Passes, SlicesThatAreJoinedAgainAreNotCopied) {
   };
   const Tensors inputs{random_tensor({5, 9})};
   expect_matches_plain(joined({0, 1, 2}), inputs, 0, {"Concat"});
-  expect_matches_plain(joined({1, 2}), inputs, 0, {"Slice", "Concat"});
-  expect_matches_plain(joined({0, 2, 1}), inputs, 0, {"Slice", "Slice", "Slice", "Concat"});
+  expect_matches_plain(joined({1, 2}), inputs, 0, {"Concat"});
+  expect_matches_plain(joined({0, 2, 1}), inputs, 0, {"Concat"});
 }
 
 TEST(Passes, AnUpsampledImageIsMixedWhileItIsSmall) {

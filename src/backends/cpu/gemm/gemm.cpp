@@ -78,7 +78,8 @@ void Gemm::split_work() {
   const int64_t wanted = div_up(thread_count_ * kTasksPerThread, geometry_.groups);
   const int64_t runs = div_up(panels_, geometry_.task_panels);
   const int64_t least = geometry_.prepares_rows ? thread_count_ : wanted;
-  if (geometry_.n > m_) {
+  // Rows that are prepared are better not shared, if there are enough of them.
+  if (geometry_.n > m_ && !(geometry_.prepares_rows && m_ >= thread_count_ * kShortMC)) {
     column_blocks_ = std::min(runs, wanted);
     if (column_blocks_ > thread_count_ && geometry_.prepares_rows) column_blocks_ -= column_blocks_ % thread_count_;
     row_blocks_ = std::clamp(geometry_.prepares_rows ? div_up(least, column_blocks_) : least / column_blocks_, row_blocks_, tiles);
