@@ -12,8 +12,6 @@
 #include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/grid_sample.hpp"
-#include "ops/core/search.hpp"
-#include "ops/special/detection.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
@@ -25,7 +23,9 @@
 #include "ops/core/reshape.hpp"
 #include "ops/core/resize.hpp"
 #include "ops/core/rotary.hpp"
+#include "ops/core/search.hpp"
 #include "ops/core/tree_ensemble.hpp"
+#include "ops/special/detection.hpp"
 
 namespace redpoll::bench {
 namespace {
@@ -189,7 +189,9 @@ Value* count_bytes(Builder& b, Value* x) {
   return scatter_elements(b, weights(b, {1, 256}), places, cast(b, places, DType::kFloat32), 1, BinaryKind::kAdd);
 }
 
-Value* normalize_instances(Builder& b, Value* x) { return to_channels_last(b, norm(b, to_channels_first(b, x), 2, 1e-5F)); }
+Value* normalize_instances(Builder& b, Value* x) {
+  return to_channels_last(b, norm(b, to_channels_first(b, x), 2, 1e-5F));
+}
 
 Value* align_regions(Builder& b, Value* x) {
   return pool_regions(b, weights(b, {1, 50, 50, 256}), mul(b, unary(b, UnaryKind::kAbs, x), 50.0),

@@ -68,7 +68,8 @@ bool transpose_squares(const std::byte* source, int64_t source_stride, std::byte
   return true;
 }
 
-// Rows of at least kPiece bytes, of which the last piece overlaps the one before. With `kFills`, a row is all one element.
+// Rows of at least kPiece bytes, of which the last piece overlaps the one before. With `kFills`, a row is all one
+// element.
 template <class T, int64_t kPiece, bool kFills>
 void copy_in_pieces(const Tile tile, const std::byte* source, std::byte* target) {
   constexpr auto kSize = static_cast<int64_t>(sizeof(T));
@@ -106,7 +107,8 @@ void copy_tile_of(const Tile& tile, const std::byte* source, std::byte* target) 
   if (tile.is_transposed() &&
       transpose_squares<T>(source, columns.source_stride, target, rows.target_stride, rows.extent, columns.extent))
     return;
-  if (columns.target_stride == 1 && columns.source_stride == 0) return copy_in_pieces<T, 64, true>(tile, source, target);
+  if (columns.target_stride == 1 && columns.source_stride == 0)
+    return copy_in_pieces<T, 64, true>(tile, source, target);
   if (columns.target_stride == 1 && columns.source_stride == 1) {
     if (columns.extent * kSize <= kShortRowBytes) return copy_in_pieces<T, 64, false>(tile, source, target);
     for (int64_t row = 0; row < rows.extent; ++row) {

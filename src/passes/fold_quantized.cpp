@@ -163,7 +163,8 @@ struct Tabulation {
     const Node* node = value->producer;
     if (node == nullptr || depth == kMaxDepth || dynamic_cast<const Elementwise*>(node->op.get()) == nullptr)
       return nullptr;
-    is_curved = is_curved || node->as<LookUp>() != nullptr || (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
+    is_curved = is_curved || node->as<LookUp>() != nullptr ||
+                (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
     Values operands;
     for (Value* input : node->inputs) {
       if (operands.emplace_back(of(input, depth + 1)) == nullptr) return nullptr;
@@ -200,7 +201,8 @@ Value* fold_quantize(Builder& b, const Node& node) {
   }
   // Parts with scales of their own are joined as integers.
   const Value* joined = node.inputs[0];
-  if (joined->made_by<Concat>() != nullptr && joined->has_one_use() && std::ranges::any_of(joined->producer->inputs, [](const Value* part) { return match_stored(part).has_value(); })) {
+  if (joined->made_by<Concat>() != nullptr && joined->has_one_use() &&
+      std::ranges::any_of(joined->producer->inputs, [](const Value* part) { return match_stored(part).has_value(); })) {
     Values parts = joined->producer->inputs;
     for (Value*& part : parts) {
       part = quantize(b, part, {scale, zero});

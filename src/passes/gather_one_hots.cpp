@@ -18,7 +18,8 @@ bool counts_up(const Value* constant) {
   if (constant->rank() == 0 || !is_signed_integer(constant->dtype()) || size_of(constant->dtype()) < 4) return false;
   const std::vector<int64_t> numbers = TensorRef(*constant->constant).to_vector<int64_t>();
   int64_t next = 0;
-  return constant->dim(-1) == std::ssize(numbers) && std::ranges::all_of(numbers, [&](int64_t x) { return x == next++; });
+  return constant->dim(-1) == std::ssize(numbers) &&
+         std::ranges::all_of(numbers, [&](int64_t x) { return x == next++; });
 }
 
 // Zero times infinity would be NaN.

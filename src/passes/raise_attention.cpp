@@ -4,7 +4,6 @@
 #include "ops/core/attention.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
-#include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"

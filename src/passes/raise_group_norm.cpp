@@ -36,16 +36,21 @@ Value* add_group_norm(Builder& b, const GroupNorm& op, const Values& operands, c
 }
 
 Value* take_in_affine(Builder& b, const Value* out) {
-  static const Pattern norm = pattern::op<GroupNorm>().used_once(), image = pattern::op<Reshape>({norm}).used_once() | norm;
+  static const Pattern norm = pattern::op<GroupNorm>().used_once(),
+                       image = pattern::op<Reshape>({norm}).used_once() | norm;
   static const Pattern grouped = in_groups(image).used_once();
-  static const Pattern constant = pattern::constant(), scaled = grouped * constant, affine = scaled | (grouped + constant);
+  static const Pattern constant = pattern::constant(), scaled = grouped * constant,
+                       affine = scaled | (grouped + constant);
   const Match m = affine.match(out);
-  if (!m || m[grouped]->shape() != out->shape() || m[image]->dim(-1) != m[norm]->dim(-1) || !m[image]->users[0]->output()->has_one_use()) return nullptr;
+  if (!m || m[grouped]->shape() != out->shape() || m[image]->dim(-1) != m[norm]->dim(-1) ||
+      !m[image]->users[0]->output()->has_one_use())
+    return nullptr;
   Value* by_group = raise_rank(b, m[constant], out->rank());
   const Dim count = by_group->dim(1);
   if (product(by_group->shape()) != count) return nullptr;
   const Dim channels = m[norm]->dim(-1);
-  Value* vector = reshape(b, broadcast_to(b, reshape(b, by_group, {count, 1}), {floor_div(channels, count)}), {channels});
+  Value* vector =
+      reshape(b, broadcast_to(b, reshape(b, by_group, {count, 1}), {floor_div(channels, count)}), {channels});
   Values operands = m.node(norm).inputs;
   if (m[scaled] != nullptr) operands[1] = mul(b, operands[1], vector);
   operands[2] = m[scaled] != nullptr ? mul(b, operands[2], vector) : add(b, operands[2], vector);
@@ -56,7 +61,8 @@ Value* take_in_affine(Builder& b, const Value* out) {
 }  // namespace
 
 Value* raise_group_norm(Builder& b, const Node& node) {
-  static const Pattern image, norm = pattern::op<Norm>({in_groups(image)}, [](const Norm& op) { return op.centered && op.axis == 2; });
+  static const Pattern image,
+      norm = pattern::op<Norm>({in_groups(image)}, [](const Norm&op) { return op.centered && op.axis == 2; });
   const Value* out = node.output();
   if (out->dtype() != DType::kFloat32) return nullptr;
   if (node.as<Binary>() != nullptr) return take_in_affine(b, out);
@@ -64,7 +70,8 @@ Value* raise_group_norm(Builder& b, const Node& node) {
   if (!m) return nullptr;
   const Shape channels{m[image]->dim(-1)};
   return add_group_norm(b, {out->dim(1).constant(), m.op<Norm>(norm).epsilon},
-                        {m[image], filled(b, out->dtype(), channels, 1), filled(b, out->dtype(), channels, 0)}, m[image]->shape(), out->shape());
+                        {m[image], filled(b, out->dtype(), channels, 1), filled(b, out->dtype(), channels, 0)},
+                        m[image]->shape(), out->shape());
 }
 
 }  // namespace redpoll

@@ -26,7 +26,8 @@ Value* join_transposes(Builder& b, const Value* out) {
     }
   }
   Permutation order;
-  for (const int axis : m.op<Transpose>(outer).permutation) order.insert(order.end(), parts[axis].begin(), parts[axis].end());
+  for (const int axis : m.op<Transpose>(outer).permutation)
+    order.insert(order.end(), parts[axis].begin(), parts[axis].end());
   while (next < m[inner]->rank()) order.push_back(next++);
   return reshape(b, transpose(b, m[inner], order), out->shape());
 }

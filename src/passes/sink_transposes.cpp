@@ -119,7 +119,9 @@ Value* sink(Builder& b, const Node& node) {
   static const Pattern transposed = pattern::op<Transpose>();
   static const Pattern twice_reshaped = pattern::op<Reshape>({pattern::op<Reshape>({transposed})});
   if (const Match m = twice_reshaped.match(node.output())) {
-    Value* sunk = m[transposed]->shape() != node.output()->shape() ? sink_through_reshape(b, m[transposed], node.output()->shape()) : nullptr;
+    Value* sunk = m[transposed]->shape() != node.output()->shape()
+                      ? sink_through_reshape(b, m[transposed], node.output()->shape())
+                      : nullptr;
     return sunk != nullptr ? sunk : reshape(b, m[transposed], node.output()->shape());
   }
   // Operands that are really reordered choose the layout first.

@@ -29,14 +29,16 @@ TEST_F(Copyless, ADetectorsBlockSplitsAndJoinsItsChannelsInPlace) {
           return relu(b, conv(b, concat(b, parts, -1), b.constant(last), nullptr, square(1)));
         },
         {random({2, 5, 7, 5})}, 5e-5,
-        width == 16 ? Steps{"FusedConv", "FusedConv", "FusedConv", "ConvOfParts"} : Steps{"FusedConv", "Slice", "FusedConv", "Concat", "FusedConv"});
+        width == 16 ? Steps{"FusedConv", "FusedConv", "FusedConv", "ConvOfParts"}
+                    : Steps{"FusedConv", "Slice", "FusedConv", "Concat", "FusedConv"});
   }
 }
 
 TEST_F(Copyless, ConcatenationReadsThroughSlicesAndTransposes) {
   expect_matches_plain(
       [](Builder& b, const Values& x) {
-        return concat(b, {slice_axis(b, x[0], 1, 3, 6), transpose(b, x[1], {0, 2, 1}), slice_axis(b, x[0], 1, 0, 3)}, 1);
+        return concat(b, {slice_axis(b, x[0], 1, 3, 6), transpose(b, x[1], {0, 2, 1}), slice_axis(b, x[0], 1, 0, 3)},
+                      1);
       },
       {random({2, 9, 21}), random({2, 21, 18})}, 0, {"Concat"});
 }
@@ -87,7 +89,9 @@ TEST_F(Copyless, WinogradsMethodOnVolumes) {
   EXPECT_GE(chosen, 4);
 }
 
-Scaling scaling(Builder& b, double scale, double zero) { return {b.scalar(DType::kFloat32, scale), b.scalar(DType::kUInt8, zero)}; }
+Scaling scaling(Builder& b, double scale, double zero) {
+  return {b.scalar(DType::kFloat32, scale), b.scalar(DType::kUInt8, zero)};
+}
 
 TEST_F(Copyless, AQuantizedSiluIsOneTableAndItsConcatenationIsOfBytes) {
   expect_matches_plain(
@@ -103,10 +107,12 @@ TEST_F(Copyless, AQuantizedSiluIsOneTableAndItsConcatenationIsOfBytes) {
 
 TEST_F(Copyless, AProductOfQuantizedActivationsOfAnyDepthIsOneOfBytes) {
   const Function function = [](Builder& b, const Values& x) {
-    return matmul(b, dequantize(b, x[0], scaling(b, 1, 3)), transpose_matrices(b, dequantize(b, x[1], scaling(b, 1, 2))));
+    return matmul(b, dequantize(b, x[0], scaling(b, 1, 3)),
+                  transpose_matrices(b, dequantize(b, x[1], scaling(b, 1, 2))));
   };
   for (const int64_t depth : {1, 37, 70001}) {
-    const Tensors inputs{random_tensor({2, 3, depth}, 1, DType::kUInt8, 200, 255), random_tensor({1, 5, depth}, 2, DType::kUInt8, 200, 255)};
+    const Tensors inputs{random_tensor({2, 3, depth}, 1, DType::kUInt8, 200, 255),
+                         random_tensor({1, 5, depth}, 2, DType::kUInt8, 200, 255)};
     for (const Isa isa : runnable_isas()) {
       const Compiled fast(function, inputs, isa, {2});
       EXPECT_TRUE(is_close(fast(inputs), evaluate(function, inputs), 0));

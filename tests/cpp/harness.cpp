@@ -43,7 +43,8 @@ Compiled::Compiled(const Function& function, const Tensors& examples, std::optio
   Graph graph;
   Target target{MemoryBudget(0)};
   if (isa)
-    target.backend = std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory, uses_bfloats, true);
+    target.backend =
+        std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory, uses_bfloats, true);
   Builder builder(graph, target.memory);
   builder.set_origin(std::make_shared<Origin>(Origin{"Test", "subject"}));
   for (const Tensor& example : examples) {

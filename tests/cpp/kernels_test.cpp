@@ -63,7 +63,8 @@ TEST_F(Microkernels, BinaryFunctionsKeepSpecialValues) {
   const std::vector<double> values{0, 1, -1, 2.5, -3, NAN, INFINITY, -INFINITY, 0.5};
   for (const BinaryKind kind :
        {BinaryKind::kAdd, BinaryKind::kSub, BinaryKind::kMul, BinaryKind::kDiv, BinaryKind::kPow, BinaryKind::kMin,
-        BinaryKind::kMax, BinaryKind::kFloorMod, BinaryKind::kTruncMod, BinaryKind::kPRelu, BinaryKind::kEqual, BinaryKind::kLess, BinaryKind::kLessEqual}) {
+        BinaryKind::kMax, BinaryKind::kFloorMod, BinaryKind::kTruncMod, BinaryKind::kPRelu, BinaryKind::kEqual,
+        BinaryKind::kLess, BinaryKind::kLessEqual}) {
     expect_matches_plain([=](Builder& b, const Values& x) { return binary(b, kind, x[0], x[1]); },
                          {floats({9, 1}, values), floats({9}, values)}, 1e-6);
   }

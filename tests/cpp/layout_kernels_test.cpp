@@ -26,14 +26,16 @@ TEST_F(LayoutMicrokernels, GatherAndScatter) {
     const int way = round % 3;
     const std::array<Sizes, 3> index_shapes{Sizes{any({1, 7, 600})}, Sizes{4, any({1, 5}), any({1, 5})},
                                             Sizes{any({1, 600}), axis + 1}};
-    const Tensors inputs{random_tensor(shape, round, dtype, 0, 9),
-                         random_tensor(index_shapes[way], round, any({0, 1}) == 0 ? DType::kInt32 : DType::kInt64, -5, 4)};
+    const Tensors inputs{
+        random_tensor(shape, round, dtype, 0, 9),
+        random_tensor(index_shapes[way], round, any({0, 1}) == 0 ? DType::kInt32 : DType::kInt64, -5, 4)};
     const Function pick = [&](Builder& b, const Values& x) {
       if (way == 2) return gather_tuples(b, x[0], x[1]);
       return way == 0 ? gather(b, x[0], x[1], axis) : gather_elements(b, x[0], x[1], axis);
     };
     expect_kernels_match_plain(pick, inputs, 0);
-    const auto combine = std::array<std::optional<BinaryKind>, 3>{{{}, BinaryKind::kAdd, BinaryKind::kMax}}[any({0, 1, 2})];
+    const auto combine =
+        std::array<std::optional<BinaryKind>, 3>{{{}, BinaryKind::kAdd, BinaryKind::kMax}}[any({0, 1, 2})];
     expect_kernels_match_plain(
         [&](Builder& b, const Values& x) {
           if (way == 2) return scatter_tuples(b, x[0], x[1], x[2], combine);
@@ -67,7 +69,8 @@ TEST_F(LayoutMicrokernels, AnIndexOutOfRangeIsAnError) {
 TEST_F(LayoutMicrokernels, PoolingOfPlanesNeedsNoTransposes) {
   for (int round = 0; round < 48; ++round) {
     Window window = random_window(1 + round % 3);
-    const auto kind = std::array{PoolKind::kMax, PoolKind::kSum, PoolKind::kMean, PoolKind::kMeanWithPadding}[round % 4];
+    const auto kind =
+        std::array{PoolKind::kMax, PoolKind::kSum, PoolKind::kMean, PoolKind::kMeanWithPadding}[round % 4];
     Sizes shape{2, 3};
     for (int axis = 0; axis < window.rank(); ++axis)
       shape.push_back(window.span(axis) + (axis + 1 < window.rank() ? any({0, 3}) : any({0, 17, 34, 150})));
@@ -78,7 +81,7 @@ TEST_F(LayoutMicrokernels, PoolingOfPlanesNeedsNoTransposes) {
     const Tensors inputs{random(shape)};
     expect_kernels_match_plain(function, inputs);
     if (evaluate(function, inputs).size() == 6) continue;  // One pixel has nothing to transpose.
-      EXPECT_EQ(Compiled(function, inputs, Isa::kPortable).steps(), std::vector<std::string>(window.rank(), "Pool"));
+    EXPECT_EQ(Compiled(function, inputs, Isa::kPortable).steps(), std::vector<std::string>(window.rank(), "Pool"));
   }
 }
 
@@ -88,7 +91,8 @@ TEST_F(LayoutMicrokernels, PlacesOfPooledMaxima) {
     if (round < 3) window.stride = {2};
     const Tensor image = round < 3 ? random({3, 8, round + 1}) : image_for(window, any({1, 5}));
     TensorRef(image).set(image.size() / 2, double{NAN});
-    expect_kernels_match_plain([&](Builder& b, const Values& x) { return pool(b, PoolKind::kArgMax, x[0], window); }, {image}, 0);
+    expect_kernels_match_plain([&](Builder& b, const Values& x) { return pool(b, PoolKind::kArgMax, x[0], window); },
+                               {image}, 0);
   }
 }
 
@@ -130,7 +134,8 @@ TEST_F(LayoutMicrokernels, ProductsOfFewRowsOrOneColumnReadTheirOperandsInPlace)
     const Function function = [&](Builder& b, const Values& x) {
       return relu(b, add(b, matmul(b, x[0], is_transposed ? transpose_matrices(b, x[1]) : x[1]), x[2]));
     };
-    const Tensors inputs{random({batch, rows, depth}), is_transposed ? random({batch, columns, depth}) : random({batch, depth, columns}),
+    const Tensors inputs{random({batch, rows, depth}),
+                         is_transposed ? random({batch, columns, depth}) : random({batch, depth, columns}),
                          random({batch, rows, columns})};
     expect_matches_plain(function, inputs, 2e-5, {"FusedMatMul"});
     EXPECT_EQ(Compiled(function, inputs, Isa::kPortable).method(inputs), "unpacked");
@@ -168,7 +173,8 @@ TEST_F(LayoutMicrokernels, ResizingBytes) {
 
 TEST_F(LayoutMicrokernels, SamplingGridsAndRegions) {
   for (int round = 0; round < 27; ++round) {
-    const GridSampling how{static_cast<Interpolation::Filter>(round % 3), static_cast<GridSampling::Units>(round / 3 % 3),
+    const GridSampling how{static_cast<Interpolation::Filter>(round % 3),
+                           static_cast<GridSampling::Units>(round / 3 % 3),
                            static_cast<GridSampling::Outside>(round / 9)};
     const int64_t channels = any({1, 3, 37});
     const bool is_volume = round % 2 == 0;
@@ -181,13 +187,16 @@ TEST_F(LayoutMicrokernels, SamplingGridsAndRegions) {
         [&](Builder& b, const Values& x) {
           return pool_regions(b, x[0], x[1], x[2], {RoiSampling::Mode::kMean, 3, 2, samples, samples, samples == 0});
         },
-        {random({2, 9, 11, 37}), floats({3, 4}, {1, 2, 8.5, 7, -3, 0.3, 14, 4, 5, 5, 5.2, 12}), integers({3}, {0, 1, 1})});
+        {random({2, 9, 11, 37}), floats({3, 4}, {1, 2, 8.5, 7, -3, 0.3, 14, 4, 5, 5, 5.2, 12}),
+         integers({3}, {0, 1, 1})});
   }
 }
 
 TEST_F(LayoutMicrokernels, SpaceToDepthOfPlanesIsOneTranspose) {
   expect_matches_plain(
-      [](Builder& b, const Values& x) { return to_channels_first(b, space_to_depth(b, to_channels_last(b, x[0]), 2, false)); },
+      [](Builder& b, const Values& x) {
+        return to_channels_first(b, space_to_depth(b, to_channels_last(b, x[0]), 2, false));
+      },
       {random({2, 3, 6, 38})}, 0, {"Transpose"});
 }
 

@@ -66,8 +66,9 @@ TEST_F(PreparedMicrokernels, ConvolutionsAtEveryDensity) {
     for (Window window : {square(3, 2), square(2)}) {
       window.dilation[1] = zeros == 0 ? 1 : 2;
       const Tensor weights = weights_for(window, 144, 16);
-      expect_matches_plain([&](Builder& b, const Values& x) { return conv(b, x[0], b.constant(weights), nullptr, window); },
-                           {with_zeros(random({1, 15, 17, 16}), zeros)}, 5e-5);
+      expect_matches_plain(
+          [&](Builder& b, const Values& x) { return conv(b, x[0], b.constant(weights), nullptr, window); },
+          {with_zeros(random({1, 15, 17, 16}), zeros)}, 5e-5);
     }
   }
 }
@@ -79,8 +80,10 @@ TEST_F(PreparedMicrokernels, PairedProductsAreChosenForDenseWeightsAlone) {
       std::vector<float> packed(weights.size());
       context.ukernels.pack({weights.values<float>().data(), 128, 384, 384, 1}, packed.data());
       const cpu::WeightSurvey survey(context, 128, 384, packed.data());
-      return cpu::FloatGemm(context, {.row_shape = {rows}, .row_strides = {128}, .tap_k = 128, .n = 384, .c_stride = 384},
-                            Threads(1), &survey).pairs_products();
+      return cpu::FloatGemm(context,
+                            {.row_shape = {rows}, .row_strides = {128}, .tap_k = 128, .n = 384, .c_stride = 384},
+                            Threads(1), &survey)
+          .pairs_products();
     };
     EXPECT_EQ(pairs(random({128, 384}), 100), isa != Isa::kPortable);
     EXPECT_FALSE(pairs(random({128, 384}), 4));
@@ -98,8 +101,9 @@ TEST_F(PreparedMicrokernels, RowsAndColumnsOfAnySizeKeepTheirAccuracy) {
                         scaled(weights, [&](int64_t k, int64_t) { return power(k); }));
   expect_accurate_terms(scaled(x, [](int64_t row, int64_t) { return row % 2 == 0 ? 1e-25 : 1e25; }), weights);
   // A bank of filters, on a spectrum that falls steeply.
-  expect_accurate_terms(scaled(x, [](int64_t, int64_t k) { return std::pow(0.8, k); }),
-                        scaled(weights, [](int64_t k, int64_t column) { return std::abs(k - column / 3) < 12 ? 1 : 0; }));
+  expect_accurate_terms(
+      scaled(x, [](int64_t, int64_t k) { return std::pow(0.8, k); }),
+      scaled(weights, [](int64_t k, int64_t column) { return std::abs(k - column / 3) < 12 ? 1 : 0; }));
 }
 
 TEST_F(PreparedMicrokernels, InfinityAndNaNStayWhereTheyBelong) {
@@ -116,7 +120,8 @@ TEST_F(PreparedMicrokernels, InfinityAndNaNStayWhereTheyBelong) {
 }
 
 TEST_F(PreparedMicrokernels, OneRowTakesSeveralPanelsAtOnce) {
-  for (const int64_t columns : {128, 300, 1700}) expect_matches_plain(product_with(random({37, columns})), {random({1, 37})});
+  for (const int64_t columns : {128, 300, 1700})
+    expect_matches_plain(product_with(random({37, columns})), {random({1, 37})});
 }
 
 // The weights are at the ends of their range, so any word that should have been listed as excess would overflow.
@@ -125,16 +130,20 @@ TEST_F(PreparedMicrokernels, ClippedBytesAreExactWithAnyShareOfLargeInputs) {
     const DType dtype = round % 2 == 0 ? DType::kUInt8 : DType::kInt8;
     const Window window = square(any({1, 1, 2}));
     const int64_t channels = any({4, 12, 68, 128});
-    Tensor weights = random_tensor({any({3, 16, 41, 80}), window.size[0], window.size[0], channels}, round, DType::kInt8);
-    for (int64_t i = 0; i < std::ssize(weights.values<std::int8_t>()) / 2; ++i) weights.values<std::int8_t>()[i] = round % 4 < 2 ? -128 : 127;
+    Tensor weights =
+        random_tensor({any({3, 16, 41, 80}), window.size[0], window.size[0], channels}, round, DType::kInt8);
+    for (int64_t i = 0; i < std::ssize(weights.values<std::int8_t>()) / 2; ++i)
+      weights.values<std::int8_t>()[i] = round % 4 < 2 ? -128 : 127;
     const int64_t lowest = lowest_integer(dtype);
     const int64_t percent = any({0, 2, 5, 60});
     const Tensor x(dtype, {1, any({1, 6}), any({1, 7, 37}), channels});
     for (size_t i = 0; i < x.size(); ++i)
-      TensorRef(x).set(i, lowest + (static_cast<int64_t>(i * 7919 % 101) < percent ? any({65, 129, 255}) : any({0, 1, 63, 64})));
+      TensorRef(x).set(
+          i, lowest + (static_cast<int64_t>(i * 7919 % 101) < percent ? any({65, 129, 255}) : any({0, 1, 63, 64})));
     expect_matches_plain(
         [&](Builder& b, const Values& in) {
-          return conv(b, centered(b, in[0], b.scalar(dtype, lowest + 3)), centered(b, b.constant(weights), nullptr), nullptr, window);
+          return conv(b, centered(b, in[0], b.scalar(dtype, lowest + 3)), centered(b, b.constant(weights), nullptr),
+                      nullptr, window);
         },
         {x}, 0);
   }

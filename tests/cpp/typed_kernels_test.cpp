@@ -19,7 +19,8 @@ constexpr std::array kIntegers{kInt8, kUInt8, kInt16, kUInt16, kInt32, kUInt32, 
 
 // The ends of the type's range, what lies around those of the narrower types, and the special floats.
 Tensor edges_of(DType dtype, const Sizes& shape, bool has_zero = true) {
-  std::vector<double> edges{1, -1, 2, -7, 31, 32, 63, 64, 127, -128, 255, 32767, -32768, 65535, 0x1p24 + 1, 0x1p31 - 1,
+  std::vector<double> edges{1,       -1,         2,          -7,          31,     32,     63,         64,
+                            127,     -128,       255,        32767,       -32768, 65535,  0x1p24 + 1, 0x1p31 - 1,
                             -0x1p31, 0x1p31 + 1, 0x1p40 + 3, -0x1p52 + 1, 0x1p63, -0x1p63};
   if (has_zero) edges.push_back(0);
   if (is_float(dtype)) edges.insert(edges.end(), {-0.0, 0.5, -2.5, 1e30, NAN, INFINITY, -INFINITY});
@@ -94,10 +95,15 @@ TEST_F(TypedMicrokernels, FunctionsOfFloat64KeepItsPrecision) {
     for (const UnaryKind kind : {kAbs, kNeg, kSign, kClamp, kFloor, kCeil, kRound, kSqrt, kReciprocal, kExp, kLog, kSin,
                                  kCos, kAtan, kTanh, kSigmoid}) {
       SCOPED_TRACE(static_cast<int>(kind));
-      expect_kernels_match_plain([=](Builder& b, const Values& in) { return unary(b, {kind, -1, 2}, in[0]); }, {x}, 1e-14);
+      expect_kernels_match_plain(
+          [=](Builder& b, const Values& in) {
+            return unary(b, {kind, -1, 2}, in[0]);
+          },
+          {x}, 1e-14);
     }
   }
-  for (const BinaryKind kind : {BinaryKind::kSub, BinaryKind::kDiv, BinaryKind::kMin, BinaryKind::kMax, BinaryKind::kLess}) {
+  for (const BinaryKind kind :
+       {BinaryKind::kSub, BinaryKind::kDiv, BinaryKind::kMin, BinaryKind::kMax, BinaryKind::kLess}) {
     expect_same_bits([=](Builder& b, const Values& x) { return binary(b, kind, x[0], x[1]); },
                      {edges_of(kFloat64, {30, 1}), edges_of(kFloat64, {30})});
   }
@@ -139,7 +145,8 @@ TEST_F(TypedMicrokernels, Reductions) {
     const Sizes shape{any({1, 3}), is_long ? 12000 : any({2, 9, 300}), is_long ? any({1, 3, 17}) : any({1, 5, 16, 70})};
     const Sizes axes{any({0, 1, 2}), any({1, 2})};
     expect_kernels_match_plain([&](Builder& b, const Values& x) { return reduce(b, kind, x[0], axes); },
-                               {is_float(dtype) ? random_tensor(shape, round, dtype, 0.999, 1.001) : random_tensor(shape, round, dtype, 1, 99)},
+                               {is_float(dtype) ? random_tensor(shape, round, dtype, 0.999, 1.001)
+                                                : random_tensor(shape, round, dtype, 1, 99)},
                                is_float(dtype) ? 1e-4 : 0);
   }
 }
@@ -148,13 +155,16 @@ TEST_F(TypedMicrokernels, ArgReduceAndTopKAgreeOnTiesAndNaN) {
   for (int round = 0; round < 72; ++round) {
     const DType dtype = std::array{kFloat32, kFloat32, kInt64, kUInt8, kFloat64, kInt32}[round % 6];
     const Sizes shape{any({1, 3}), any({1, 7, 40, 700}), any({1, 1, 3, 21})};
-    const Tensor x = tensor_of(dtype, shape, values_of(random_tensor(shape, round, kInt32, 0, static_cast<double>(any({3, 250})))));
+    const Tensor x =
+        tensor_of(dtype, shape, values_of(random_tensor(shape, round, kInt32, 0, static_cast<double>(any({3, 250})))));
     for (int i = 0; is_float(dtype) && i < round % 4; ++i) TensorRef(x).set(i * 37 % x.size(), i == 1 ? -0.0 : NAN);
     const bool greatest = any({0, 1}) == 1;
     const bool last = any({0, 1}) == 1;
-    expect_same_bits([&](Builder& b, const Values& in) {
-      return arg_reduce(b, greatest ? ReduceKind::kMax : ReduceKind::kMin, in[0], 1, true, last);
-    }, {x});
+    expect_same_bits(
+        [&](Builder& b, const Values& in) {
+          return arg_reduce(b, greatest ? ReduceKind::kMax : ReduceKind::kMin, in[0], 1, true, last);
+        },
+        {x});
     const int64_t count = std::min(shape[1], any({1, 5, 600}));
     for (const size_t output : {0, 1})
       expect_same_bits([&](Builder& b, const Values& in) { return top_k(b, in[0], 1, count, greatest)[output]; }, {x});
@@ -172,8 +182,9 @@ TEST_F(TypedMicrokernels, RunningTotalsAndRanges) {
         {random_tensor({any({1, 3}), any({1, 2, 30}), any({1, 5, 17, 1030})}, round, dtype, 1, 2)});
   }
   for (const DType dtype : {kFloat32, kFloat64, kInt32, kInt64}) {
-    expect_same_bits([](Builder& b, const Values& x) { return b.add(std::make_shared<Range>(), x, x[0]->dtype(), {37}); },
-                     {tensor_of(dtype, {}, {5}), tensor_of(dtype, {}, {-3.1})});
+    expect_same_bits(
+        [](Builder& b, const Values& x) { return b.add(std::make_shared<Range>(), x, x[0]->dtype(), {37}); },
+        {tensor_of(dtype, {}, {5}), tensor_of(dtype, {}, {-3.1})});
   }
 }
 
@@ -181,10 +192,10 @@ TEST_F(TypedMicrokernels, Products) {
   for (int round = 0; round < 24; ++round) {
     const DType dtype = std::array{kFloat64, kInt32, kInt64}[round % 3];
     const int64_t depth = any({0, 1, 9, 270});
-    expect_kernels_match_plain(
-        [](Builder& b, const Values& x) { return matmul(b, x[0], x[1]); },
-        {random_tensor({any({1, 2}), any({1, 7, 67}), depth}, 1, dtype, -99999, 99999),
-         random_tensor({any({1, 2}), depth, any({1, 8, 35})}, 2, dtype, -99999, 99999)}, dtype == kFloat64 ? 1e-13 : 0);
+    expect_kernels_match_plain([](Builder& b, const Values& x) { return matmul(b, x[0], x[1]); },
+                               {random_tensor({any({1, 2}), any({1, 7, 67}), depth}, 1, dtype, -99999, 99999),
+                                random_tensor({any({1, 2}), depth, any({1, 8, 35})}, 2, dtype, -99999, 99999)},
+                               dtype == kFloat64 ? 1e-13 : 0);
   }
 }
 

@@ -20,7 +20,7 @@ struct Context {
   const Microkernels& ukernels;
   Threads threads;
   MemoryBudget memory;
-  bool uses_bfloats = false;  ///< Products of floats may round their operands to bfloat16.
+  bool uses_bfloats = false;    ///< Products of floats may round their operands to bfloat16.
   bool pairs_products = false;  ///< They may use Microkernels::gemm_paired.
 };
 

@@ -10,7 +10,8 @@ namespace redpoll::cpu {
 class CpuBackend final : public Backend {
  public:
   /// `uses_bfloats` needs `multiplies_bfloats(isa)`, or the portable kernels, which only imitate it.
-  CpuBackend(Isa isa, Threads threads, MemoryBudget memory, bool uses_bfloats = false, bool pairs_products = has_separate_adders())
+  CpuBackend(Isa isa, Threads threads, MemoryBudget memory, bool uses_bfloats = false,
+             bool pairs_products = has_separate_adders())
       : context_{microkernels_for(isa), threads, std::move(memory), uses_bfloats, pairs_products} {}
 
   void rewrite(Graph& graph) const override;

@@ -11,17 +11,17 @@
 #include "ops/core/grid_sample.hpp"
 #include "ops/core/look_up.hpp"
 #include "ops/core/matmul.hpp"
-#include "ops/core/range.hpp"
-#include "ops/core/search.hpp"
-#include "ops/special/detection.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
+#include "ops/core/range.hpp"
 #include "ops/core/recurrent.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/resize.hpp"
 #include "ops/core/rotary.hpp"
+#include "ops/core/search.hpp"
 #include "ops/core/tree_ensemble.hpp"
+#include "ops/special/detection.hpp"
 
 namespace redpoll::cpu {
 namespace {

@@ -141,7 +141,8 @@ void Gather::evaluate(const Call& call) const {
   });
 }
 
-Value* scatter(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis, std::optional<BinaryKind> combine) {
+Value* scatter(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis,
+               std::optional<BinaryKind> combine) {
   return add_scatter(b, {Kind::kAxis, data->axis(axis)}, {data, indices, updates}, combine);
 }
 

@@ -52,7 +52,7 @@ Value* gather_tuples(Builder& b, Value* data, Value* indices, int64_t batch_axes
 Value* pick(Builder& b, Value* data, int64_t axis, const Dim& index);
 
 Value* scatter(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis,
- std::optional<BinaryKind> combine = {});
+               std::optional<BinaryKind> combine = {});
 Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates, int64_t axis,
                         std::optional<BinaryKind> combine = {});
 Value* scatter_tuples(Builder& b, Value* data, Value* indices, Value* updates, std::optional<BinaryKind> combine = {});

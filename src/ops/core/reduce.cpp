@@ -29,43 +29,41 @@ Value* reduce_dims(Builder& b, ReduceKind kind, Value* x) {
 }  // namespace
 
 void ArgReduce::evaluate(const Call& call) const {
-    const TensorRef& in = call.input(0);
-    const AxisSplit split(in.shape, axis);
-    with_wide_type(in.dtype, [&]<class Wide>(Wide) {
-      std::array<Wide, 256> chunk;
-      for (int64_t line = 0; line < split.lines(); ++line) {
-        Wide best{};
-        for (int64_t start = 0; start < split.length; start += std::ssize(chunk)) {
-          const int64_t count = std::min(std::ssize(chunk), split.length - start);
-          widen(in.dtype, in.data, split.start(line) + start * split.inner, split.inner, count, chunk.data());
-          for (int64_t i = 0; i < count; ++i) {
-            if (start + i > 0 && !beats(*this, chunk[i], best)) continue;
-            best = chunk[i];
-            call.output().as<int64_t>()[line] = start + i;
-          }
+  const TensorRef& in = call.input(0);
+  const AxisSplit split(in.shape, axis);
+  with_wide_type(in.dtype, [&]<class Wide>(Wide) {
+    std::array<Wide, 256> chunk;
+    for (int64_t line = 0; line < split.lines(); ++line) {
+      Wide best{};
+      for (int64_t start = 0; start < split.length; start += std::ssize(chunk)) {
+        const int64_t count = std::min(std::ssize(chunk), split.length - start);
+        widen(in.dtype, in.data, split.start(line) + start * split.inner, split.inner, count, chunk.data());
+        for (int64_t i = 0; i < count; ++i) {
+          if (start + i > 0 && !beats(*this, chunk[i], best)) continue;
+          best = chunk[i];
+          call.output().as<int64_t>()[line] = start + i;
         }
       }
-    });
+    }
+  });
 }
-
 
 void Cumulate::evaluate(const Call& call) const {
-    const TensorRef& out = call.output();
-    const AxisSplit split(out.shape, axis);
-    with_wide_type(out.dtype, [&]<class Wide>(Wide) {
-      for (int64_t line = 0; line < split.lines(); ++line) {
-        auto total = identity_of<Wide>(kind, out.dtype);
-        for (int64_t i = 0; i < split.length; ++i) {
-          const int64_t at = split.start(line) + (reverse ? split.length - 1 - i : i) * split.inner;
-          const Wide before = total;
-          const auto value = call.input(0).get<Wide>(at);
-          apply(step_of(kind), &total, &value, 1);
-          out.set(at, exclusive ? before : total);
-        }
+  const TensorRef& out = call.output();
+  const AxisSplit split(out.shape, axis);
+  with_wide_type(out.dtype, [&]<class Wide>(Wide) {
+    for (int64_t line = 0; line < split.lines(); ++line) {
+      auto total = identity_of<Wide>(kind, out.dtype);
+      for (int64_t i = 0; i < split.length; ++i) {
+        const int64_t at = split.start(line) + (reverse ? split.length - 1 - i : i) * split.inner;
+        const Wide before = total;
+        const auto value = call.input(0).get<Wide>(at);
+        apply(step_of(kind), &total, &value, 1);
+        out.set(at, exclusive ? before : total);
       }
-    });
+    }
+  });
 }
-
 
 Value* reduce(Builder& b, ReduceKind kind, Value* x, const std::vector<int64_t>& axes, bool keep_axes) {
   validate(x->dtype() != DType::kBool || kind == ReduceKind::kMin || kind == ReduceKind::kMax,

@@ -95,29 +95,28 @@ struct Unique final : DynamicOperator {
 }  // namespace
 
 void TopK::evaluate(const Call& call) const {
-    const TensorRef& in = call.input(0);
-    const AxisSplit from(in.shape, axis);
-    const AxisSplit to(call.output().shape, axis);
-    std::vector<int64_t> order(from.length);
-    with_wide_type(in.dtype, [&]<class Wide>(Wide) {
-      std::vector<Wide> values(from.length);
-      for (int64_t line = 0; line < from.lines(); ++line) {
-        widen(in.dtype, in.data, from.start(line), from.inner, from.length, values.data());
-        std::iota(order.begin(), order.end(), 0);
-        const bool is_long = from.length > kLongLine;
-        std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t i, int64_t j) {
-          if (is_long) count_work(8);
-          if (precedes(values[i], values[j])) return !greatest;
-          return precedes(values[j], values[i]) ? greatest : i < j;
-        });
-        for (int64_t i = 0; i < to.length; ++i) {
-          call.output(0).set(to.start(line) + i * to.inner, values[order[i]]);
-          call.output(1).as<int64_t>()[to.start(line) + i * to.inner] = order[i];
-        }
+  const TensorRef& in = call.input(0);
+  const AxisSplit from(in.shape, axis);
+  const AxisSplit to(call.output().shape, axis);
+  std::vector<int64_t> order(from.length);
+  with_wide_type(in.dtype, [&]<class Wide>(Wide) {
+    std::vector<Wide> values(from.length);
+    for (int64_t line = 0; line < from.lines(); ++line) {
+      widen(in.dtype, in.data, from.start(line), from.inner, from.length, values.data());
+      std::iota(order.begin(), order.end(), 0);
+      const bool is_long = from.length > kLongLine;
+      std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t i, int64_t j) {
+        if (is_long) count_work(8);
+        if (precedes(values[i], values[j])) return !greatest;
+        return precedes(values[j], values[i]) ? greatest : i < j;
+      });
+      for (int64_t i = 0; i < to.length; ++i) {
+        call.output(0).set(to.start(line) + i * to.inner, values[order[i]]);
+        call.output(1).as<int64_t>()[to.start(line) + i * to.inner] = order[i];
       }
-    });
+    }
+  });
 }
-
 
 Values top_k(Builder& b, Value* x, int64_t axis, const Dim& count, bool greatest) {
   b.require(both(less_equal(0, count), less_equal(count, x->dim(axis))),

@@ -23,7 +23,9 @@ class TakenBoxes {
         touches |= static_cast<int>(edges[0] < batch.edges[2][i]) & static_cast<int>(edges[1] < batch.edges[3][i]) &
                    static_cast<int>(edges[2] > batch.edges[0][i]) & static_cast<int>(edges[3] > batch.edges[1][i]);
       }
-      const auto overlaps = [&](const float* other) { return other != nullptr && box_overlap(box, other) > max_overlap; };
+      const auto overlaps = [&](const float* other) {
+        return other != nullptr && box_overlap(box, other) > max_overlap;
+      };
       if (touches != 0 && std::ranges::any_of(batch.boxes, overlaps)) return false;
     }
     const size_t place = count_++ % kBatch;
@@ -85,53 +87,54 @@ constexpr double kMaxSamplesPerBin = 1 << 12;
 
 using Tap = PoolRegions::Tap;
 
-  // The pixels along one axis that feed bin number `bin` of `bins`. Their weights add up to 1 inside the image.
-  template <class Real>
-  std::vector<Tap> taps_between(const RoiSampling& sampling, Real start, Real end, int64_t bin, int64_t bins, int64_t samples,
-                                int64_t length) {
-    if (!std::isfinite(end - start)) fail<InputError>("a region is not finite");
-    const auto last = static_cast<double>(length - 1);
-    std::vector<Tap> taps;
-    if (sampling.mode == RoiSampling::Mode::kMaxPixels) {
-      const Real size = std::max<Real>(std::round(end) - std::round(start) + 1, 1) / static_cast<Real>(bins);
-      const auto inside = [&](Real at) {
-        return static_cast<int64_t>(std::clamp<double>(at + std::round(start), 0, last + 1));
-      };
-      const int64_t stop = inside(std::ceil(static_cast<Real>(bin + 1) * size));
-      for (int64_t i = inside(std::floor(static_cast<Real>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
-      return taps;
-    }
-    // In the regions' own precision, whose last bit decides how many samples there are, and whether one is inside.
-    if (sampling.half_pixel) {
-      start -= 0.5F;
-      end -= 0.5F;
-    }
-    const Real size = (sampling.half_pixel ? end - start : std::max<Real>(end - start, 1)) / static_cast<Real>(bins);
-    const double count = samples > 0 ? static_cast<double>(samples) : std::ceil(size);
-    if (count > kMaxSamplesPerBin) fail<LimitError>("a bin of a region needs {} samples along one axis", count);
-    const double share = sampling.mode == RoiSampling::Mode::kMean ? 1 / count : 1;
-    for (int i = 0; i < count && length > 0; ++i) {
-      const double at =
-          start + static_cast<Real>(bin) * size + (static_cast<Real>(i) + 0.5F) * size / static_cast<Real>(count);
-      const double weight = at < -1 || at > last + 1 ? 0 : share;
-      const double clamped = std::clamp(at, 0.0, last);
-      const auto low = static_cast<int64_t>(clamped);
-      taps.push_back({low, weight * (1 - (clamped - std::floor(clamped)))});
-      taps.push_back({std::min(low + 1, length - 1), weight * (clamped - std::floor(clamped))});
-    }
+// The pixels along one axis that feed bin number `bin` of `bins`. Their weights add up to 1 inside the image.
+template <class Real>
+std::vector<Tap> taps_between(const RoiSampling& sampling, Real start, Real end, int64_t bin, int64_t bins,
+                              int64_t samples, int64_t length) {
+  if (!std::isfinite(end - start)) fail<InputError>("a region is not finite");
+  const auto last = static_cast<double>(length - 1);
+  std::vector<Tap> taps;
+  if (sampling.mode == RoiSampling::Mode::kMaxPixels) {
+    const Real size = std::max<Real>(std::round(end) - std::round(start) + 1, 1) / static_cast<Real>(bins);
+    const auto inside = [&](Real at) {
+      return static_cast<int64_t>(std::clamp<double>(at + std::round(start), 0, last + 1));
+    };
+    const int64_t stop = inside(std::ceil(static_cast<Real>(bin + 1) * size));
+    for (int64_t i = inside(std::floor(static_cast<Real>(bin) * size)); i < stop; ++i) taps.push_back({i, 1});
     return taps;
   }
+  // In the regions' own precision, whose last bit decides how many samples there are, and whether one is inside.
+  if (sampling.half_pixel) {
+    start -= 0.5F;
+    end -= 0.5F;
+  }
+  const Real size = (sampling.half_pixel ? end - start : std::max<Real>(end - start, 1)) / static_cast<Real>(bins);
+  const double count = samples > 0 ? static_cast<double>(samples) : std::ceil(size);
+  if (count > kMaxSamplesPerBin) fail<LimitError>("a bin of a region needs {} samples along one axis", count);
+  const double share = sampling.mode == RoiSampling::Mode::kMean ? 1 / count : 1;
+  for (int i = 0; i < count && length > 0; ++i) {
+    const double at =
+        start + static_cast<Real>(bin) * size + (static_cast<Real>(i) + 0.5F) * size / static_cast<Real>(count);
+    const double weight = at < -1 || at > last + 1 ? 0 : share;
+    const double clamped = std::clamp(at, 0.0, last);
+    const auto low = static_cast<int64_t>(clamped);
+    taps.push_back({low, weight * (1 - (clamped - std::floor(clamped)))});
+    taps.push_back({std::min(low + 1, length - 1), weight * (clamped - std::floor(clamped))});
+  }
+  return taps;
+}
 
 }  // namespace
 
-  std::vector<Tap> PoolRegions::taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin, int64_t length) const {
-    const auto start = regions.get<double>(4 * region + axis);
-    const auto end = regions.get<double>(4 * region + axis + 2);
-    const int64_t bins = axis == 0 ? sampling.width : sampling.height;
-    const int64_t samples = axis == 0 ? sampling.samples_across : sampling.samples_down;
-    if (regions.dtype == DType::kFloat64) return taps_between(sampling, start, end, bin, bins, samples, length);
-    return taps_between(sampling, static_cast<float>(start), static_cast<float>(end), bin, bins, samples, length);
-  }
+std::vector<Tap> PoolRegions::taps_of(const TensorRef& regions, int64_t region, int axis, int64_t bin,
+                                      int64_t length) const {
+  const auto start = regions.get<double>(4 * region + axis);
+  const auto end = regions.get<double>(4 * region + axis + 2);
+  const int64_t bins = axis == 0 ? sampling.width : sampling.height;
+  const int64_t samples = axis == 0 ? sampling.samples_across : sampling.samples_down;
+  if (regions.dtype == DType::kFloat64) return taps_between(sampling, start, end, bin, bins, samples, length);
+  return taps_between(sampling, static_cast<float>(start), static_cast<float>(end), bin, bins, samples, length);
+}
 
 int64_t PoolRegions::image_of(const Call& call, int64_t region) {
   const auto image = call.input(2).get<int64_t>(region);
@@ -141,42 +144,41 @@ int64_t PoolRegions::image_of(const Call& call, int64_t region) {
 }
 
 void PoolRegions::evaluate(const Call& call) const {
-    const TensorRef& images = call.input(0);
-    const TensorRef& out = call.output();
-    const int64_t channels = out.shape.back();
-    const Extents bins = out.shape.sub(0, 3);
-    std::vector<double> pixel(channels);
-    std::vector<double> terms(channels);
-    std::vector<double> totals(channels);
-    Extents at = Extents::filled(3, 0);
-    for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
-      const int64_t batch = image_of(call, at[0]);
-      const auto rows = taps_of(call.input(1), at[0], 1, at[1], images.shape[1]);
-      const auto columns = taps_of(call.input(1), at[0], 0, at[2], images.shape[2]);
-      const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
-      std::ranges::fill(totals, is_mean || rows.empty() || columns.empty() ? 0 : -INFINITY);
-      // The taps of a sample follow one another, two on each axis.
-      const size_t span = sampling.mode == RoiSampling::Mode::kMaxSample ? 2 : 1;
-      for (size_t row = 0; row < rows.size(); row += span) {
-        for (size_t column = 0; column < columns.size(); column += span) {
-          std::ranges::fill(terms, 0);
-          for (size_t i = 0; i < span * span; ++i) {
-            const Tap& y = rows[row + i / span];
-            const Tap& x = columns[column + i % span];
-            const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
-            const double weight = y.weight * x.weight;
-            widen(images.dtype, images.data, first, 1, channels, pixel.data());
-            for (int64_t c = 0; weight != 0 && c < channels; ++c) terms[c] += weight * pixel[c];
-          }
-          for (int64_t c = 0; c < channels; ++c) {
-            totals[c] = is_mean ? totals[c] + terms[c] : std::max(totals[c], terms[c]);
-          }
+  const TensorRef& images = call.input(0);
+  const TensorRef& out = call.output();
+  const int64_t channels = out.shape.back();
+  const Extents bins = out.shape.sub(0, 3);
+  std::vector<double> pixel(channels);
+  std::vector<double> terms(channels);
+  std::vector<double> totals(channels);
+  Extents at = Extents::filled(3, 0);
+  for (int64_t bin = 0; bin < bins.product(); ++bin, advance(at, bins)) {
+    const int64_t batch = image_of(call, at[0]);
+    const auto rows = taps_of(call.input(1), at[0], 1, at[1], images.shape[1]);
+    const auto columns = taps_of(call.input(1), at[0], 0, at[2], images.shape[2]);
+    const bool is_mean = sampling.mode == RoiSampling::Mode::kMean;
+    std::ranges::fill(totals, is_mean || rows.empty() || columns.empty() ? 0 : -INFINITY);
+    // The taps of a sample follow one another, two on each axis.
+    const size_t span = sampling.mode == RoiSampling::Mode::kMaxSample ? 2 : 1;
+    for (size_t row = 0; row < rows.size(); row += span) {
+      for (size_t column = 0; column < columns.size(); column += span) {
+        std::ranges::fill(terms, 0);
+        for (size_t i = 0; i < span * span; ++i) {
+          const Tap& y = rows[row + i / span];
+          const Tap& x = columns[column + i % span];
+          const int64_t first = ((batch * images.shape[1] + y.pixel) * images.shape[2] + x.pixel) * channels;
+          const double weight = y.weight * x.weight;
+          widen(images.dtype, images.data, first, 1, channels, pixel.data());
+          for (int64_t c = 0; weight != 0 && c < channels; ++c) terms[c] += weight * pixel[c];
+        }
+        for (int64_t c = 0; c < channels; ++c) {
+          totals[c] = is_mean ? totals[c] + terms[c] : std::max(totals[c], terms[c]);
         }
       }
-      narrow(totals.data(), channels, out.dtype, out.data, bin * channels);
     }
+    narrow(totals.data(), channels, out.dtype, out.data, bin * channels);
+  }
 }
-
 
 // In float32, because a box exactly at the threshold must fall the same way as in the engines that models come from.
 float box_overlap(const float* p, const float* q) {

@@ -50,7 +50,8 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
         if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
         const int64_t fresh = last - first - kept;
         if (fresh > 0)
-          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line, thread});
+          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line,
+                thread});
       }
       top = first;
       bottom = last;

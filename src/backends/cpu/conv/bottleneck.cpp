@@ -49,14 +49,17 @@ class BottleneckKernel final : public Kernel {
       const Window& window = expand_->op.conv.window;
       prepared.image.emplace(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
       if (expanded.product() > 0)
-        prepared.expand.emplace(context_, geometry_of(expand_->op.conv, prepared.image->shape(), expanded), Threads(1), expand_->survey.get());
+        prepared.expand.emplace(context_, geometry_of(expand_->op.conv, prepared.image->shape(), expanded), Threads(1),
+                                expand_->survey.get());
       operations += expand_->operations(call, expanded);
     }
     if (project_) {
-      prepared.project.emplace(context_, geometry_of(project_->op.conv, filtered, call.output().shape), Threads(1), project_->survey.get());
+      prepared.project.emplace(context_, geometry_of(project_->op.conv, filtered, call.output().shape), Threads(1),
+                               project_->survey.get());
       operations += project_->operations(call, call.output().shape);
     }
-    const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() + context_.threads.count() * prepared.gemm_floats() +
+    const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() +
+                           context_.threads.count() * prepared.gemm_floats() +
                            (expand_ ? prepared.image->scratch_size() : 0);
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
             floats * kFloatBytes, "bands", operations};
@@ -64,7 +67,9 @@ class BottleneckKernel final : public Kernel {
 
  private:
   struct Prepared {
-    int64_t gemm_floats() const { return std::max(expand ? expand->scratch_size() : 0, project ? project->scratch_size() : 0); }
+    int64_t gemm_floats() const {
+      return std::max(expand ? expand->scratch_size() : 0, project ? project->scratch_size() : 0);
+    }
 
     Bands bands;
     std::optional<PaddedImage> image;
@@ -89,7 +94,9 @@ class BottleneckKernel final : public Kernel {
                      scratch);
     scratch += scratch_floats(prepared.bands.sliding().channels());
     float* const gemm_scratch = std::exchange(scratch, scratch + context_.threads.count() * prepared.gemm_floats());
-    const auto scratch_for = [&](const Bands::Band& band) { return gemm_scratch + band.thread * prepared.gemm_floats(); };
+    const auto scratch_for = [&](const Bands::Band& band) {
+      return gemm_scratch + band.thread * prepared.gemm_floats();
+    };
     const float* input = call.input(0).as<float>();
     if (expand_) input = prepared.image->get(input, scratch + prepared.bands.scratch_size(), context_.threads);
 
@@ -102,7 +109,8 @@ class BottleneckKernel final : public Kernel {
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
       const int64_t offset = band.first * call.output().shape.back();
-      prepared.project->run(project_->operands(call, band.pixels, call.output().as<float>() + offset, offset), 0, band.count, scratch_for(band));
+      prepared.project->run(project_->operands(call, band.pixels, call.output().as<float>() + offset, offset), 0,
+                            band.count, scratch_for(band));
     };
     prepared.bands.run(scratch, make, slide, take, expand_ ? nullptr : input,
                        project_ ? nullptr : call.output().as<float>());

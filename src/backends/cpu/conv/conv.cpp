@@ -19,7 +19,8 @@ Weights<> pack_filters(const Value* value, int64_t groups, const Context& contex
   return {value, text("filters in {} groups", groups), checked_mul(groups, floats), pack, context, shared};
 }
 
-std::unique_ptr<WeightSurvey> survey_filters(const Value* value, int64_t groups, const Weights<>& packed, const Context& context) {
+std::unique_ptr<WeightSurvey> survey_filters(const Value* value, int64_t groups, const Weights<>& packed,
+                                             const Context& context) {
   if (!packed.is_constant() || groups > 1) return nullptr;
   const Extents shape = constant_extents(value->shape());
   return std::make_unique<WeightSurvey>(context, shape.product(1, shape.size()), shape[0], packed.get());
@@ -85,7 +86,8 @@ class ConvKernel final : public Kernel {
       float* const rest = as_floats(scratch) + gemm.scratch_size();
       gemm.run({image.get(call.input(0).as<float>(), rest, context_.threads),
                 weights_.get(call.input(1), rest + image.scratch_size()),
-                call.output().as<float>() + op_->first_channel, FloatEpilogue::bind(op_->epilogue, call)}, as_floats(scratch));
+                call.output().as<float>() + op_->first_channel, FloatEpilogue::bind(op_->epilogue, call)},
+               as_floats(scratch));
     };
     return {execute, (gemm.scratch_size() + image.scratch_size() + weights_.scratch_size()) * kFloatBytes, "direct",
             convolution_operations(call.output().shape, call.input(1))};
@@ -118,10 +120,15 @@ class ConvOfPartsKernel final : public Kernel {
       std::array<int64_t, ConvOfParts::kMaxParts> taps{};
       for (size_t i = op_->second_part; i < call.inputs.size(); ++i)
         taps[i - op_->second_part + 1] = (address(i) - address(0)) / kFloatBytes;
-      gemm.run({.a = call.input(0).data, .b = weights_.get(), .c = call.output().as<float>(),
-                .epilogue = FloatEpilogue::bind(op_->conv.epilogue, call), .taps = taps.data()}, as_floats(scratch));
+      gemm.run({.a = call.input(0).data,
+                .b = weights_.get(),
+                .c = call.output().as<float>(),
+                .epilogue = FloatEpilogue::bind(op_->conv.epilogue, call),
+                .taps = taps.data()},
+               as_floats(scratch));
     };
-    return {execute, gemm.scratch_size() * kFloatBytes, "direct", convolution_operations(call.output().shape, call.input(1))};
+    return {execute, gemm.scratch_size() * kFloatBytes, "direct",
+            convolution_operations(call.output().shape, call.input(1))};
   }
 
  private:

@@ -10,7 +10,8 @@ namespace redpoll::cpu {
 Weights<> pack_filters(const Value* value, int64_t groups, const Context& context, PackedWeights& shared);
 
 /// Null unless the filters are constant and of one group.
-std::unique_ptr<WeightSurvey> survey_filters(const Value* value, int64_t groups, const Weights<>& packed, const Context& context);
+std::unique_ptr<WeightSurvey> survey_filters(const Value* value, int64_t groups, const Weights<>& packed,
+                                             const Context& context);
 
 /// `image` includes its border, and counts its channels in words.
 Gemm::Geometry geometry_of(const Conv& conv, const Extents& image, const Extents& output);

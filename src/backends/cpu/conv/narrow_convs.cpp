@@ -53,7 +53,8 @@ class SmallGroupsKernel final : public Kernel {
       const WindowRow& row = piece.row;
       ukernels.grouped(row, size, weights + piece.first_tap * row.taps * size * padded, bias, epilogue.bounds);
       if (epilogue.later)
-        epilogue.later(ukernels, {piece.results(), channels, row.last - row.first, channels, piece.results() - output, 0});
+        epilogue.later(ukernels,
+                       {piece.results(), channels, row.last - row.first, channels, piece.results() - output, 0});
     });
   }
 
@@ -69,7 +70,8 @@ Task prepare_thin_conv(const FusedConv& op, const Context& context, const Call& 
   Gemm::Geometry geometry = geometry_of(op, image.shape(), call);
   geometry.splits_k = Gemm::SplitsK::kNever;
   geometry.mr = 4;
-  const auto execute = [&op, &context, &call, image, gemm = Gemm(context.ukernels, geometry, context.threads)](std::byte* scratch) {
+  const auto execute = [&op, &context, &call, image,
+                        gemm = Gemm(context.ukernels, geometry, context.threads)](std::byte* scratch) {
     const TensorRef& filters = call.input(1);
     const Gemm::Operands operands{image.get(call.input(0).as<float>(), as_floats(scratch), context.threads), nullptr,
                                   call.output().as<float>() + op.first_channel,
@@ -79,7 +81,8 @@ Task prepare_thin_conv(const FusedConv& op, const Context& context, const Call& 
       context.ukernels.gemm_thin(panel, gemm.tile_epilogue(operands, place));
     });
   };
-  return {execute, image.scratch_size() * kFloatBytes, "thin", convolution_operations(call.output().shape, call.input(1))};
+  return {execute, image.scratch_size() * kFloatBytes, "thin",
+          convolution_operations(call.output().shape, call.input(1))};
 }
 
 }  // namespace

@@ -81,7 +81,8 @@ class QuantizedBottleneckKernel final : public Kernel {
       prepared.project.emplace(project_->gemm(words, out));
       prepared.row_words = project_->input.words_per_thread(*prepared.project);
     }
-    if (prepared.expand) prepared.row_words = std::max(prepared.row_words, expand_->input.words_per_thread(*prepared.expand));
+    if (prepared.expand)
+      prepared.row_words = std::max(prepared.row_words, expand_->input.words_per_thread(*prepared.expand));
     room += context_.threads.count() * prepared.row_words;
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_words(scratch)); },
             room * kWordBytes, "integer bands", operations(op_->filter, filtered),
@@ -122,12 +123,12 @@ class QuantizedBottleneckKernel final : public Kernel {
       if (!expand_)
         return ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
                                          band.count * channels);
-      prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
-                           [&](const Panel& panel, const Gemm::Place& place) {
-                             Requantization whole = expansion->into(band.pixels + place.offset, place.column);
-                             whole.rounds = true;
-                             expand_->input.multiply(*prepared.expand, panel, place, whole, rows + band.thread * prepared.row_words);
-                           });
+      prepared.expand->run(
+          {words, expand_->packed.get()}, band.first, band.count, [&](const Panel& panel, const Gemm::Place& place) {
+            Requantization whole = expansion->into(band.pixels + place.offset, place.column);
+            whole.rounds = true;
+            expand_->input.multiply(*prepared.expand, panel, place, whole, rows + band.thread * prepared.row_words);
+          });
     };
 
     const Requantizer filtering(filter().epilogue, op_->filter.call_within(call), project_ ? prepared.filtered : out,
@@ -153,7 +154,8 @@ class QuantizedBottleneckKernel final : public Kernel {
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             project_->input.multiply(*prepared.project, panel, place,
-                                     projection->at(band.first * out.shape.back() + place.offset, place.column), rows + band.thread * prepared.row_words);
+                                     projection->at(band.first * out.shape.back() + place.offset, place.column),
+                                     rows + band.thread * prepared.row_words);
           });
     };
     prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take);

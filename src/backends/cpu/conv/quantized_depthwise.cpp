@@ -92,7 +92,8 @@ std::unique_ptr<Kernel> create_quantized_depthwise(const Node& node, const Conte
   const std::optional<Conv>& conv = node.as<QuantizedGemm>()->conv;
   const Value* stored = node.inputs[Input::kWeights];
   const Value* zeros = node.inputs[Input::kWeightZero];
-  if (!conv || conv->window.rank() > 2 || !is_depthwise(*conv, stored) || !stored->constant || !zeros->constant) return nullptr;
+  if (!conv || conv->window.rank() > 2 || !is_depthwise(*conv, stored) || !stored->constant || !zeros->constant)
+    return nullptr;
   QuantizedTaps taps(stored, zeros, context);
   if (!taps.is_exact_for(node.inputs[Input::kX]->dtype())) return nullptr;
   return std::make_unique<QuantizedDepthwiseKernel>(node, context, std::move(taps));

@@ -134,8 +134,9 @@ std::unique_ptr<Kernel> create_quantized_winograd(const Node& node, const Contex
   const QuantizedGemm& op = *node.as<QuantizedGemm>();
   const Value* weights = node.inputs[Input::kWeights];
   const DType dtype = node.inputs[Input::kX]->dtype();
-  if (ukernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) || op.conv->window.rank() != 2 || size_of(dtype) > 1 ||
-      !weights->constant || !node.inputs[Input::kWeightZero]->constant || weights->dim(-1).constant() % 2 != 0)
+  if (ukernels.winograd_pairs_input == nullptr || !op.conv || !suits_winograd(*op.conv) ||
+      op.conv->window.rank() != 2 || size_of(dtype) > 1 || !weights->constant ||
+      !node.inputs[Input::kWeightZero]->constant || weights->dim(-1).constant() % 2 != 0)
     return nullptr;
   const QuantizedMethod direct = choose_method(op, node.inputs, dtype, ukernels);
   const WinogradCosts costs = costs_against(direct, ukernels);

@@ -26,7 +26,8 @@ Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, co
   horizontal_ = axis(window.rank() - 1);
   // Signals that the windows tile exactly are one long signal.
   Axis& along = horizontal_;
-  if (window.rank() == 1 && along.pad == 0 && window.span(0) <= along.stride && along.input == along.output * along.stride) {
+  if (window.rank() == 1 && along.pad == 0 && window.span(0) <= along.stride &&
+      along.input == along.output * along.stride) {
     along.input *= images_;
     along.output *= std::exchange(images_, 1);
   }
@@ -62,7 +63,8 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
                   FunctionRef<void(const Piece&)> body) const {
   const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
   const Extents grid{images_, depth_.output, vertical_.output, div_up(horizontal_.output, piece_width)};
-  const int64_t cycles = piece_width * channels_ * std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+  const int64_t cycles =
+      piece_width * channels_ * std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
   const int64_t plane = vertical_.input * horizontal_.input * channels_;
 
   threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int) {

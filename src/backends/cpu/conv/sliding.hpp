@@ -35,7 +35,8 @@ class Sliding {
   /// Roughly, for `count_work`.
   int64_t cycles_for(int64_t results) const;
 
-  /// Output row `y` of one plane, whole. `input` is where row `top` of its image lies, and `output` is where the row goes.
+  /// Output row `y` of one plane, whole. `input` is where row `top` of its image lies, and `output` is where the row
+  /// goes.
   Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
 
   const Axis& depth() const { return depth_; }

@@ -17,12 +17,14 @@ Weights<> transform_filters(const Value* value, int size, const Context& context
   const int64_t channels = planes * width;
   const auto pack = [=](const float* source, float* packed) {
     const FilterTransform transform(size, channels, false, context);
-    const std::shared_ptr<float> stacked = planes > 1 ? context.allocate<float>(context.ukernels.nr * 9 * channels) : nullptr;
+    const std::shared_ptr<float> stacked =
+        planes > 1 ? context.allocate<float>(context.ukernels.nr * 9 * channels) : nullptr;
     for (int64_t first = 0; first < filters; first += context.ukernels.nr) {
       const int64_t columns = std::min(context.ukernels.nr, filters - first);
       const float* const own = source + first * 9 * channels;
       if (stacked) {
-        StridedCopy({columns, planes, 9, width}, {{9 * channels, 9 * width, width, 1}}, {{9 * channels, width, channels, 1}}, kFloatBytes)
+        StridedCopy({columns, planes, 9, width}, {{9 * channels, 9 * width, width, 1}},
+                    {{9 * channels, width, channels, 1}}, kFloatBytes)
             .run(own, stacked.get());
       }
       transform(stacked ? stacked.get() : own, columns,

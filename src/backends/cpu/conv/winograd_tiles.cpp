@@ -45,9 +45,9 @@ int best_tile_size(const Value* weights, const Value* result, const WinogradCost
   int best = 0;
   for (int size = 2; size <= largest; size += 2) {
     const double tiles = planes * std::ceil(extent(-3) / size) * std::ceil(extent(-2) / size);
-    const double cost = (size + 2) * (size + 2) *
-                        (depth * filters * (tiles + lanes * costs.transformed_weight) +
-                         tiles * (channels + filters) * kTransformCost);
+    const double cost =
+        (size + 2) * (size + 2) *
+        (depth * filters * (tiles + lanes * costs.transformed_weight) + tiles * (channels + filters) * kTransformCost);
     if (cost < least) best = size;
     least = std::min(least, cost);
   }
@@ -96,23 +96,24 @@ void FilterTransform::operator()(const float* filters, int64_t columns,
   }
 }
 
-WinogradTiles::WinogradTiles(int size, const Window& window, const Extents& input, const Extents& output, DimValues& dims,
-                             const Context& context)
+WinogradTiles::WinogradTiles(int size, const Window& window, const Extents& input, const Extents& output,
+                             DimValues& dims, const Context& context)
     : ukernels_(context.ukernels),
       threads_(context.threads),
       size_(size),
       products_(int64_t{size + 2} * (size + 2)),
       depth_taps_(window.rank() == 3 ? window.size[0] : 1),
       input_(as_volume(input)),
-      pads_(window.rank() == 3 ? dims(window.pad_begin) : Extents{0, dims(window.pad_begin[0]), dims(window.pad_begin[1])}),
+      pads_(window.rank() == 3 ? dims(window.pad_begin)
+                               : Extents{0, dims(window.pad_begin[0]), dims(window.pad_begin[1])}),
       output_(as_volume(output)),
       row_length_(round_up(words(), ukernels_.lanes)),
       grid_{output_[0], div_up(output_[2], size), div_up(output_[3], size), output_[1]} {
   const int64_t tiles = grid_.product();
   const int64_t fitting = l2_cache_bytes() / 2 / kWordBytes / (products_ * (row_length_ + ukernels_.nr));
   blocks_ = div_up(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles));
-  thread_count_ =
-      threads_.worthwhile(static_cast<double>(tiles * products_ * depth_taps_ * words()) * static_cast<double>(filters()) / 32);
+  thread_count_ = threads_.worthwhile(static_cast<double>(tiles * products_ * depth_taps_ * words()) *
+                                      static_cast<double>(filters()) / 32);
   // Threads that share a block each transform it, so the filters are divided only where blocks are too few.
   const int64_t panels = div_up(filters(), ukernels_.nr);
   if (blocks_ >= thread_count_ || panels == 1) blocks_ = std::min(tiles, round_up(blocks_, thread_count_));
@@ -147,7 +148,8 @@ void WinogradTiles::run(const Word* image, const Word* weights, const Steps& ste
     const int64_t first_filter = panels * share / shares_ * ukernels_.nr;
     const int64_t last_filter = std::min(filters(), panels * (share + 1) / shares_ * ukernels_.nr);
     for (int64_t filter = first_filter; filter < last_filter; filter += ukernels_.nr) {
-      multiply(std::span(rows).first(count), filter, inputs, weights + filter * depth_taps_ * words() * products_, outputs, steps);
+      multiply(std::span(rows).first(count), filter, inputs, weights + filter * depth_taps_ * words() * products_,
+               outputs, steps);
       transform_outputs(first, count, filter, outputs, steps);
     }
     if (steps.later) finish(first, count, first_filter, last_filter - first_filter, steps);
@@ -170,15 +172,15 @@ void WinogradTiles::locate_pixels(const Extents& tile, int64_t z, const Word* im
   }
 }
 
-void WinogradTiles::multiply(std::span<const int64_t> rows, int64_t filter, const Word* inputs, const Word* weights, Word* outputs,
-                             const Steps& steps) const {
+void WinogradTiles::multiply(std::span<const int64_t> rows, int64_t filter, const Word* inputs, const Word* weights,
+                             Word* outputs, const Steps& steps) const {
   std::array<int64_t, kMaxDepthTaps> starts;
   for (int64_t tap = 0; tap < depth_taps_; ++tap) starts[tap] = tap * row_length_;
   const int64_t taps = row_length_ == words() ? 1 : depth_taps_;
   const int64_t matrix = packed_words(ukernels_, depth_taps_ * words(), columns_from(filter));
   for (int64_t point = 0; point < products_; ++point, weights += matrix) {
-    steps.multiply({inputs + point * input_stride_, rows.data(), std::ssize(rows), starts.data(), taps, depth_taps_ / taps * words(), weights,
-                    columns_from(filter), weights + matrix},
+    steps.multiply({inputs + point * input_stride_, rows.data(), std::ssize(rows), starts.data(), taps,
+                    depth_taps_ / taps * words(), weights, columns_from(filter), weights + matrix},
                    outputs + point * output_stride_);
   }
 }

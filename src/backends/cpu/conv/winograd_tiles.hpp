@@ -60,7 +60,8 @@ class WinogradTiles {
   };
 
   /// `input` counts its channels in words.
-  WinogradTiles(int size, const Window& window, const Extents& input, const Extents& output, DimValues& dims, const Context& context);
+  WinogradTiles(int size, const Window& window, const Extents& input, const Extents& output, DimValues& dims,
+                const Context& context);
 
   int64_t scratch_size() const { return scratch_words(words()) + thread_count_ * words_per_thread(); }
 

@@ -1,4 +1,5 @@
-// The kernels of attention, the rotary embedding, the cache and concatenation take strides, so the data movement around them is free.
+// The kernels of attention, the rotary embedding, the cache and concatenation take strides, so the data movement around
+// them is free.
 #include "backends/cpu/attention/strided.hpp"
 #include "backends/cpu/context.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
@@ -77,7 +78,8 @@ Traced trace_view(Value* value, ViewNeed need, bool passes_shared = true) {
   constexpr size_t kMaxMoves = 8;
   static const Pattern movement = op<Transpose>() | op<Slice>() | op<Reshape>() | op<Broadcast>();
   Values path{value};
-  while (need != ViewNeed::kWhole && path.size() <= kMaxMoves && movement.match(path.back()) && (passes_shared || path.back()->has_one_use()))
+  while (need != ViewNeed::kWhole && path.size() <= kMaxMoves && movement.match(path.back()) &&
+         (passes_shared || path.back()->has_one_use()))
     path.push_back(path.back()->producer->inputs[0]);
   for (; path.size() > 1; path.pop_back()) {
     std::optional<StridedView> view = whole_view(path.back()).view;

@@ -58,7 +58,8 @@ class ChainBuilder {
     if (node_.as<Select>() != nullptr)
       return add(Move::kSelect, dtype, {operand(0, given), operand(1, dtype), operand(2, dtype)});
     if (node_.as<Quantize>() != nullptr && fits_float32(dtype)) {
-      const size_t whole = add(TernaryKind::kQuantize, kReal, {operand(0, kReal), operand(1, kReal), operand(2, kReal)});
+      const size_t whole =
+          add(TernaryKind::kQuantize, kReal, {operand(0, kReal), operand(1, kReal), operand(2, kReal)});
       return add(Move::kSaturate, dtype, {whole});
     }
     if (node_.as<Dequantize>() != nullptr) {
@@ -97,7 +98,8 @@ class ChainBuilder {
   }
 
   size_t convert(size_t number, DType to) {
-    DType from = number < Chain::kMaxInputs ? inputs_[number]->dtype() : chain_.instructions[number - Chain::kMaxInputs].dtype;
+    DType from =
+        number < Chain::kMaxInputs ? inputs_[number]->dtype() : chain_.instructions[number - Chain::kMaxInputs].dtype;
     while (from != to && is_possible_) {
       const DType next = next_type(from, to);
       is_possible_ = any_microkernels().find_cast(from, next) != nullptr;
@@ -128,7 +130,8 @@ class ChainBuilder {
   size_t take_in(const Node& earlier) {
     const size_t before = chain_.instructions.size();
     for (Chain::Instruction instruction : earlier.as<Chain>()->instructions) {
-      for (size_t& old : instruction.operands) old = old < Chain::kMaxInputs ? input(earlier.inputs[old]) : old + before;
+      for (size_t& old : instruction.operands)
+        old = old < Chain::kMaxInputs ? input(earlier.inputs[old]) : old + before;
       chain_.instructions.push_back(std::move(instruction));
     }
     return Chain::kMaxInputs + chain_.instructions.size() - 1;

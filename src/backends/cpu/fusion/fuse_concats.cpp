@@ -21,7 +21,9 @@ const Pattern& pointwise_conv() {
 }
 
 // Parts of fewer channels than this would leave the tiles half empty, or K in short runs.
-bool is_wide_part(const Dim& channels) { return channels.is_constant() && channels != 0 && channels.constant() % 16 == 0; }
+bool is_wide_part(const Dim& channels) {
+  return channels.is_constant() && channels != 0 && channels.constant() % 16 == 0;
+}
 
 bool takes_channels(const Node* node) {
   const auto* op = node->as<Slice>();
@@ -35,14 +37,16 @@ bool takes_channels(const Node* node) {
 // A convolution whose result is only split becomes one for each piece.
 Value* split_conv(Builder& b, const Node& node) {
   const Value* whole = node.inputs[0];
-  if (!pointwise_conv().match(whole) || whole->is_output || !std::ranges::all_of(whole->users, takes_channels)) return nullptr;
+  if (!pointwise_conv().match(whole) || whole->is_output || !std::ranges::all_of(whole->users, takes_channels))
+    return nullptr;
   int64_t taken = 0;
   for (const Node* user : whole->users) taken += user->output()->dim(-1).constant();
   const Epilogue& epilogue = whole->made_by<FusedConv>()->epilogue;
   if (taken > whole->dim(-1).constant() || epilogue.has_whole_operand()) return nullptr;
   Values inputs = whole->producer->inputs;
   for (Value*& operand : std::span(inputs).subspan(1)) {
-    if (operand->rank() > 0) operand = slice_axis(b, operand, 0, node.as<Slice>()->begin.back(), node.output()->dim(-1));
+    if (operand->rank() > 0)
+      operand = slice_axis(b, operand, 0, node.as<Slice>()->begin.back(), node.output()->dim(-1));
   }
   b.set_origin(whole->producer->origin);
   return add_fused(b, whole->producer->op, inputs, node.output());
@@ -55,8 +59,8 @@ Value* read_parts(Builder& b, const Node& node) {
   if (op == nullptr || op->axis != joined->rank() - 1 || !joined->has_one_use()) return nullptr;
   const Values& parts = joined->producer->inputs;
   const auto is_like_first = [&](const Value* part) { return part->dim(-1) == parts[0]->dim(-1); };
-  if (parts.size() > ConvOfParts::kMaxParts || !is_wide_part(parts[0]->dim(-1)) || !std::ranges::all_of(parts, is_like_first) ||
-      std::ranges::all_of(parts, writes_in_place))
+  if (parts.size() > ConvOfParts::kMaxParts || !is_wide_part(parts[0]->dim(-1)) ||
+      !std::ranges::all_of(parts, is_like_first) || std::ranges::all_of(parts, writes_in_place))
     return nullptr;
   Values inputs = node.inputs;
   inputs[0] = parts[0];
@@ -76,8 +80,7 @@ Value* join_convs(Builder& b, const Node& node) {
   Values inputs;
   int64_t first_channel = 0;
   for (Value* part : node.inputs) {
-    const auto placed =
-        writes_in_place(part) ? std::make_shared<FusedConv>(*part->made_by<FusedConv>()) : nullptr;
+    const auto placed = writes_in_place(part) ? std::make_shared<FusedConv>(*part->made_by<FusedConv>()) : nullptr;
     if (placed) placed->first_channel = first_channel;
     const Values operands = placed ? part->producer->inputs : Values{part};
     inputs.insert(inputs.end(), operands.begin(), operands.end());

@@ -36,7 +36,8 @@ Value* multiply_in_pieces(Builder& b, Values operands, const Value* out) {
   const auto cut = [&](Value* whole, int axis, Value* filler) {
     Shape shape = whole->shape();
     shape[axis] = pieces * length;
-    whole = b.add(std::make_shared<Pad>(PadMode::kConstant, Shape(shape.size(), 0)), {whole, reshape(b, filler, {})}, whole->dtype(), shape);
+    whole = b.add(std::make_shared<Pad>(PadMode::kConstant, Shape(shape.size(), 0)), {whole, reshape(b, filler, {})},
+                  whole->dtype(), shape);
     shape[axis] = length;
     shape.insert(shape.begin() + axis, pieces);
     return b.add(std::make_shared<Reshape>(), {whole}, whole->dtype(), shape);
@@ -45,7 +46,8 @@ Value* multiply_in_pieces(Builder& b, Values operands, const Value* out) {
   weights = cut(weights, weights->rank() - 2, b.scalar(weights->dtype(), 0));
   Shape shape = out->shape();
   shape.insert(shape.end() - 2, pieces);
-  Value* sums = b.add_unfolded(std::make_shared<QuantizedGemm>(), operands, {Type::tensor(DType::kInt32, shape)}).output();
+  Value* sums =
+      b.add_unfolded(std::make_shared<QuantizedGemm>(), operands, {Type::tensor(DType::kInt32, shape)}).output();
   return reduce(b, ReduceKind::kSum, cast(b, sums, out->dtype()), {-3}, false);
 }
 
@@ -68,7 +70,8 @@ Value* fuse_quantized_gemm(Builder& b, const Node& node) {
   const bool is_narrow = is_byte(m[x]) && out->dtype() == DType::kInt32;
   const bool may_narrow = (is_byte(m[x]) || m[x]->dtype() == DType::kInt16) && out->dtype() == DType::kInt64 &&
                           known_scalar(m[x_zero]) == 0 && known_scalar(m[stored_zero]) == 0;
-  if (weight_zero != nullptr && !op->conv && m[bias] == nullptr && is_byte(m[x]) && is_byte(weights) && !weights->constant && out->dtype() == DType::kInt64)
+  if (weight_zero != nullptr && !op->conv && m[bias] == nullptr && is_byte(m[x]) && is_byte(weights) &&
+      !weights->constant && out->dtype() == DType::kInt64)
     return multiply_in_pieces(b, {m[x], m[x_zero], weights, weight_zero}, out);
   if (weight_zero == nullptr || (!is_narrow && !(may_narrow && fits_int32(weights, axis, m[bias])))) return nullptr;
   if (bits_of(weights->dtype()) < 8) {

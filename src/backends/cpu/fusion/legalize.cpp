@@ -4,13 +4,13 @@
 #include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
-#include "ops/core/pool.hpp"
-#include "ops/core/range.hpp"
-#include "ops/core/resize.hpp"
 #include "ops/core/normalize.hpp"
+#include "ops/core/pool.hpp"
 #include "ops/core/quantize.hpp"
+#include "ops/core/range.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "ops/core/resize.hpp"
 #include "passes/pattern.hpp"
 #include "passes/rewrite.hpp"
 
@@ -56,7 +56,8 @@ Value* legal_reduce(Builder& b, const Reduce& op, Value* x, const Value* out) {
   if (dtype == DType::kUInt64) return nullptr;
   if (op.kind != ReduceKind::kMean || is_float32(x)) {
     const bool widens = (is_narrow_integer(x) || dtype == DType::kUInt32) && product(x->shape()).lower() > 0;
-    return cast(b, reduce_by_runs(b, op, widens ? cast(b, x, size_of(dtype) < 4 ? DType::kInt32 : DType::kInt64) : x), dtype);
+    return cast(b, reduce_by_runs(b, op, widens ? cast(b, x, size_of(dtype) < 4 ? DType::kInt32 : DType::kInt64) : x),
+                dtype);
   }
   Dim count = 1;
   for (int axis = 0; axis < x->rank(); ++axis) count = count * (op.axes[axis] ? x->dim(axis) : 1);
@@ -68,7 +69,8 @@ Value* legal_reduce(Builder& b, const Reduce& op, Value* x, const Value* out) {
 // The kernel takes float32. Of wider elements, the best is found first, and then the places that hold it.
 Value* legal_arg_reduce(Builder& b, const ArgReduce& op, Value* x) {
   if (is_float32(x) || x->dtype() == DType::kUInt64) return nullptr;
-  if (size_of(x->dtype()) < 4) return arg_reduce(b, op.kind, cast(b, x, DType::kFloat32), op.axis, true, op.last_of_ties);
+  if (size_of(x->dtype()) < 4)
+    return arg_reduce(b, op.kind, cast(b, x, DType::kFloat32), op.axis, true, op.last_of_ties);
   Value* is_best = binary(b, BinaryKind::kEqual, x, reduce(b, op.kind, x, {op.axis}));
   if (is_float(x->dtype()))
     is_best = binary(b, BinaryKind::kOr, is_best, unary(b, UnaryKind::kNot, binary(b, BinaryKind::kEqual, x, x)));
@@ -110,13 +112,15 @@ Value* pool_by_axes(Builder& b, const Pool& op, Value* x, const Shape& result) {
 // An image that is channels-first before and after its pooling stays so.
 Value* pool_planes(Builder& b, const Value* out) {
   static const Pattern planes = Pattern().where(is_float32), pixels = pattern::op<Transpose>({planes}).used_once();
-  static const Pattern pooled = pattern::op<Pool>({pixels}, [](const Pool& op) { return op.kind != PoolKind::kArgMax; }).used_once();
+  static const Pattern pooled =
+      pattern::op<Pool>({pixels}, [](const Pool& op) { return op.kind != PoolKind::kArgMax; }).used_once();
   static const Pattern whole = pattern::op<Transpose>({pooled});
   const Match m = whole.match(out);
   if (!m) return nullptr;
   Permutation order = identity_permutation(out->rank());
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  if (m.op<Transpose>(pixels).permutation != order || m.op<Transpose>(whole).permutation != inverse(order)) return nullptr;
+  if (m.op<Transpose>(pixels).permutation != order || m.op<Transpose>(whole).permutation != inverse(order))
+    return nullptr;
   b.set_origin(m.node(pooled).origin);
   return pool_by_axes(b, m.op<Pool>(pooled), m[planes], out->shape());
 }
@@ -137,7 +141,8 @@ Value* legal_pool(Builder& b, const Node& node) {
 // The kernel widens the lines of its last axis as it reads them.
 Value* resize_narrow_elements(Builder& b, const Node& node) {
   static const Pattern narrow = Pattern().where([](const Value* x) { return fits_float32(x->dtype()); });
-  static const Pattern numbers, resized = pattern::op<Resize>({pattern::op<Cast>({narrow}).used_once(), numbers}).where(is_float32);
+  static const Pattern numbers,
+      resized = pattern::op<Resize>({pattern::op<Cast>({narrow}).used_once(), numbers}).where(is_float32);
   const Match m = resized.match(node.output());
   const Resize& op = *node.as<Resize>();
   if (!m || op.how.filter == Interpolation::Filter::kNearest || op.axis != node.output()->rank() - 1) return nullptr;

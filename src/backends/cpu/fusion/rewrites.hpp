@@ -27,8 +27,8 @@ void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory);
 /// Gives a pointwise convolution the factors that the channels of its input are multiplied by.
 void fuse_gates(Graph& graph, const MemoryBudget& memory);
 
-/// Spares the copies around convolutions: they write into a concatenation or into the pieces of a split, and read the parts
-/// of a concatenation where those lie.
+/// Spares the copies around convolutions: they write into a concatenation or into the pieces of a split, and read the
+/// parts of a concatenation where those lie.
 void fuse_concats(Graph& graph, const MemoryBudget& memory);
 
 /// Lets the concatenations that remain read through transposes, slices and broadcasts.

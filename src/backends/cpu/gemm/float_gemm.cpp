@@ -17,8 +17,8 @@ double sparse_time(double density, int64_t columns, int64_t lanes) {
 // Each panel is summed or scaled once for a block of rows, and the rows are scaled once for a thread's columns.
 double paired_time(bool scales_panels, int64_t rows, int64_t k, int64_t columns, int64_t lanes) {
   const auto over = [](double cost, int64_t count) { return cost / static_cast<double>(count); };
-  return over(0.84 * static_cast<double>(round_up(rows, kPairedMR)), rows) + over(scales_panels ? 5 : 1.2, rows) + over(1, k) +
-         over(static_cast<double>(lanes) * (0.7 + over(40, k)), columns);
+  return over(0.84 * static_cast<double>(round_up(rows, kPairedMR)), rows) + over(scales_panels ? 5 : 1.2, rows) +
+         over(1, k) + over(static_cast<double>(lanes) * (0.7 + over(40, k)), columns);
 }
 
 }  // namespace
@@ -46,11 +46,13 @@ FloatGemm::Methods FloatGemm::choose(const Context& context, const Gemm::Geometr
   if (!methods.skips_zeros && !methods.pairs) return {};
   const Gemm trial(ukernels, adapted(geometry, ukernels, methods), threads);
   const auto gains = [&](bool scales_panels) {
-    return methods.pairs && paired_time(scales_panels, std::min(m, trial.mc()), trial.kc(), div_up(geometry.n, trial.sharers()), ukernels.lanes) < kMaxPairedTime;
+    return methods.pairs && paired_time(scales_panels, std::min(m, trial.mc()), trial.kc(),
+                                        div_up(geometry.n, trial.sharers()), ukernels.lanes) < kMaxPairedTime;
   };
   if (!methods.skips_zeros && !gains(false)) return {};
   methods.balance = survey->balance();
-  methods.pairs = gains(methods.balance->needs_scaling) && 2 * std::ranges::count(methods.balance->is_dense, true) > std::ssize(methods.balance->is_dense);
+  methods.pairs = gains(methods.balance->needs_scaling) &&
+                  2 * std::ranges::count(methods.balance->is_dense, true) > std::ssize(methods.balance->is_dense);
   return methods.balance->is_finite ? methods : Methods();
 }
 
@@ -90,12 +92,14 @@ void FloatGemm::run(const Gemm::Operands& operands, int64_t first_row, int64_t r
 void FloatGemm::prepare(const Panel& panel, const Gemm::Place& place, Slot& slot) const {
   const int64_t lanes = ukernels_.lanes;
   const int64_t columns = thread_columns_;
-  const double paired = methods_.pairs ? paired_time(methods_.balance->needs_scaling, panel.m, panel.taps * panel.k, columns, lanes) : 1;
+  const double paired =
+      methods_.pairs ? paired_time(methods_.balance->needs_scaling, panel.m, panel.taps * panel.k, columns, lanes) : 1;
   slot.method = Slot::Method::kDense;
   if (methods_.skips_zeros && sparse_time(ukernels_.sample_density(panel), columns, lanes) < std::min(paired, 0.95)) {
     ukernels_.pack_sparse_rows(panel, slot.rows());
     slot.method = Slot::Method::kSparse;
-  } else if (paired < 1 && ukernels_.pack_paired_rows(panel, &methods_.balance->rows[place.k], methods_.balance->size, slot.rows())) {
+  } else if (paired < 1 &&
+             ukernels_.pack_paired_rows(panel, &methods_.balance->rows[place.k], methods_.balance->size, slot.rows())) {
     slot.method = Slot::Method::kPaired;
   }
 }
@@ -112,7 +116,8 @@ void FloatGemm::multiply(Panel panel, const Gemm::Place& place, const TileEpilog
     const int64_t spare = kMaxSparseVectors * ukernels_.lanes / nr - least;
     panel.n = (least + std::min(panels % least, spare)) * nr;
     panel.a = slot.rows();
-    if (panel.n < place.columns_left) panel.upcoming = static_cast<const float*>(panel.weights) + panel.n / nr * panel_stride_;
+    if (panel.n < place.columns_left)
+      panel.upcoming = static_cast<const float*>(panel.weights) + panel.n / nr * panel_stride_;
     slot.done_until = place.column + panel.n;
     return ukernels_.gemm_sparse(panel, panel_stride_, scratch, epilogue);
   }
@@ -120,7 +125,9 @@ void FloatGemm::multiply(Panel panel, const Gemm::Place& place, const TileEpilog
   if (slot.method != Slot::Method::kPaired || panel.n < nr || !balance.is_dense[place.column / nr])
     return ukernels_.gemm_f32(panel, epilogue);
   panel.a = slot.rows();
-  ukernels_.gemm_paired(panel, {balance.needs_scaling ? &balance.inverse_rows[place.k] : nullptr, &balance.columns[place.column], &balance.inverse_columns[place.column]},
+  ukernels_.gemm_paired(panel,
+                        {balance.needs_scaling ? &balance.inverse_rows[place.k] : nullptr,
+                         &balance.columns[place.column], &balance.inverse_columns[place.column]},
                         scratch, epilogue);
 }
 

@@ -1,5 +1,5 @@
-// A product with constant floats. For each block of rows it takes the fastest of three methods: skipping zeros where most
-// elements are zeros, paired products where the processor gains by them, and otherwise the dense microkernel.
+// A product with constant floats. For each block of rows it takes the fastest of three methods: skipping zeros where
+// most elements are zeros, paired products where the processor gains by them, and otherwise the dense microkernel.
 #pragma once
 
 #include "backends/cpu/gemm/gemm.hpp"

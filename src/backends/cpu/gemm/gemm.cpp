@@ -29,7 +29,8 @@ Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threa
               static_cast<double>(geometry_.groups * div_up(geometry_.n, ukernels.lanes)) / 2),
       thread_count_(threads.worthwhile(cycles_)) {
   if (geometry_.mr == 0) geometry_.mr = ukernels.mr;
-  if (const int64_t width = kGemvVectors * ukernels.lanes; m_ == 1 && geometry_.n >= thread_count_ * kTasksPerThread * width)
+  if (const int64_t width = kGemvVectors * ukernels.lanes;
+      m_ == 1 && geometry_.n >= thread_count_ * kTasksPerThread * width)
     geometry_.task_panels = width / ukernels.nr;
   const LoopNest rows(geometry_.row_shape, std::array{geometry_.row_strides});
   geometry_.row_shape = rows.shape;
@@ -82,7 +83,8 @@ void Gemm::split_work() {
   if (geometry_.n > m_ && !(geometry_.prepares_rows && m_ >= thread_count_ * kShortMC)) {
     column_blocks_ = std::min(runs, wanted);
     if (column_blocks_ > thread_count_ && geometry_.prepares_rows) column_blocks_ -= column_blocks_ % thread_count_;
-    row_blocks_ = std::clamp(geometry_.prepares_rows ? div_up(least, column_blocks_) : least / column_blocks_, row_blocks_, tiles);
+    row_blocks_ = std::clamp(geometry_.prepares_rows ? div_up(least, column_blocks_) : least / column_blocks_,
+                             row_blocks_, tiles);
   } else {
     row_blocks_ = std::min(tiles, round_up(std::max(row_blocks_, streams_weights_ ? 1 : least), thread_count_));
     column_blocks_ = std::min(runs, div_up(wanted, row_blocks_));
@@ -115,7 +117,8 @@ void Gemm::run(const Operands& operands, int64_t first_row, int64_t rows, Multip
     const int64_t row_block = by_columns ? block % row_blocks : block / column_blocks_;
     const int64_t row = row_at(row_block);
     const int64_t number = task / column_blocks_ + 1;
-    const bool are_new = !geometry_.prepares_rows || thread >= std::ssize(held) || std::exchange(held[thread], number) != number;
+    const bool are_new =
+        !geometry_.prepares_rows || thread >= std::ssize(held) || std::exchange(held[thread], number) != number;
     run_task(operands,
              {task / blocks, first_row + row, row, row_at(row_block + 1) - row,
               by_columns ? block / row_blocks : block % column_blocks_, thread, are_new},
@@ -169,9 +172,17 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
     const int64_t start = operands.is_backwards ? round_up(last_column, ukernels_.nr) + step : first_column;
     for (int64_t column = start; column >= first_column && column < last_column; column += step) {
       p.n = std::min(ukernels_.nr, last_column - column);
-      Place place{corner + column, part.group * g.n + column, done, is_last, column + step, done, part.thread,
-                  column_blocks_ > 1 ? &block - k_blocks_.data() : 0, part.are_rows_new && column == start,
-                  column - first_column, last_column - column};
+      Place place{corner + column,
+                  part.group * g.n + column,
+                  done,
+                  is_last,
+                  column + step,
+                  done,
+                  part.thread,
+                  column_blocks_ > 1 ? &block - k_blocks_.data() : 0,
+                  part.are_rows_new && column == start,
+                  column - first_column,
+                  last_column - column};
       if (place.next_column >= last_column || place.next_column < first_column) {
         place.next_column = !is_last ? start : (last_column < g.n && !operands.is_backwards ? last_column : 0);
         place.next_k = is_last ? 0 : next;

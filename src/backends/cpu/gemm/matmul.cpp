@@ -1,9 +1,9 @@
 // Products whose right operand is no constant matrix, and so is packed on each run.
 
+#include "ops/core/matmul.hpp"
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
-#include "ops/core/matmul.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -51,12 +51,14 @@ struct UnpackedProduct {
       return {c + first, 1, count, 1, first, 0};
     }
     right += first * b.n_stride;
-    if (b.k_stride == 1) ukernels.gemm_unpacked({a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
+    if (b.k_stride == 1)
+      ukernels.gemm_unpacked({a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
     // The processor foresees only a few runs of memory at once.
     constexpr int64_t kRowsAtOnce = 8;
     for (int64_t k = 0; b.k_stride != 1 && k < b.k; k += kRowsAtOnce) {
       const float* const rows = right + k * b.k_stride;
-      ukernels.gemm_cached({a + k, a_stride}, m, {DType::kFloat32, rows, std::min(kRowsAtOnce, b.k - k), count, b.k_stride, {a, a}},
+      ukernels.gemm_cached({a + k, a_stride}, m,
+                           {DType::kFloat32, rows, std::min(kRowsAtOnce, b.k - k), count, b.k_stride, {a, a}},
                            {c + first, c_stride}, k > 0);
     }
     return {c + first, c_stride, m, count, first, first};
@@ -87,7 +89,8 @@ class MatMulKernel final : public Kernel {
                                   .tap_k = left.shape.back(),
                                   .n = result.shape.back(),
                                   .c_stride = batch_axes == 0 ? result.shape.back() : result.strides[rank - 2]};
-    if (const auto product = UnpackedProduct::of(geometry, right.matrix(nullptr))) return prepare_unpacked(call, *product, batch, {left.strides, right.strides, result.strides});
+    if (const auto product = UnpackedProduct::of(geometry, right.matrix(nullptr)))
+      return prepare_unpacked(call, *product, batch, {left.strides, right.strides, result.strides});
     // Threads take whole products while there are enough to go round.
     const bool shares_batch = batch.product() >= 2 * int64_t{context_.threads.count()};
     const Threads outer = shares_batch ? context_.threads : Threads(1);
@@ -126,10 +129,10 @@ class MatMulKernel final : public Kernel {
         Extents index = unravel(first / parts, batch);
         for (int64_t task = first, part = first % parts; task < last; ++task) {
           later.first = dot(index, strides[2]);
-          const ResultBlock block = product.run(context_.ukernels, call.input(0).as<float>() + dot(index, strides[0]),
-                                                call.input(1).as<float>() + dot(index, strides[1]),
-                                                call.output().as<float>() + later.first, part * kPart,
-                                                std::min(kPart, product.length() - part * kPart));
+          const ResultBlock block =
+              product.run(context_.ukernels, call.input(0).as<float>() + dot(index, strides[0]),
+                          call.input(1).as<float>() + dot(index, strides[1]), call.output().as<float>() + later.first,
+                          part * kPart, std::min(kPart, product.length() - part * kPart));
           if (later) later(context_.ukernels, block);
           part = part + 1 < parts ? part + 1 : 0;
           if (part == 0) advance(index, batch);
@@ -156,15 +159,16 @@ Task prepare_wide_matmul(const MatMul& /*op*/, const Context& context, const Cal
   const Extents left = broadcast_strides(call.input(0).shape, rank);
   const Extents right = broadcast_strides(call.input(1).shape, rank);
   const auto execute = [=, &context, &call, &out](std::byte*) {
-    context.threads.for_ranges(grid.product(), std::min(m, kRows) * k * n / 2 + 100, [&](int64_t first, int64_t last, int) {
-      for (int64_t task = first; task < last; ++task) {
-        Extents index = unravel(task, grid);
-        const int64_t row = std::exchange(index.back(), 0) * kRows;
-        context.ukernels.gemm_wide(out.dtype, call.input(0).address(dot(index, left) + row * k), std::min(kRows, m - row),
-                                   {call.input(1).address(dot(index, right)), k, n, n, 1},
-                                   out.address((task / grid.back() * m + row) * n));
-      }
-    });
+    context.threads.for_ranges(
+        grid.product(), std::min(m, kRows) * k * n / 2 + 100, [&](int64_t first, int64_t last, int) {
+          for (int64_t task = first; task < last; ++task) {
+            Extents index = unravel(task, grid);
+            const int64_t row = std::exchange(index.back(), 0) * kRows;
+            context.ukernels.gemm_wide(out.dtype, call.input(0).address(dot(index, left) + row * k),
+                                       std::min(kRows, m - row), {call.input(1).address(dot(index, right)), k, n, n, 1},
+                                       out.address((task / grid.back() * m + row) * n));
+          }
+        });
   };
   return {execute, 0, "product"};
 }

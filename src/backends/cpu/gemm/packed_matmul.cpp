@@ -39,7 +39,9 @@ class PackedMatMulKernel final : public Kernel {
     }
     if (format.is_plain()) {
       const FloatGemm gemm(context_, geometry, context_.threads, &survey_);
-      return {[this, &call, gemm](std::byte* scratch) { gemm.run(operands_of(call, matrix_.panel(0)), as_floats(scratch)); },
+      return {[this, &call, gemm](std::byte* scratch) {
+                gemm.run(operands_of(call, matrix_.panel(0)), as_floats(scratch));
+              },
               gemm.scratch_size() * kFloatBytes, method_, operations};
     }
     if (geometry.row_shape.product() < kMinExpandedRows)
@@ -47,7 +49,9 @@ class PackedMatMulKernel final : public Kernel {
     geometry.splits_k = Gemm::SplitsK::kAlways;
     const int64_t floats = scratch_floats((Gemm::kMaxKC + 1) * context_.ukernels.nr);
     const FloatGemm gemm(context_, geometry, context_.threads, &survey_, false);
-    return {[this, &call, floats, gemm](std::byte* scratch) { expand_and_multiply(call, gemm, as_floats(scratch), floats); },
+    return {[this, &call, floats, gemm](std::byte* scratch) {
+              expand_and_multiply(call, gemm, as_floats(scratch), floats);
+            },
             (gemm.scratch_size() + context_.threads.count() * floats) * kFloatBytes, method_, operations};
   }
 

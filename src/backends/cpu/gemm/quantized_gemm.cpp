@@ -32,7 +32,8 @@ class QuantizedTask {
     const QuantizedWeights& weights = input_.weights();
     const int64_t packing =
         packed_ != nullptr ? 0 : weights.packed_size(context_.ukernels) + weights.scratch_size(context_.ukernels);
-    return Requantizer::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing + gemm_.threads() * input_.words_per_thread(gemm_);
+    return Requantizer::scratch_size(call_.output().shape) + input_.scratch_size(image_) + packing +
+           gemm_.threads() * input_.words_per_thread(gemm_);
   }
 
   void operator()(std::byte* scratch) const {
@@ -68,7 +69,8 @@ class QuantizedTask {
           .c = later ? call_.output().as<float>() + offset : nullptr,
           .epilogue = {.later = later}};
       gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
-        input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column), rows + place.thread * words_per_thread);
+        input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column),
+                        rows + place.thread * words_per_thread);
       });
       offset += gemm_.rows() * call_.output().shape.back();
     } while (advance(index, batch_));
@@ -85,11 +87,11 @@ class QuantizedTask {
   Gemm::Geometry geometry() const {
     const Extents& out = call_.output().shape;
     return op_.conv ? geometry_of(*op_.conv, image_.shape(), out)
-                                     : Gemm::Geometry{.row_shape = {out.product(batch_.size(), out.size() - 1)},
-                                                      .row_strides = {input_.weights().k_words()},
-                                                      .tap_k = input_.weights().k_words(),
-                                                      .n = out.back(),
-                                                      .c_stride = out.back()};
+                    : Gemm::Geometry{.row_shape = {out.product(batch_.size(), out.size() - 1)},
+                                     .row_strides = {input_.weights().k_words()},
+                                     .tap_k = input_.weights().k_words(),
+                                     .n = out.back(),
+                                     .c_stride = out.back()};
   }
 
   const QuantizedGemm& op_;

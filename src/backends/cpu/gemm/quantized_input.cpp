@@ -30,7 +30,9 @@ struct RewrittenRows {
   std::int32_t& is_clipped() const { return *reinterpret_cast<std::int32_t*>(start); }
   Word* rows() const { return start + header_words(); }
   Word* panel() const { return rows() + row_words(); }
-  ClippedRows clipped() const { return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), &is_clipped() + 1}; }
+  ClippedRows clipped() const {
+    return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), &is_clipped() + 1};
+  }
 
   int64_t m;
   int64_t k;
@@ -95,12 +97,14 @@ void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::
     if (own.is_clipped() == 0) ukernels_.widen_rows(panel, flip, own.rows());
   }
   if (own.is_clipped() != 0) return ukernels_.gemm_u8s8_clipped(panel, own.clipped(), requantization);
-  ukernels_.widen_panel(static_cast<const Word*>(panel.weights), own.k * round_up(panel.n, ukernels_.lanes), own.panel());
+  ukernels_.widen_panel(static_cast<const Word*>(panel.weights), own.k * round_up(panel.n, ukernels_.lanes),
+                        own.panel());
   std::array<int64_t, Gemm::kMaxMC> offsets;
   for (int64_t row = 0; row < panel.m; ++row) offsets[row] = 2 * row * own.k;
   const int64_t start = 0;
-  ukernels_.gemm_s16({own.rows(), offsets.data(), panel.m, &start, 1, 2 * own.k, own.panel(), panel.n, panel.upcoming, true},
-                     requantization);
+  ukernels_.gemm_s16(
+      {own.rows(), offsets.data(), panel.m, &start, 1, 2 * own.k, own.panel(), panel.n, panel.upcoming, true},
+      requantization);
 }
 
 int QuantizedInput::quad_zero(int zero) const {

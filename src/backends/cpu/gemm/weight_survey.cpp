@@ -26,7 +26,9 @@ void drop_needless_scales(Balance& balance) {
   const auto [least_row, greatest_row] = range_of(balance.rows);
   const auto [least_column, greatest_column] = range_of(balance.columns);
   const float size = power_below(std::sqrt(least_row * greatest_row * least_column * greatest_column) * 1.5F);
-  if (greatest_row > kMaxSpread * least_row || greatest_column > kMaxSpread * least_column || !(size > 1e-6F && size < 1e6F)) return;
+  if (greatest_row > kMaxSpread * least_row || greatest_column > kMaxSpread * least_column ||
+      !(size > 1e-6F && size < 1e6F))
+    return;
   balance.needs_scaling = false;
   balance.size = size;
   for (std::vector<float>* factors : {&balance.rows, &balance.columns}) {

@@ -13,12 +13,13 @@ namespace redpoll::cpu {
 struct Balance {
   bool is_finite = false;
   bool needs_scaling = true;  ///< Otherwise the factors are all 1 or 0.
-  float size = 1;  ///< Of the weights, once they are scaled.
+  float size = 1;             ///< Of the weights, once they are scaled.
   std::vector<float> rows;
   std::vector<float> inverse_rows;
   std::vector<float> columns;
   std::vector<float> inverse_columns;
-  /// For each whole panel. A column that ignores much of K may have results far smaller than the error of paired products.
+  /// For each whole panel. A column that ignores much of K may have results far smaller than the error of paired
+  /// products.
   std::vector<bool> is_dense;
 };
 

@@ -12,7 +12,8 @@ HWY_INLINE void blend_vectors(const float* x, const Blend& blend, float* y, int6
   for (Vec& sum : sums) sum = splat(blend.base);
   for (const BlendTap& tap : blend.taps) {
     REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = hn::MulAdd(splat(tap.weight), load(x + tap.offset + v * kLanes, n), sums[v]);
+    for (int v = 0; v < kVectors; ++v)
+      sums[v] = hn::MulAdd(splat(tap.weight), load(x + tap.offset + v * kLanes, n), sums[v]);
   }
   REDPOLL_UNROLL
   for (int v = 0; v < kVectors; ++v) store(sums[v], y + v * kLanes, n);

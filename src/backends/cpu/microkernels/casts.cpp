@@ -14,7 +14,8 @@ template <class From, class To>
 constexpr Map kPlainCast = map_of<From>([](From x) HWY_ATTR { return static_cast<To>(x); });
 
 template <class To>
-constexpr Map kFromFlag = map_of<Flag>([](Flag x) HWY_ATTR { return static_cast<To>(static_cast<int32_t>(is_set(x))); });
+constexpr Map kFromFlag = map_of<Flag>([](Flag x)
+                                           HWY_ATTR { return static_cast<To>(static_cast<int32_t>(is_set(x))); });
 
 template <class From>
 constexpr Map kToFlag = map_of<From>([](From x) HWY_ATTR { return flag(x != 0); });

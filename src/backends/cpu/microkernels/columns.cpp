@@ -83,7 +83,8 @@ void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, i
   for (int64_t first = 0, width = 0; first < count; first += kWidth, x += width, y += width) {
     width = std::min(kWidth, count - first);
     // A NaN may get lost here, but it spoils the sum all the same.
-    combine_rows([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, x, length, stride, highest.data(), width);
+    combine_rows([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, x, length, stride, highest.data(),
+                 width);
     for (int64_t at = 0; at < length * stride; at += stride) {
       for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
         store(exp_of_nonpositive(load(x + at + i, n) - load(&highest[i])), y + at + i, n);
@@ -92,7 +93,8 @@ void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, i
     reduce_columns(ReduceKind::kSum, y, length, stride, sums.data(), width);
     for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR { store(splat(1) / load(&sums[i], n), &sums[i]); });
     for (int64_t at = 0; at < length * stride; at += stride)
-      for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR { store(load(y + at + i, n) * load(&sums[i]), y + at + i, n); });
+      for_each_vector(width,
+                      [&](int64_t i, auto n) HWY_ATTR { store(load(y + at + i, n) * load(&sums[i]), y + at + i, n); });
   }
 }
 

@@ -6,8 +6,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 
-/// `kWhole` says that the last vector is full, which takes the masks out of the common case. `kIsNarrow` says that there
-/// is only one, which leaves registers to spare.
+/// `kWhole` says that the last vector is full, which takes the masks out of the common case. `kIsNarrow` says that
+/// there is only one, which leaves registers to spare.
 template <bool kWhole, bool kIsNarrow = false>
 struct Floats {
   using Sum = Vec;

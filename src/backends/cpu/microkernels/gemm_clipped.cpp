@@ -123,7 +123,8 @@ HWY_NOINLINE void multiply_clipped(const Panel& p, const ClippedRows& rows, cons
     }
     if (k % 2 != 0) multiply_words<kVectors, false>(sums, a, k, b);
     REDPOLL_UNROLL
-    for (int i = 0; i < kClippedMR * kVectors; ++i) sums[i / kVectors][i % kVectors] += hn::Load(kInts, opaque(block) + i * kLanes);
+    for (int i = 0; i < kClippedMR * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] += hn::Load(kInts, opaque(block) + i * kLanes);
     if (row + kClippedMR <= p.m) {
       Integers::finish<kClippedMR>(sums, to, opaque(row), p);
       continue;

@@ -48,7 +48,8 @@ void gemv_f32(const Panel& panel, int64_t panel_stride, const TileEpilogue& fini
     for (int64_t k = 0, length = panel.k; k < length; ++k, b += kNR) {
       REDPOLL_UNROLL
       for (int v = 0; v < kGemvVectors; ++v)
-        sums[0][v] = hn::MulAdd(splat(a[k]), load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes), sums[0][v]);
+        sums[0][v] =
+            hn::MulAdd(splat(a[k]), load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes), sums[0][v]);
     }
   }
   Tiles::finish<1>(sums, finish, 0, panel);

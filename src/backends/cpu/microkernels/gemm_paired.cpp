@@ -42,7 +42,8 @@ const float* scale_panel(const float* panel, int64_t k, const PanelScales scales
   for (int64_t i = 0; i < k; ++i) {
     REDPOLL_UNROLL
     for (int64_t j = 0; j < kNR; j += kLanes)
-      store(load(panel + i * kNR + j) * splat(scales.inverse_rows[i]) * load(scales.inverse_columns + j), scaled + i * kNR + j);
+      store(load(panel + i * kNR + j) * splat(scales.inverse_rows[i]) * load(scales.inverse_columns + j),
+            scaled + i * kNR + j);
   }
   return scaled;
 }
@@ -56,7 +57,8 @@ HWY_NOINLINE void sum_pairs(const float* panel, int64_t k, float* totals) {
     for (Vec& sum : sums) sum = splat(0);
     for (const float* b = panel + j; b < panel + k * kNR; b += kLanes * kNR) {
       REDPOLL_UNROLL
-      for (int i = 0; i < kChains; ++i) sums[i] = hn::MulAdd(load(b + 2 * i * kNR), load(b + (2 * i + 1) * kNR), sums[i]);
+      for (int i = 0; i < kChains; ++i)
+        sums[i] = hn::MulAdd(load(b + 2 * i * kNR), load(b + (2 * i + 1) * kNR), sums[i]);
     }
     REDPOLL_UNROLL
     for (int i = 1; i < kChains; ++i) sums[0] = sums[0] + sums[i];
@@ -83,7 +85,8 @@ HWY_INLINE void multiply_pair(Vec (*sums)[kTileVectors], const float* a, const f
         "vfmadd231ps %4, %%ymm14, %0\n\tvfmadd231ps %5, %%ymm15, %0\n\t"
         "vaddps %7, %%ymm14, %%ymm14\n\tvaddps %6, %%ymm15, %%ymm15\n\tvfmadd231ps %%ymm14, %%ymm15, %1"
         : "+x"(plain.raw), "+x"(paired.raw)
-        : "m"(a[r * kLanes]), "m"(a[r * kLanes + 1]), "x"(first[0].raw), "x"(second[0].raw), "x"(first[1].raw), "x"(second[1].raw)
+        : "m"(a[r * kLanes]), "m"(a[r * kLanes + 1]), "x"(first[0].raw), "x"(second[0].raw), "x"(first[1].raw),
+          "x"(second[1].raw)
         : "xmm14", "xmm15");
     sums[r][0] = plain;
     sums[r][1] = paired;
@@ -167,7 +170,8 @@ void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const
     REDPOLL_UNROLL
     for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
       const int v = i % kTileVectors;
-      sums[i / kTileVectors][v] = v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(pairs.data()) + v * kLanes);
+      sums[i / kTileVectors][v] =
+          v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(pairs.data()) + v * kLanes);
     }
     for (const float* b = weights; b < end; b += kLanes * kNR, a += kChunkFloats, ahead += step) {
       REDPOLL_UNROLL
@@ -179,7 +183,8 @@ void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const
     REDPOLL_UNROLL
     for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
       Vec& sum = sums[i / kTileVectors][i % kTileVectors];
-      sum = sum * splat(opaque(header)[kPairedMR + i / kTileVectors]) * load(opaque(scales.columns) + i % kTileVectors * kLanes);
+      sum = sum * splat(opaque(header)[kPairedMR + i / kTileVectors]) *
+            load(opaque(scales.columns) + i % kTileVectors * kLanes);
     }
     if (row + kPairedMR <= p.m) {
       finish_rows<kPairedMR>(sums, to, opaque(row), p);
@@ -196,7 +201,8 @@ void survey_rows(const float* panel, int64_t k, int64_t width, float* greatest) 
   // As integers, the magnitudes are in order, and NaN is the greatest.
   for (int64_t i = 0; i < k; ++i, panel += width, greatest += kLanes) {
     IntVec highest = hn::BitCast(kInts, load(greatest));
-    for (int64_t j = 0; j < width; j += kLanes) highest = hn::Max(highest, hn::BitCast(kInts, hn::Abs(load(panel + j))));
+    for (int64_t j = 0; j < width; j += kLanes)
+      highest = hn::Max(highest, hn::BitCast(kInts, hn::Abs(load(panel + j))));
     store(hn::BitCast(kFloats, highest), greatest);
   }
 }

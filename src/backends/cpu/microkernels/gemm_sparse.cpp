@@ -51,7 +51,8 @@ HWY_NOINLINE void multiply_run(const Panel& p, int64_t k, int64_t panel_stride, 
   const bool is_last = k + kRun >= p.taps * p.k;
   const float* panels[kPanels];
   REDPOLL_UNROLL
-  for (int i = 0; i < kPanels; ++i) panels[i] = opaque(static_cast<const float*>(p.weights) + i * panel_stride + k * kNR);
+  for (int i = 0; i < kPanels; ++i)
+    panels[i] = opaque(static_cast<const float*>(p.weights) + i * panel_stride + k * kNR);
   // The rows share out the prefetching of the next run's weights.
   constexpr int64_t kLines = kRun * kNR / 16;
   const float* const upcoming = is_last ? static_cast<const float*>(p.upcoming) : panels[0] + kRun * kNR;
@@ -99,7 +100,8 @@ float sample_density(const Panel& p) {
   int64_t count = 0;
   for (int64_t sample = 0; sample < kSamples; ++sample) {
     for (int64_t tap = 0; tap < p.taps; ++tap) {
-      const float* const x = static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[(2 * sample + 1) * p.m / (2 * kSamples)];
+      const float* const x =
+          static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[(2 * sample + 1) * p.m / (2 * kSamples)];
       for (int64_t k = 0; k < p.k; k += 8) count += _mm_popcnt_u32(nonzero_bits(hn::LoadU(kEight, x + k)));
     }
   }
@@ -124,7 +126,8 @@ void pack_sparse_rows(const Panel& p, float* packed) {
         }
         const auto v = hn::LoadU(kEight, start + *tap + k);
         const unsigned bits = nonzero_bits(v);
-        const __m256i order = _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(&kPlacesOfBits[bits])));
+        const __m256i order =
+            _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(&kPlacesOfBits[bits])));
         _mm256_storeu_ps(lists.values + count, _mm256_permutevar8x32_ps(v.raw, order));
         const uint64_t places = kPlacesOfBits[bits] + place * kEachByte;
         std::memcpy(lists.places + count, &places, sizeof places);

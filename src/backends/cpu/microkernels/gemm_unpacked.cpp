@@ -122,7 +122,8 @@ HWY_NOINLINE void multiply_thin(const Panel& p, const TileEpilogue& to) {
     REDPOLL_UNROLL
     for (int c = 0; c < kColumns; ++c) store_totals(sums[c], totals[c].data());
     for (int64_t r = 0; r < std::min<int64_t>(kFewVectors, p.m - row); ++r) {
-      for (int c = 0; c < kColumns; ++c) to.c[(row + r) * to.stride + c] = totals[c][r] + (to.bias != nullptr ? to.bias[c] : 0);
+      for (int c = 0; c < kColumns; ++c)
+        to.c[(row + r) * to.stride + c] = totals[c][r] + (to.bias != nullptr ? to.bias[c] : 0);
     }
   }
 }

@@ -50,7 +50,8 @@ HWY_NOINLINE void multiply_wide(const T* a, int64_t m, const MatrixOf<void> b, T
 
 void gemm_wide(DType dtype, const void* a, int64_t m, const MatrixOf<void>& b, void* c) {
   // Signed integers wrap as the unsigned ones of their width do.
-  if (dtype == DType::kInt32) return multiply_wide(static_cast<const std::uint32_t*>(a), m, b, static_cast<std::uint32_t*>(c));
+  if (dtype == DType::kInt32)
+    return multiply_wide(static_cast<const std::uint32_t*>(a), m, b, static_cast<std::uint32_t*>(c));
   if (dtype == DType::kInt64) return multiply_wide(static_cast<const uint64_t*>(a), m, b, static_cast<uint64_t*>(c));
   multiply_wide(static_cast<const double*>(a), m, b, static_cast<double*>(c));
 }

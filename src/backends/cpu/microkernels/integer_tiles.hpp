@@ -83,16 +83,17 @@ struct Integers {
     const int64_t offset = row * to.stride;
     if (exit == Exit::kBytes) {
       const Rounding rounding(to);
-      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, [&](IntVec sum, int v, int64_t) HWY_ATTR {
-        return rounding.stored(rounding.scaled(sum, load(multiplier + v * kLanes)));
-      });
+      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride,
+                       [&](IntVec sum, int v, int64_t)
+                           HWY_ATTR { return rounding.stored(rounding.scaled(sum, load(multiplier + v * kLanes))); });
     } else if (exit == Exit::kAddedBytes && kAddsInTile) {
       const Rounding rounding(to);
       const Adding adding(*to.addition);
       const std::uint8_t* const other = to.other + offset;
-      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, [&](IntVec sum, int v, int64_t at) HWY_ATTR {
-        return rounding.stored(adding(rounding.scaled(sum, load(multiplier + v * kLanes)), other + at, kLanes));
-      });
+      put_bytes<kRows>(
+          sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, [&](IntVec sum, int v, int64_t at) HWY_ATTR {
+            return rounding.stored(adding(rounding.scaled(sum, load(multiplier + v * kLanes)), other + at, kLanes));
+          });
     } else if (exit == Exit::kWholeFloats) {
       const Rounding rounding(to);
       put_tile<kRows>(sums, static_cast<float*>(to.c) + offset, to.stride, [&](IntVec sum, int v, float* at) HWY_ATTR {

@@ -130,7 +130,8 @@ Map double_function(UnaryKind kind) {
 }
 
 template <class T>
-constexpr Map kSelection = map_of<Flag, T, T>([](Flag condition, T x, T y) HWY_ATTR { return is_set(condition) ? x : y; });
+constexpr Map kSelection = map_of<Flag, T, T>([](Flag condition, T x, T y)
+                                                  HWY_ATTR { return is_set(condition) ? x : y; });
 
 }  // namespace
 
@@ -153,7 +154,8 @@ Map find_binary(BinaryKind kind, DType dtype) {
   }
   // clang-format on
   if (kind == BinaryKind::kDiv) return map_of<double, double>([](double x, double y) HWY_ATTR { return x / y; });
-  if (kind == BinaryKind::kPow) return map_of<double, double>([](double x, double y) HWY_ATTR { return std::pow(x, y); });
+  if (kind == BinaryKind::kPow)
+    return map_of<double, double>([](double x, double y) HWY_ATTR { return std::pow(x, y); });
   return arithmetic<double>(kind);
 }
 

@@ -199,20 +199,19 @@ struct Microkernels {
   /// The same of one row and kGemvVectors of whole panels, which are `panel_stride` floats apart.
   void (*gemv_f32)(const Panel& panel, int64_t panel_stride, const TileEpilogue& finish);
 
-
-  /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first scales
-  /// the rows to about `size` and packs them, and returns false if one is not finite or is very large or small. The second takes those as
-  /// `panel.a`, and a buffer for the scaled panel.
+  /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first
+  /// scales the rows to about `size` and packs them, and returns false if one is not finite or is very large or small.
+  /// The second takes those as `panel.a`, and a buffer for the scaled panel.
   bool (*pack_paired_rows)(const Panel& panel, const float* row_scales, float size, float* packed);
   void (*gemm_paired)(const Panel& panel, const PanelScales& scales, float* buffer, const TileEpilogue& finish);
-  /// Over `k` rows of a packed panel. The first raises a vector for each row to its magnitudes, or to NaN. The second adds to
-  /// three rows of NR: the magnitudes of the scaled weights, their squares, and how many are zero.
+  /// Over `k` rows of a packed panel. The first raises a vector for each row to its magnitudes, or to NaN. The second
+  /// adds to three rows of NR: the magnitudes of the scaled weights, their squares, and how many are zero.
   void (*survey_rows)(const float* panel, int64_t k, int64_t width, float* greatest);
   void (*survey_columns)(const float* panel, int64_t k, const float* inverse_rows, float* totals);
 
-  /// Products that skip zeros, for taps of whole vectors. Null but on x86, where a multiply-add loads its own weights. The
-  /// first samples the share of elements that are not zero. The second lists them, and the third takes that as `panel.a`,
-  /// for whole panels that are `panel_stride` floats apart. `sums` has room for its results.
+  /// Products that skip zeros, for taps of whole vectors. Null but on x86, where a multiply-add loads its own weights.
+  /// The first samples the share of elements that are not zero. The second lists them, and the third takes that as
+  /// `panel.a`, for whole panels that are `panel_stride` floats apart. `sums` has room for its results.
   float (*sample_density)(const Panel& panel);
   void (*pack_sparse_rows)(const Panel& panel, float* packed);
   void (*gemm_sparse)(const Panel& panel, int64_t panel_stride, float* sums, const TileEpilogue& finish);
@@ -286,8 +285,8 @@ struct Microkernels {
   /// c = a times b, for a few rows and a `b` that is read where it lies. One of its two strides must be 1.
   void (*gemm_unpacked)(Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c);
 
-  /// As gemm_f32 for at most kMaxThinColumns, with vectors along K. The weights are one column after another, and of the
-  /// epilogue it does only the bias.
+  /// As gemm_f32 for at most kMaxThinColumns, with vectors along K. The weights are one column after another, and of
+  /// the epilogue it does only the bias.
   void (*gemm_thin)(const Panel& panel, const TileEpilogue& finish);
   /// c = a times b, of float64, int32 or int64. `a` is dense, and `c` has the strides of `b`, whose rows are dense.
   void (*gemm_wide)(DType dtype, const void* a, int64_t m, const MatrixOf<void>& b, void* c);
@@ -307,24 +306,25 @@ struct Microkernels {
   /// bytes.
   void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Requantization& requantization);
 
-  /// A convolution whose groups have 2, 4 or 8 channels and as many filters, and fewer than a vector has lanes. Each tap
-  /// has `size` rows of weights, where row j is what channel c gives to filter c ^ j.
+  /// A convolution whose groups have 2, 4 or 8 channels and as many filters, and fewer than a vector has lanes. Each
+  /// tap has `size` rows of weights, where row j is what channel c gives to filter c ^ j.
   void (*grouped)(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
   /// The maximum of the taps inside the image, or their sum over `divisor`.
   void (*pool)(const WindowRow& row, ReduceKind kind, float divisor);
 
-  /// One step of one row of an LSTM, and of a GRU that resets its product, with the usual functions. `inputs` and `sums`
-  /// hold the gates in Cell's order. `kept` is the LSTM's memory, or the GRU's inner bias, which may be null.
+  /// One step of one row of an LSTM, and of a GRU that resets its product, with the usual functions. `inputs` and
+  /// `sums` hold the gates in Cell's order. `kept` is the LSTM's memory, or the GRU's inner bias, which may be null.
   void (*advance_lstm)(const float* inputs, const float* sums, int64_t width, float* kept, float* state, float* result);
-  void (*advance_gru)(const float* inputs, const float* sums, int64_t width, const float* kept, float* state, float* result);
+  void (*advance_gru)(const float* inputs, const float* sums, int64_t width, const float* kept, float* state,
+                      float* result);
 
   /// Elementwise functions of floats that give floats. The output may be an input.
   void (*unary)(const UnaryFunction& function, const float* x, float* y, int64_t count);
   void (*binary)(BinaryKind kind, Operand x, Operand y, float* z, int64_t count);
   void (*ternary)(TernaryKind kind, Operand x, Operand y, Operand z, float* result, int64_t count);
 
-  /// The others, as the plain evaluation has them. Each is null where the type has no vector form of the function. Integer
-  /// division throws InputError for a divisor of zero.
+  /// The others, as the plain evaluation has them. Each is null where the type has no vector form of the function.
+  /// Integer division throws InputError for a divisor of zero.
   Map (*find_unary)(UnaryKind kind, DType dtype);
   Map (*find_binary)(BinaryKind kind, DType dtype);
   Map (*find_select)(int64_t element_size);
@@ -339,7 +339,8 @@ struct Microkernels {
   /// y[i] combines x[j * stride + i] over all j below `length`, for each i below `count`. For a mean, it gives the sum.
   void (*reduce_columns)(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
 
-  /// Over the same elements: the j of the greatest or the least, as in ArgReduce; the softmax, where y is laid out as x.
+  /// Over the same elements: the j of the greatest or the least, as in ArgReduce; the softmax, where y is laid out as
+  /// x.
   void (*find_in_columns)(Extreme extreme, const float* x, int64_t length, int64_t stride, int64_t* y, int64_t count);
   void (*softmax_columns)(const float* x, int64_t length, int64_t stride, float* y, int64_t count);
   /// Over the same elements, adds up x - origins[i] and its square.

@@ -32,7 +32,9 @@ inline constexpr int kMaxSparseVectors = 12;
 constexpr int64_t sparse_run(int64_t lanes) { return 512 / lanes; }
 
 /// A run has an end for each row, and a float and a byte for each element that is not zero.
-constexpr int64_t sparse_run_floats(int64_t m, int64_t lanes) { return round_up(m + m * sparse_run(lanes) * 5 / 4 + 16, 16); }
+constexpr int64_t sparse_run_floats(int64_t m, int64_t lanes) {
+  return round_up(m + m * sparse_run(lanes) * 5 / 4 + 16, 16);
+}
 
 /// The rows of a tile of clipped bytes.
 inline constexpr int kClippedMR = 4;

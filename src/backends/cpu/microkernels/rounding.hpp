@@ -37,7 +37,8 @@ HWY_INLINE void store_bytes(IntVec first, IntVec second, std::uint8_t* to) {
 #if HWY_TARGET == HWY_AVX2
   // Each half of a vector is shuffled by itself, and then the four words are put in order.
   const __m256i low_bytes = _mm256_set1_epi32(0x0C080400);
-  const __m256i words = _mm256_blend_epi32(_mm256_shuffle_epi8(first.raw, low_bytes), _mm256_shuffle_epi8(second.raw, low_bytes), 0xAA);
+  const __m256i words =
+      _mm256_blend_epi32(_mm256_shuffle_epi8(first.raw, low_bytes), _mm256_shuffle_epi8(second.raw, low_bytes), 0xAA);
   const __m128i ordered = _mm_unpacklo_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), ordered);
 #else
@@ -87,7 +88,8 @@ class Adding {
       : addition_(addition), flip_(addition.other_dtype == DType::kInt8 ? 128 : 0) {}
 
   HWY_INLINE Vec operator()(Vec own, const std::uint8_t* other, int64_t count) const {
-    const IntVec centered = hn::Xor(load_bytes(other, count), hn::Set(kInts, flip_)) - hn::Set(kInts, addition_.other_zero + flip_);
+    const IntVec centered =
+        hn::Xor(load_bytes(other, count), hn::Set(kInts, flip_)) - hn::Set(kInts, addition_.other_zero + flip_);
     return clamp(whole(own) * splat(addition_.scale) + hn::ConvertTo(kFloats, centered) * splat(addition_.other_scale),
                  addition_.bounds.low, addition_.bounds.high);
   }

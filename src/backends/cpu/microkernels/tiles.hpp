@@ -64,7 +64,8 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
         REDPOLL_UNROLL
         for (int u = 0; u < kUnroll; ++u, prefetch += prefetch_step) {
           // Two runs of memory at once come faster than one.
-          if (kWidth * sizeof(Word) > 64 || u % (kUnroll / 2) == 0) __builtin_prefetch(prefetch + (u < kUnroll / 2 ? 0 : half), 0, 2);
+          if (kWidth * sizeof(Word) > 64 || u % (kUnroll / 2) == 0)
+            __builtin_prefetch(prefetch + (u < kUnroll / 2 ? 0 : half), 0, 2);
           multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, kMovesRows ? u : k + u, b + u * kWidth);
         }
         REDPOLL_UNROLL
@@ -105,7 +106,8 @@ void multiply_panel(const Panel& p, const typename Arithmetic::Target& target) {
   const int taller = all % tiles;
   constexpr auto kStepBytes = static_cast<int>(kVectors * kLanes * sizeof(Word));
   const int upcoming_bytes = p.is_upcoming_compressed ? kStepBytes / 2 : kStepBytes;
-  Prefetcher ahead{static_cast<const char*>(p.upcoming), (upcoming_bytes / 2 + tiles - 1) / tiles, p.taps * p.k * upcoming_bytes / 2};
+  Prefetcher ahead{static_cast<const char*>(p.upcoming), (upcoming_bytes / 2 + tiles - 1) / tiles,
+                   p.taps * p.k * upcoming_bytes / 2};
   if (taller > 0) multiply_rows<Arithmetic, kVectors>(p, target, 0, rows + 1, taller, ahead);
   multiply_rows<Arithmetic, kVectors>(p, target, taller * (rows + 1), rows, tiles - taller, ahead);
 }

@@ -112,9 +112,9 @@ bool transpose_tile(const Tile& tile, const std::byte* source, std::byte* target
               rows.target_stride, rows.extent, columns.extent);
     return true;
   }
-  return size == 1 && transpose_thin(reinterpret_cast<const std::uint8_t*>(source), columns.source_stride,
-                                     reinterpret_cast<std::uint8_t*>(target), rows.target_stride, rows.extent,
-                                     columns.extent);
+  return size == 1 &&
+         transpose_thin(reinterpret_cast<const std::uint8_t*>(source), columns.source_stride,
+                        reinterpret_cast<std::uint8_t*>(target), rows.target_stride, rows.extent, columns.extent);
 }
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET

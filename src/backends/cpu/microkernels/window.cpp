@@ -108,7 +108,9 @@ HWY_NOINLINE void slide_blocks(const WindowRow row, int64_t first, int64_t last,
 // Returns false if the window has another shape.
 template <int kTaps, int kStride, class Rule>
 bool slide_as(const WindowRow& row, const Rule& rule) {
-  if (row.planes != 1 || row.taps != kTaps || row.stride != kStride || row.dilation != 1 || row.pad < 0 || row.pad >= kTaps) return false;
+  if (row.planes != 1 || row.taps != kTaps || row.stride != kStride || row.dilation != 1 || row.pad < 0 ||
+      row.pad >= kTaps)
+    return false;
   const int64_t first = std::min(row.last, row.first + (row.first * kStride < row.pad ? kBlockPixels : 0));
   const int64_t inside = std::clamp(div_down(row.width + row.pad - kTaps, kStride) + 1, first, row.last);
   const int64_t last = inside - (inside - first) % kBlockPixels;
@@ -207,7 +209,8 @@ struct Pooled {
   static HWY_INLINE Vec weight(int64_t /*tap*/, int64_t /*channel*/) { return splat(1); }
   static HWY_INLINE Vec step(Vec total, Vec x, Vec /*weight*/) { return kMaximum ? maximum(total, x) : total + x; }
   HWY_INLINE auto writer(int64_t channel) const {
-    return [this, channel](Vec total, int64_t at, int64_t n) HWY_ATTR { store(kMaximum ? total : total / splat(divisor), output + at + channel, n); };
+    return [this, channel](Vec total, int64_t at, int64_t n)
+               HWY_ATTR { store(kMaximum ? total : total / splat(divisor), output + at + channel, n); };
   }
 
   float* output;

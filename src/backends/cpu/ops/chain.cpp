@@ -95,8 +95,8 @@ class ChainTask {
     Step step{instruction.function};
     Register result{instruction.dtype, true, true};
     for (const size_t number : instruction.operands) {
-      const Register& operand =
-          registers_[step.operands.emplace_back(number < Chain::kMaxInputs ? number : results[number - Chain::kMaxInputs])];
+      const Register& operand = registers_[step.operands.emplace_back(
+          number < Chain::kMaxInputs ? number : results[number - Chain::kMaxInputs])];
       result.is_scalar = result.is_scalar && operand.is_scalar;
       result.is_invariant = result.is_invariant && operand.is_invariant;
     }
@@ -175,7 +175,8 @@ class ChainTask {
     std::array<const void*, 3> operands{};
     for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = addresses[step.operands[i]];
     if (step.map != nullptr) return step.map(operands.data(), target, count);
-    if (!step.function) return copy_tile({static_cast<int64_t>(size_of(dtype)), {}, {count, 0, 1}}, operands[0], target);
+    if (!step.function)
+      return copy_tile({static_cast<int64_t>(size_of(dtype)), {}, {count, 0, 1}}, operands[0], target);
     const auto floats = [&](size_t i) {
       return Operand{static_cast<const float*>(operands[i]), registers_[step.operands[i]].is_scalar};
     };

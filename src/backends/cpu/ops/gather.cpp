@@ -10,13 +10,15 @@ constexpr int64_t kTaskElements = 4096;
 
 using Runs = std::vector<Picks::Run>;
 
-void gather_runs(const Picks& picks, const Runs& runs, const Threads& threads, const TensorRef& in, const TensorRef& out) {
+void gather_runs(const Picks& picks, const Runs& runs, const Threads& threads, const TensorRef& in,
+                 const TensorRef& out) {
   const int64_t size = in.element_size();
   threads.for_ranges(picks.outer, picks.count * picks.block / 2, [&](int64_t first, int64_t last, int) {
     for (int64_t outer = first; outer < last; ++outer) {
       const std::byte* const source = in.address(outer * picks.outer_stride);
       std::byte* const target = out.address(outer * picks.count * picks.block);
-      for (const Picks::Run& run : runs) std::memcpy(target + run.target * size, source + run.source * size, run.length * size);
+      for (const Picks::Run& run : runs)
+        std::memcpy(target + run.target * size, source + run.source * size, run.length * size);
     }
   });
 }
@@ -75,10 +77,12 @@ Task prepare_picked(const Scatter& op, const Picks& picks, Runs runs, const Cont
   return {[=, runs = std::move(runs), &context, &call](std::byte*) {
     const TensorRef& out = call.output();
     const int64_t size = out.element_size();
-    context.threads.for_ranges(div_up(out.count(), kTaskElements), kTaskElements / 2, [&](int64_t first, int64_t last, int) {
-      const int64_t start = first * kTaskElements;
-      std::memcpy(out.address(start), call.input(0).address(start), (std::min(last * kTaskElements, out.count()) - start) * size);
-    });
+    context.threads.for_ranges(div_up(out.count(), kTaskElements), kTaskElements / 2,
+                               [&](int64_t first, int64_t last, int) {
+                                 const int64_t start = first * kTaskElements;
+                                 std::memcpy(out.address(start), call.input(0).address(start),
+                                             (std::min(last * kTaskElements, out.count()) - start) * size);
+                               });
     const auto update = [&](std::byte* target, const std::byte* source, int64_t count) {
       if (combine == nullptr) return void(std::memcpy(target, source, count * size));
       combine(std::array<const void*, 2>{target, source}.data(), target, count);
@@ -105,7 +109,9 @@ template <class OpType>
 class PickingKernel final : public Kernel {
  public:
   PickingKernel(const Node& node, Context context)
-      : op_(std::static_pointer_cast<const OpType>(node.op)), context_(std::move(context)), indices_(node.inputs[1]->constant) {}
+      : op_(std::static_pointer_cast<const OpType>(node.op)),
+        context_(std::move(context)),
+        indices_(node.inputs[1]->constant) {}
 
   Task prepare(const Call& call) const override {
     const Picks picks(op_->addressing, call.input(0).shape, call.input(1).shape);

@@ -47,7 +47,8 @@ Task prepare_look_up(const LookUp& op, const Context& context, const Call& call)
     const int64_t count = call.output().count();
     context.threads.for_ranges(div_up(count, kRun), kRun / 2, [&](int64_t first, int64_t last, int) {
       context.ukernels.look_up(op.table.data(), call.input(0).as<std::uint8_t>() + first * kRun,
-                               call.output().as<std::uint8_t>() + first * kRun, std::min(last * kRun, count) - first * kRun);
+                               call.output().as<std::uint8_t>() + first * kRun,
+                               std::min(last * kRun, count) - first * kRun);
     });
   }};
 }

@@ -1,6 +1,6 @@
 // Softmax and the norms.
-#include "backends/cpu/creators.hpp"
 #include "ops/core/normalize.hpp"
+#include "backends/cpu/creators.hpp"
 
 namespace redpoll::cpu {
 namespace {
@@ -41,7 +41,8 @@ Task prepare_softmax(const Softmax& op, const Context& context, const Call& call
       for (int64_t task = first; task < last; ++task) {
         const int64_t column = task % runs * kColumnsPerTask;
         const int64_t start = task / runs * length * split.inner + column;
-        ukernels.softmax_columns(x + start, length, split.inner, y + start, std::min(kColumnsPerTask, split.inner - column));
+        ukernels.softmax_columns(x + start, length, split.inner, y + start,
+                                 std::min(kColumnsPerTask, split.inner - column));
       }
     });
   }};
@@ -75,7 +76,9 @@ class GroupNormTask {
         block_pixels_(std::clamp<int64_t>(kBlockFloats / channels_, kMinBlockPixels, 8 * kMinBlockPixels)),
         blocks_(div_up(pixels_, block_pixels_)) {}
 
-  int64_t scratch_bytes() const { return (2 * blocks_ + 3) * channels_ * kFloatBytes + 2 * channels_ * int64_t{sizeof(double)}; }
+  int64_t scratch_bytes() const {
+    return (2 * blocks_ + 3) * channels_ * kFloatBytes + 2 * channels_ * int64_t{sizeof(double)};
+  }
 
   void operator()(std::byte* scratch) const {
     auto* const totals = reinterpret_cast<double*>(scratch);

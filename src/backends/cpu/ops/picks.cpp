@@ -33,7 +33,8 @@ void Picks::locate(const TensorRef& indices, int64_t first, int64_t picks, int64
   const Index* const all = indices.as<Index>();
   const auto checked = [&](int64_t position, int64_t length) -> int64_t {
     const int64_t index = all[position];
-    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(length)) [[likely]] return index;
+    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(length)) [[likely]]
+      return index;
     return index < 0 && index >= -length ? index + length : read_index(indices, position, length);
   };
   if (addressing_.kind == Addressing::Kind::kAxis) {
@@ -48,8 +49,7 @@ void Picks::locate(const TensorRef& indices, int64_t first, int64_t picks, int64
       const int64_t end = std::min(picks, i + indices.shape.back() - position.back());
       int64_t base = dot(position, own);
 #pragma GCC unroll 4
-      for (; i < end; ++i, base += step)
-        offsets[i] = base + checked(first + i, length) * stride;
+      for (; i < end; ++i, base += step) offsets[i] = base + checked(first + i, length) * stride;
       position.back() = indices.shape.back() - 1;
     }
   } else {
@@ -100,7 +100,8 @@ void gather_blocks(const std::byte* source, std::span<const int64_t> offsets, in
     default: break;
   }
   // clang-format on
-  for (const int64_t offset : offsets) std::memcpy(std::exchange(target, target + bytes), source + offset * size, bytes);
+  for (const int64_t offset : offsets)
+    std::memcpy(std::exchange(target, target + bytes), source + offset * size, bytes);
 }
 
 }  // namespace redpoll::cpu

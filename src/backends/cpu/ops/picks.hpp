@@ -7,8 +7,8 @@
 
 namespace redpoll::cpu {
 
-/// The blocks of a tensor that its indices pick, in the order of the gathered tensor. That is [outer, count, block], and
-/// each of the outer slices has the same offsets.
+/// The blocks of a tensor that its indices pick, in the order of the gathered tensor. That is [outer, count, block],
+/// and each of the outer slices has the same offsets.
 class Picks {
  public:
   /// So many offsets are worked out at a time.

@@ -13,7 +13,8 @@ void average(const Microkernels& ukernels, const Sliding& sliding, const Sliding
         .second;
   };
   const WindowRow& row = piece.row;
-  const int64_t rows = counts_padding ? taps(sliding.depth(), piece.z) * taps(sliding.vertical(), piece.y) : row.planes * row.rows;
+  const int64_t rows =
+      counts_padding ? taps(sliding.depth(), piece.z) * taps(sliding.vertical(), piece.y) : row.planes * row.rows;
   const auto is_inside = [&](int64_t x) {
     return x * row.stride >= row.pad && x * row.stride - row.pad + (row.taps - 1) * row.dilation < row.width;
   };

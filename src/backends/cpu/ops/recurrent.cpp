@@ -111,8 +111,10 @@ class RecurrentTask {
 
   void advance_at_once(int64_t row, int64_t at, const float* sums) const {
     float* const result = call_.output().as<float>() + at * width_;
-    if (cell_.kind == Cell::Kind::kLstm) return ukernels_.advance_lstm(projected(at), sums, width_, memory(row), state(row), result);
-    const float* const bias = call_.inputs.size() > Recurrent::kExtra ? call_.input(Recurrent::kExtra).as<float>() : nullptr;
+    if (cell_.kind == Cell::Kind::kLstm)
+      return ukernels_.advance_lstm(projected(at), sums, width_, memory(row), state(row), result);
+    const float* const bias =
+        call_.inputs.size() > Recurrent::kExtra ? call_.input(Recurrent::kExtra).as<float>() : nullptr;
     ukernels_.advance_gru(projected(at), sums, width_, bias, state(row), result);
   }
 
@@ -195,9 +197,8 @@ std::unique_ptr<Kernel> create_recurrent(const Node& node, const Context& contex
   const Cell& cell = node.as<Recurrent>()->cell;
   const bool is_rare_lstm =
       cell.kind == Cell::Kind::kLstm && (cell.couples_gates || node.inputs.size() > Recurrent::kExtra);
-  return is_float32(node.output()) && !is_rare_lstm
-             ? std::make_unique<RecurrentKernel>(node, context, packed)
-             : nullptr;
+  return is_float32(node.output()) && !is_rare_lstm ? std::make_unique<RecurrentKernel>(node, context, packed)
+                                                    : nullptr;
 }
 
 }  // namespace redpoll::cpu

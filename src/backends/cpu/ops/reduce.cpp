@@ -1,6 +1,6 @@
 // Reductions of one run of neighbouring axes, and running totals.
-#include "backends/cpu/creators.hpp"
 #include "ops/core/reduce.hpp"
+#include "backends/cpu/creators.hpp"
 #include "ops/core/scalar_math.hpp"
 
 namespace redpoll::cpu {
@@ -107,7 +107,8 @@ class ReduceTask {
     }
     if (op_.kind != ReduceKind::kMean) return;
     const auto divisor = static_cast<float>(length_);
-    context_.ukernels.binary(BinaryKind::kDiv, {out.as<float>(), false}, {&divisor, true}, out.as<float>(), out.count());
+    context_.ukernels.binary(BinaryKind::kDiv, {out.as<float>(), false}, {&divisor, true}, out.as<float>(),
+                             out.count());
   }
 
  private:
@@ -216,7 +217,8 @@ Task prepare_cumulate(const Cumulate& op, const Context& context, const Call& ca
 }  // namespace
 
 std::unique_ptr<Kernel> create_reduce(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  const bool has_step = context.ukernels.find_binary(step_of(node.as<Reduce>()->kind), node.output()->dtype()) != nullptr;
+  const bool has_step =
+      context.ukernels.find_binary(step_of(node.as<Reduce>()->kind), node.output()->dtype()) != nullptr;
   const bool is_covered = has_step && (is_float32(node.output()) || node.as<Reduce>()->kind != ReduceKind::kMean);
   return is_covered ? simple_kernel(node, context, prepare_reduce) : nullptr;
 }

@@ -33,25 +33,28 @@ class ResizeTask {
     if (!has_constant_scale_ || !table_->is_made) make_table();
     if (is_turned_) {
       const int64_t cycles = kTurnedLines * (from_.length + to_.length) * to_.inner;
-      return context_.threads.for_ranges(div_up(to_.outer, kTurnedLines), cycles, [&](int64_t first, int64_t last, int thread) {
-        for (int64_t i = first; i < last; ++i) blend_turned(i * kTurnedLines, as_floats(scratch) + thread * floats_per_thread());
-      });
+      return context_.threads.for_ranges(
+          div_up(to_.outer, kTurnedLines), cycles, [&](int64_t first, int64_t last, int thread) {
+            for (int64_t i = first; i < last; ++i)
+              blend_turned(i * kTurnedLines, as_floats(scratch) + thread * floats_per_thread());
+          });
     }
-    context_.threads.for_ranges(to_.outer * to_.length, to_.inner / 4 + 2, [&](int64_t first, int64_t last, int thread) {
-      for (int64_t count = 0; first < last; first += count) {
-        const int64_t position = first % to_.length;
-        count = std::min(last - first, to_.length - position);
-        const int64_t start = first / to_.length * from_.length * from_.inner;
-        std::byte* const target = call_.output().address(first * to_.inner);
-        if (picks_) {
-          gather_blocks(call_.input(0).address(start), std::span(table_->offsets).subspan(position, count),
-                        call_.output().element_size(), to_.inner, target);
-        } else {
-          context_.ukernels.blend(read(start, 1, as_floats(scratch) + thread * floats_per_thread()),
-                                  std::span(table_->blends).subspan(position, count), to_.inner, as_floats(target));
-        }
-      }
-    });
+    context_.threads.for_ranges(
+        to_.outer * to_.length, to_.inner / 4 + 2, [&](int64_t first, int64_t last, int thread) {
+          for (int64_t count = 0; first < last; first += count) {
+            const int64_t position = first % to_.length;
+            count = std::min(last - first, to_.length - position);
+            const int64_t start = first / to_.length * from_.length * from_.inner;
+            std::byte* const target = call_.output().address(first * to_.inner);
+            if (picks_) {
+              gather_blocks(call_.input(0).address(start), std::span(table_->offsets).subspan(position, count),
+                            call_.output().element_size(), to_.inner, target);
+            } else {
+              context_.ukernels.blend(read(start, 1, as_floats(scratch) + thread * floats_per_thread()),
+                                      std::span(table_->blends).subspan(position, count), to_.inner, as_floats(target));
+            }
+          }
+        });
   }
 
  private:

@@ -88,7 +88,8 @@ std::unique_ptr<Kernel> create_grid_sample(const Node& node, const Context& cont
 }
 
 std::unique_ptr<Kernel> create_regions(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  const bool is_covered = is_float32(node.output()) && node.as<PoolRegions>()->sampling.mode == RoiSampling::Mode::kMean;
+  const bool is_covered =
+      is_float32(node.output()) && node.as<PoolRegions>()->sampling.mode == RoiSampling::Mode::kMean;
   return is_covered ? simple_kernel(node, context, prepare_regions) : nullptr;
 }
 

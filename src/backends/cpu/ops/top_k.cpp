@@ -47,7 +47,9 @@ Ranked* sort_by_bytes(Ranked* list, Ranked* spare, int64_t count) {
 template <class T, bool kGreatest>
 const Ranked* select_best(const T* x, int64_t length, int64_t stride, int64_t wanted, Ranked* list, int64_t room) {
   constexpr int64_t kMinByBytes = 512;
-  const auto ranked = [&](int64_t i) { return Ranked{kGreatest ? ~order_of(x[i * stride]) : order_of(x[i * stride]), i}; };
+  const auto ranked = [&](int64_t i) {
+    return Ranked{kGreatest ? ~order_of(x[i * stride]) : order_of(x[i * stride]), i};
+  };
   int64_t count = 0;
   for (; count < room; ++count) list[count] = ranked(count);
   if (room == length && wanted >= kMinByBytes) return sort_by_bytes(list, list + room, count);
@@ -56,7 +58,8 @@ const Ranked* select_best(const T* x, int64_t length, int64_t stride, int64_t wa
     std::nth_element(list, list + wanted - 1, list + count);
     const T worst = x[list[wanted - 1].index * stride];
     for (count = wanted; i < length; ++i) {
-      if (kGreatest ? x[i * stride] <= worst : x[i * stride] >= worst) [[likely]] continue;
+      if (kGreatest ? x[i * stride] <= worst : x[i * stride] >= worst) [[likely]]
+        continue;
       if (count == room) break;
       list[count++] = ranked(i);
     }
@@ -78,8 +81,10 @@ Task prepare_top_k(const TopK& op, const Context& context, const Call& call) {
     const auto select = [&](int64_t first, int64_t last, int thread) {
       for (int64_t line = first; line < last; ++line) {
         const T* const x = call.input(0).as<T>() + from.start(line);
-        const Ranked* const best = (op.greatest ? select_best<T, true> : select_best<T, false>)(
-            x, from.length, from.inner, to.length, reinterpret_cast<Ranked*>(scratch) + thread * 2 * room, room);
+        const Ranked* const best =
+            (op.greatest ? select_best<T, true>
+                         : select_best<T, false>)(x, from.length, from.inner, to.length,
+                                                  reinterpret_cast<Ranked*>(scratch) + thread * 2 * room, room);
         for (int64_t i = 0, at = to.start(line); i < to.length; ++i, at += to.inner) {
           call.output(0).as<T>()[at] = x[best[i].index * from.inner];
           call.output(1).as<int64_t>()[at] = best[i].index;

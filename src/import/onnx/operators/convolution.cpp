@@ -174,7 +174,8 @@ Values lower_col2im(Builder& b, const Operation& n) {
     pixel = add(b, mul(b, pixel, b.from_dim(canvas->dim(axis + 2))), tap_positions(b, window, axis, windows[axis + 1]));
   }
   const Shape rows{image[0] * image[1], product(pixel->shape())};
-  Value* sums = scatter(b, flatten(b, canvas, 2), reshape(b, pixel, {rows[1]}), reshape(b, n[0], rows), 1, BinaryKind::kAdd);
+  Value* sums =
+      scatter(b, flatten(b, canvas, 2), reshape(b, pixel, {rows[1]}), reshape(b, n[0], rows), 1, BinaryKind::kAdd);
   return {slice(b, reshape(b, sums, canvas->shape()), before, image)};
 }
 
