@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 from engines import ENGINES, READERS, Arrays, Runner
-from report import Row, chart, table_head
+from report import Row, chart, summary, table_head
 from subjects import SUBJECTS, from_file
 
-ROUNDS, ROUND_SECONDS = 7, 0.2
-REST_SECONDS = 0.1  # For the threads of the engine before to stop spinning.
+ROUNDS, ROUND_SECONDS = 15, 0.1
+REST_SECONDS = 0.06  # For the threads of the engine before to stop spinning.
 TOLERANCE = 0.05  # Engines round quantized values each in their own way.
 
 loaded: list[Runner] = []  # In an engine's process, its one model.
@@ -84,7 +84,7 @@ def main() -> None:
         for threads in arguments.threads:
             rows.append(compare(name, path, feeds, threads))
             print(rows[-1].line(), flush=True)
-    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(row.speed_up() for row in rows):.2f}")
+    print(f"\n{summary(rows)}")
     if arguments.chart:
         arguments.chart.write_text(chart(rows))
 

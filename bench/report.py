@@ -14,19 +14,28 @@ class Row:
     rounds: dict[str, list[float]]  # Milliseconds, by engine.
     left_out: dict[str, str]  # Why, by engine.
 
+    def time(self, engine: str) -> float:
+        """The median of the rounds, with the digits that the table shows."""
+        return float(f"{statistics.median(self.rounds[engine]):.3g}")
+
+    def rival(self) -> str:
+        return min((engine for engine in self.rounds if engine != "Redpoll"), key=self.time)
+
     def speed_up(self) -> float:
-        """Over the fastest peer. Ratios are taken within a round, since the machine's speed drifts between rounds."""
-        ours = self.rounds["Redpoll"]
-        return min(
-            statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
-            for engine, theirs in self.rounds.items()
-            if engine != "Redpoll"
-        )
+        return self.time(self.rival()) / self.time("Redpoll")
+
+    def spread(self) -> tuple[float, float]:
+        """The quartiles of the same ratio, taken within each round."""
+        pairs = zip(self.rounds[self.rival()], self.rounds["Redpoll"], strict=True)
+        lower, _, upper = statistics.quantiles(theirs / ours for theirs, ours in pairs)
+        return lower, upper
 
     def line(self) -> str:
-        times = {engine: float(f"{statistics.median(rounds):.3g}") for engine, rounds in self.rounds.items()}
-        cells = [f"{times[engine]:g}" if engine in times else self.left_out.get(engine, "") for engine in ENGINES]
-        return table_line(self.model, str(self.threads), *cells, f"{self.speed_up():.2f}")
+        cells = [f"{self.time(name):g}" if name in self.rounds else self.left_out.get(name, "") for name in ENGINES]
+        lower, upper = self.spread()
+        return table_line(
+            self.model, str(self.threads), *cells, f"{self.speed_up():.2f}", f"{lower:.2f} to {upper:.2f}"
+        )
 
 
 def table_line(*cells: str) -> str:
@@ -34,8 +43,16 @@ def table_line(*cells: str) -> str:
 
 
 def table_head() -> str:
-    titles = ["Model", "Threads", *ENGINES, "Speed-up"]
+    titles = ["Model", "Threads", *ENGINES, "Speed-up", "Spread"]
     return table_line(*titles) + "\n" + table_line(*["---"] * len(titles))
+
+
+def summary(rows: list[Row]) -> str:
+    ratios = [row.speed_up() for row in rows]
+    return (
+        f"Speed-ups: geometric mean {statistics.geometric_mean(ratios):.2f}, median {statistics.median(ratios):.2f}, "
+        f"from {min(ratios):.2f} to {max(ratios):.2f}"
+    )
 
 
 def chart(rows: list[Row]) -> str:

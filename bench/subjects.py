@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,25 +29,59 @@ def from_zoo(name: str) -> Callable[[], Subject]:
     return lambda: (zoo.MODELS[name].path(), zoo.MODELS[name].feeds()[0])
 
 
-def classifier(architecture: str) -> Callable[[], Subject]:
-    """One of timm's. In float32 the time does not depend on the weights, so they are random and need no download."""
+def untrained(name: str, create: Callable[[], Any], *shape: int) -> Subject:
+    """In float32 the time hardly depends on the weights, so they are random and need no download."""
 
     def make() -> tuple[Any, Callable[..., Any]]:
-        import timm
         import torch
 
         torch.manual_seed(0)
-        module = timm.create_model(architecture)
+        module = create()
         # With measured statistics the activations keep a usual size, and never become slow denormals.
-        torch.optim.swa_utils.update_bn([torch.randn(4, 3, 224, 224)], module)
+        torch.optim.swa_utils.update_bn([torch.randn(4, *shape[1:])], module)
         return module, lambda m, x: {"logits": m(x)}
 
-    feeds = zoo.images((1, 224, 224))[0]
-    return lambda: (zoo.exported(architecture, make, feeds, {}), feeds)
+    feeds = {"image": zoo.noise(*shape)}
+    return zoo.exported(f"{name}_batch_{shape[0]}", make, feeds, {}), feeds
 
 
-def minilm(file: str) -> Callable[[], Subject]:
-    return lambda: (zoo.published("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")(), zoo.sentence(128))
+def classifier(architecture: str, batch: int = 1) -> Callable[[], Subject]:
+    def create() -> Any:
+        import timm
+
+        return timm.create_model(architecture)
+
+    return lambda: untrained(architecture, create, batch, 3, 224, 224)
+
+
+def video_classifier() -> Subject:
+    def create() -> Any:
+        import torchvision
+
+        return torchvision.models.video.r3d_18()
+
+    return untrained("r3d_18", create, 1, 3, 8, 112, 112)
+
+
+def quantized(name: str) -> Callable[[], Subject]:
+    """By ONNX Runtime's quantizer, in QDQ form with one scale for each tensor."""
+
+    def make() -> Subject:
+        from onnxruntime.quantization import QuantType, quantize_static
+
+        source, feeds = from_zoo(name)()
+        path = zoo.CACHE / f"{name}_qdq.onnx"
+        if not path.exists():
+            samples = iter([feeds])
+            reader = SimpleNamespace(get_next=lambda: next(samples, None))
+            quantize_static(source, path, reader, activation_type=QuantType.QUInt8)
+        return path, feeds
+
+    return make
+
+
+def minilm(file: str, tokens: int = 128) -> Callable[[], Subject]:
+    return lambda: (zoo.published("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")(), zoo.sentence(tokens))
 
 
 def mediapipe(file: str) -> Callable[[], Subject]:
@@ -56,11 +91,18 @@ def mediapipe(file: str) -> Callable[[], Subject]:
 SUBJECTS = {
     "ResNet-50": classifier("resnet50"),
     "MobileNetV2": classifier("mobilenetv2_100"),
+    "MobileNetV2, batch of 8": classifier("mobilenetv2_100", 8),
     "MobileNetV3": classifier("mobilenetv3_large_100"),
     "EfficientNet-B0": classifier("efficientnet_b0"),
     "ViT-S": classifier("vit_small_patch16_224"),
+    "Swin-T": classifier("swin_tiny_patch4_window7_224"),
+    "R3D-18": video_classifier,
+    "ResNet-18 int8": quantized("resnet18"),
     "MiniLM": minilm("model.onnx"),
+    "MiniLM, 512 tokens": minilm("model.onnx", 512),
     "MiniLM int8": minilm("model_quantized.onnx"),
+    "Piper": from_zoo("piper"),
+    "Nakdimon": from_zoo("hebrew_vowels_lstm"),
     "PP-OCR detector": from_zoo("text_detector"),
     "Magika": from_zoo("magika"),
     "Face landmarks": mediapipe("face_landmark/face_landmark"),
