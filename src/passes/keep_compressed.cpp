@@ -84,10 +84,13 @@ class Matrices {
   std::map<const void*, Value*> by_address_;
 };
 
-// Float32 has nothing to gain but that a tied table is stored once.
-bool is_tied_table(const Value* value) {
-  return value->dtype() == DType::kFloat32 && std::ranges::any_of(value->users, multiplies_by_rows) &&
-         std::ranges::any_of(value->users, [&](const Node* user) { return gathers_rows(user, value); });
+// Float32 gains only that a tied table is stored once, and that a large matrix is packed without being transposed
+// first. A smaller one is left free to take in the factors after its product.
+bool keeps_its_rows(const Value* value) {
+  constexpr size_t kMostTransposedBytes = size_t{1} << 20;
+  if (std::ranges::none_of(value->users, multiplies_by_rows)) return false;
+  return std::ranges::any_of(value->users, [&](const Node* user) { return gathers_rows(user, value); }) ||
+         (value->constant->bytes() > kMostTransposedBytes && is_read_as_stored(value, false));
 }
 
 Value* with_operand(Builder& b, const Node& node, size_t input, Value* operand) {
@@ -190,15 +193,15 @@ void keep_compressed(Graph& graph, const MemoryBudget& memory) {
       [](const Value* x) { return x->dtype() == DType::kFloat16 || x->dtype() == DType::kBFloat16; });
   static const Pattern widened = pattern::behind(pattern::op<Reshape>(), pattern::op<Cast>({halves}));
   Matrices matrices;
-  std::map<const Value*, bool> are_tied;
+  std::map<const Value*, bool> keep_rows;
   rewrite(graph, memory, [&](Builder& b, const Node& node) -> Value* {
     if (node.as<Decompress>() != nullptr) return matrices.share(node.output());
     const std::optional<size_t> input = weights_input(node);
     Value* weights = input ? node.inputs[*input] : nullptr;
     if (weights == nullptr || !is_large_matrix(weights) || weights->dtype() != DType::kFloat32) return nullptr;
     const Match m = widened.match(weights);
-    if (weights->constant && !are_tied.contains(weights)) are_tied[weights] = is_tied_table(weights);
-    if (!m && !(weights->constant && are_tied[weights])) return nullptr;
+    if (weights->constant && !keep_rows.contains(weights)) keep_rows[weights] = keeps_its_rows(weights);
+    if (!m && !(weights->constant && keep_rows[weights])) return nullptr;
     Value* stored = m ? reshape(b, m[halves], weights->shape()) : weights;
     return with_operand(b, node, *input, matrices.share(decompress(b, stored)));
   });

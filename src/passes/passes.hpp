@@ -20,8 +20,8 @@ void merge_deferred(Graph& graph);
 /// Cast of it to float32. This defines the results, so the plain evaluation has it too.
 void widen_halves(Graph& graph, const MemoryBudget& memory);
 
-/// Keeps matrices of 16-bit floats from being folded to float32, and makes one matrix of a table that is tied to a
-/// product's weights.
+/// Keeps matrices of 16-bit floats from being folded to float32, and large ones from being transposed. It makes one
+/// matrix of a table that is tied to a product's weights.
 void keep_compressed(Graph& graph, const MemoryBudget& memory);
 
 /// Evaluates the nodes whose inputs are all constant.

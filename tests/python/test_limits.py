@@ -134,7 +134,7 @@ def test_the_memory_limit_covers_what_a_loop_collects():
     ("op", "inputs", "outputs"),
     [
         ("DFT", [noise(1, 20_001, 2)], 1),
-        ("TopK", [noise(200_000, dtype=np.int8), [1]], 2),
+        ("TopK", [noise(200_000, dtype=np.int8), [30_000]], 2),
         ("Unique", [noise(50_000, dtype=np.int8)], 1),
     ],
 )

@@ -106,7 +106,7 @@ def test_a_transformer_at_several_lengths(tmp_path):
 def test_the_converters_layouts_and_decompositions_leave_no_work(model, tmp_path):
     def work(source):
         steps = redpoll.load(source)._session.steps()
-        return sorted(step.replace("Conv", "MatMul") for step in steps if step not in ("Shape", "Binary"))
+        return sorted(step.replace("Conv", "MatMul") for step in steps if step not in ("Shape", "Chain"))
 
     assert work(from_onnx(tmp_path, model())) == work(model().SerializeToString())
 

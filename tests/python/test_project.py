@@ -31,7 +31,7 @@ def test_a_layer_includes_only_from_those_before_it(layer):
 def test_only_the_file_for_a_system_includes_its_headers():
     """The headers of the C++ library have no extension, and those that are left are the same on every system."""
     libraries = "redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer"
-    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|arm_\w+|pcre2)\.h")
+    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|cpuid|arm_\w+|pcre2)\.h")
     for path in set((ROOT / "src").rglob("*.?pp")) - {ROOT / "src/base/os/linux.cpp"}:
         for included in re.findall(r"#\s*include <([^>]+)>", path.read_text()):
             assert portable.fullmatch(included), f"{path} includes {included}"
