@@ -9,7 +9,9 @@ list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 function(redpoll_kernels isa)
   add_library(redpoll_kernels_${isa} OBJECT ${kernel_sources})
   target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${isa} ${ARGN})
-  target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno -ffp-contract=off)
+  # Unrolled in full, the scalar kernels would take half as much room again.
+  set(level $<IF:$<STREQUAL:${isa},portable>,-O2,-O3>)
+  target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${level}> -fno-math-errno -ffp-contract=off)
   target_compile_options(redpoll_kernels_${isa} PRIVATE ${sanitized_kernel_options})
   target_link_libraries(redpoll_kernels_${isa} PRIVATE redpoll_internal deps::highway)
   # Parsing the intrinsics takes longer than compiling most of these files. They stay apart because some have options of
@@ -84,8 +86,9 @@ if(REDPOLL_REGEX)
   # The members of PCRE2's archive that base/regex.cpp needs, as one object, so that libredpoll.a is whole too.
   set(pcre2_functions compile dfa_match get_error_message match_data_create set_match_limit)
   list(TRANSFORM pcre2_functions REPLACE ".+" "-Wl,--undefined=pcre2_\\0_8")
+  # Nothing is compiled to machine code, so none is freed. That one call would bring in half of the archive.
   add_custom_command(OUTPUT pcre2.o DEPENDS ${REDPOLL_PCRE2}
-    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${pcre2_functions} ${REDPOLL_PCRE2} -o pcre2.o)
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${pcre2_functions} -Wl,--wrap=_pcre2_jit_free_8 ${REDPOLL_PCRE2} -o pcre2.o)
   list(APPEND engine_sources ${CMAKE_CURRENT_BINARY_DIR}/pcre2.o)
   set_property(SOURCE base/regex.cpp PROPERTY INCLUDE_DIRECTORIES ${REDPOLL_PCRE2_INCLUDE})
 else()
@@ -93,7 +96,7 @@ else()
 endif()
 
 # Lowerings are long lists of builder calls, each made once. Optimised for size, they take a third less room.
-set(lowering_paths "/import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering)")
+set(lowering_paths "/(import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering|lookalikes)|ops/composite/)")
 set(lowering_sources ${engine_sources})
 list(FILTER lowering_sources INCLUDE REGEX ${lowering_paths})
 list(FILTER engine_sources EXCLUDE REGEX ${lowering_paths})
@@ -103,6 +106,9 @@ target_compile_options(redpoll_lowerings PRIVATE $<$<CONFIG:Release>:-Os>)
 add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/microkernels/dispatch.cpp ${kernel_objects}
                                   $<TARGET_OBJECTS:redpoll_lowerings>)
 set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)
+# Splitting each function's cold part off doubles its unwind tables, and padding before jumps gains nothing here.
+target_compile_options(redpoll_engine PRIVATE
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition;-fno-align-jumps>")
 foreach(target redpoll_engine redpoll_lowerings)
   target_link_libraries(${target} PUBLIC $<BUILD_INTERFACE:redpoll_internal>
                         PRIVATE $<BUILD_INTERFACE:deps::protozero> $<BUILD_INTERFACE:deps::flatbuffers>)

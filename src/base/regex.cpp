@@ -24,6 +24,9 @@ int64_t Regex::Matcher::longest(std::string_view /*text*/, size_t /*start*/) { r
 
 #include "base/watch.hpp"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the linker names it. See CMakeLists.txt.
+extern "C" void __wrap__pcre2_jit_free_8(void* /*machine_code*/, void* /*allocator*/) {}
+
 namespace redpoll {
 namespace {
 
