@@ -199,6 +199,7 @@ Value* align_regions(Builder& b, Value* x) {
 }
 
 Value* mix_parts(Builder& b, Value* x) { return apply(b, concat(b, {x, x, x}, -1), {128}); }
+Value* to_planes(Builder& b, Value* x) { return transpose(b, apply(b, x, {64}), {0, 3, 1, 2}); }
 Value* roll(Builder& b, Value* x) { return concat(b, {slice_axis(b, x, 2, 3, 53), slice_axis(b, x, 2, 0, 3)}, 2); }
 
 Value* squash_bytes(Builder& b, Value* x) {
@@ -272,6 +273,7 @@ std::vector<KernelCase> all_cases() {
           {"grid_sample", "64px/32", {1, 64, 64, 2}, warp},
           {"regions", "100x7x7/256", {1, 100, 4}, align_regions},
           {"conv_of_parts", "40px/3x32to128", {1, 40, 40, 32}, mix_parts},
+          {"planar_conv", "128px/16to64", {1, 128, 128, 16}, to_planes},
           {"concat_of_views", "56px/96", {1, 56, 56, 96}, roll},
           {"look_up", "80px/64", {1, 80, 80, 64}, squash_bytes, DType::kInt8},
           {"recurrent", "32x128", {32, 1, 512}, lstm},

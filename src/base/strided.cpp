@@ -11,6 +11,8 @@ constexpr int64_t kTileBytes = 16384;
 
 // A transposed tile spans a few cache lines each way.
 constexpr int64_t kTransposedColumns = 64;
+// With fewer rows or columns, it cannot be turned in vectors.
+constexpr int64_t kMinTransposedSide = 4;
 
 }  // namespace
 
@@ -63,6 +65,8 @@ StridedCopy::StridedCopy(const Extents& shape, const Layout& source, const Layou
                            whole_.is_transposed() ? std::max(kTransposedColumns, room / whole_.rows.extent) : room);
   part_rows_ = std::min(whole_.rows.extent, room / part_columns_);
   part_layers_ = std::min(layers_.extent, room / (part_columns_ * part_rows_));
+  joins_layers_ = whole_.is_transposed() && whole_.columns.extent < kMinTransposedSide &&
+                  whole_.rows.extent >= kMinTransposedSide && layers_.target_stride == whole_.columns.extent;
 
   const auto add_to_grid = [&](const CopyAxis& axis, int64_t step) {
     grid_.push_back(div_up(axis.extent, step));
@@ -78,6 +82,17 @@ StridedCopy::StridedCopy(const Extents& shape, const Layout& source, const Layou
   parts_ = grid_.product();
 }
 
+// In the target, each layer's few columns go on from those of the layer before. So all are gathered into one wide tile.
+void StridedCopy::transpose_layers(const Tile& tile, int64_t layers, const std::byte* source, std::byte* target) const {
+  alignas(64) std::array<std::byte, kTileBytes> gathered;
+  const auto& [size, rows, columns] = tile;
+  for (int64_t column = 0; column < columns.extent; ++column) {
+    copy_tile({size, {layers, layers_.source_stride, columns.extent * rows.extent}, {rows.extent, 1, 1}},
+              source + column * columns.source_stride * size, gathered.data() + column * rows.extent * size);
+  }
+  copy_tile({size, rows, {layers * columns.extent, rows.extent, 1}}, gathered.data(), target, transpose_);
+}
+
 void StridedCopy::run(const void* source, void* target, int64_t first_part, int64_t last_part) const {
   const int64_t size = whole_.element_size;
   Tile tile = whole_;
@@ -88,6 +103,11 @@ void StridedCopy::run(const void* source, void* target, int64_t first_part, int6
     const int64_t from = source_offset_ + dot(index, source_steps_);
     const int64_t to = target_offset_ + dot(index, target_steps_);
     const int64_t layers = std::min(part_layers_, layers_.extent - index.end()[-3] * part_layers_);
+    if (joins_layers_) {
+      transpose_layers(tile, layers, static_cast<const std::byte*>(source) + from * size,
+                       static_cast<std::byte*>(target) + to * size);
+      continue;
+    }
     for (int64_t layer = 0; layer < layers; ++layer) {
       copy_tile(tile, static_cast<const std::byte*>(source) + (from + layer * layers_.source_stride) * size,
                 static_cast<std::byte*>(target) + (to + layer * layers_.target_stride) * size, transpose_);

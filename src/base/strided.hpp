@@ -54,11 +54,14 @@ class StridedCopy {
   void run(const void* source, void* target) const { run(source, target, 0, parts_); }
 
  private:
+  void transpose_layers(const Tile& tile, int64_t layers, const std::byte* source, std::byte* target) const;
+
   Tile whole_;
   int64_t source_offset_;
   int64_t target_offset_;
   TransposeFunction transpose_;
   CopyAxis layers_;  // A part is one tile, or small ones that follow one another along this axis.
+  bool joins_layers_ = false;
   int64_t part_layers_ = 0;
   int64_t part_rows_ = 0;
   int64_t part_columns_ = 0;

@@ -34,6 +34,29 @@ TEST_F(Copyless, ADetectorsBlockSplitsAndJoinsItsChannelsInPlace) {
   }
 }
 
+TEST_F(Copyless, AShallowConvolutionWritesItsPlanes) {
+  for (const int64_t channels : {1, 7, 8}) {
+    const Tensor weights = random({channels == 1 ? 131 : 9, 3, 3, channels});
+    const Tensor bias = random({weights.shape()[0]});
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* sums = add(b, conv(b, x[0], b.constant(weights), b.constant(bias), square(3)), x[1]);
+          return transpose(b, unary(b, UnaryKind::kSilu, sums), {0, 3, 1, 2});
+        },
+        {random({2, 19, 31, channels}), random({2, 19, 31, weights.shape()[0]})}, 5e-5,
+        channels < 8 ? Steps{"PlanarConv"} : Steps{"FusedConv", "Transpose"});
+  }
+}
+
+TEST_F(Copyless, ChannelsThatSpreadOverPixelsAreTransposedTogether) {
+  for (const DType dtype : {DType::kFloat32, DType::kUInt8, DType::kInt64}) {
+    for (const int64_t factor : {2, 3}) {
+      expect_matches_plain([](Builder& b, const Values& x) { return transpose(b, x[0], {4, 0, 2, 1, 3}); },
+                           {random_tensor({3, any({1, 5, 301}), 2, factor, any({4, 19})}, 1, dtype)}, 0);
+    }
+  }
+}
+
 TEST_F(Copyless, ConcatenationReadsThroughSlicesAndTransposes) {
   expect_matches_plain(
       [](Builder& b, const Values& x) {

@@ -149,5 +149,31 @@ TEST_F(PreparedMicrokernels, ClippedBytesAreExactWithAnyShareOfLargeInputs) {
   }
 }
 
+// Inputs lie just within and just beyond what four of them may add up to, or at either end of their range.
+TEST_F(PreparedMicrokernels, CenteredBytesAreExactAtAnyZeroPoint) {
+  for (int round = 0; round < 32; ++round) {
+    const DType dtype = round % 2 == 0 ? DType::kUInt8 : DType::kInt8;
+    const Window window = square(any({1, 1, 2}));
+    const int64_t channels = any({64, 68, 132});
+    Tensor weights = random_tensor({any({64, 67, 88}), window.size[0], window.size[0], channels}, round, DType::kInt8);
+    std::fill_n(weights.values<std::int8_t>().begin(), weights.size() / 2, round % 4 < 2 ? 127 : -128);
+    const int64_t lowest = lowest_integer(dtype);
+    const int64_t zero = any({0, 20, 100, 128, 230, 255});
+    const int64_t percent = any({0, 1, 3, 60});
+    const int64_t side = any({-1, 1});
+    const Tensor x(dtype, {1, any({2, 5}), any({2, 7}), channels});
+    for (size_t i = 0; i < x.size(); ++i) {
+      const bool is_far = static_cast<int64_t>(i * 7919 % 101) < percent;
+      const int64_t distance = is_far ? any({-255, -65, 34, 35, 128, 255}) : side * any({-31, 0, 31, 31});
+      TensorRef(x).set(i, lowest + std::clamp<int64_t>(zero + distance, 0, 255));
+    }
+    expect_matches_plain(
+        [&](Builder& b, const Values& in) {
+          return conv(b, centered(b, in[0], in[1]), centered(b, b.constant(weights), nullptr), nullptr, window);
+        },
+        {x, tensor_of(dtype, {}, {static_cast<double>(lowest + zero)})}, 0);
+  }
+}
+
 }  // namespace
 }  // namespace redpoll::test

@@ -7,7 +7,7 @@ namespace redpoll::cpu {
 
 void CpuBackend::rewrite(Graph& graph) const {
   for (const auto pass : {legalize, fuse_quantized_gemms, fold_views, fuse_gemms, fuse_epilogues, fuse_bottlenecks,
-                          fuse_gates, fuse_concats, fold_concat_views, fuse_chains})
+                          fuse_gates, fuse_concats, fuse_planar_results, fold_concat_views, fuse_chains})
     pass(graph, context_.memory);
 }
 

@@ -36,6 +36,7 @@ const std::array kCreators{
     KernelEntry{"conv", typeid(FusedConv), create_conv},
     KernelEntry{"gated_conv", typeid(GatedConv), create_gated_conv},
     KernelEntry{"conv_of_parts", typeid(ConvOfParts), create_conv_of_parts},
+    KernelEntry{"planar_conv", typeid(PlanarConv), create_planar_conv},
     KernelEntry{"joined_convs", typeid(JoinedConvs), create_joined_convs},
     KernelEntry{"quantized_bottleneck", typeid(Bottleneck), create_quantized_bottleneck},
     KernelEntry{"bottleneck", typeid(Bottleneck), create_bottleneck},

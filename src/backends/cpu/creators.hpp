@@ -31,6 +31,7 @@ Creator create_norm;
 Creator create_packed_experts;
 Creator create_packed_gather;
 Creator create_packed_matmul;
+Creator create_planar_conv;
 Creator create_pool;
 Creator create_quantize_groups;
 Creator create_quantized_bottleneck;

@@ -30,7 +30,7 @@ Roofline measure(const Microkernels& ukernels, const Threads& threads) {
   const std::array<int64_t, kRows> offsets{};
   const auto products = [&](int per_word, FunctionRef<void(const Panel&, float*)> multiply) {
     constexpr int kRepeats = 50;
-    return rate(threads, 2.0 * kRepeats * kRows * kDepth * static_cast<double>(ukernels.nr * per_word), 20,
+    return rate(threads, 2.0 * kRepeats * kRows * kDepth * static_cast<double>(ukernels.nr * per_word), 200,
                 [&](int64_t thread) {
                   float* const words = own(thread);
                   for (int i = 0; i < kRepeats; ++i)

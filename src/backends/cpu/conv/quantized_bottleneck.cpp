@@ -127,7 +127,7 @@ class QuantizedBottleneckKernel final : public Kernel {
           {words, expand_->packed.get()}, band.first, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             Requantization whole = expansion->into(band.pixels + place.offset, place.column);
             whole.rounds = true;
-            expand_->input.multiply(*prepared.expand, panel, place, whole, rows + band.thread * prepared.row_words);
+            expand_->input.multiply(*prepared.expand, panel, place, whole, zero, rows + band.thread * prepared.row_words);
           });
     };
 
@@ -154,7 +154,7 @@ class QuantizedBottleneckKernel final : public Kernel {
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             project_->input.multiply(*prepared.project, panel, place,
-                                     projection->at(band.first * out.shape.back() + place.offset, place.column),
+                                     projection->at(band.first * out.shape.back() + place.offset, place.column), filter().epilogue.zero_point(),
                                      rows + band.thread * prepared.row_words);
           });
     };

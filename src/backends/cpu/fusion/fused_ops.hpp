@@ -53,6 +53,14 @@ struct ConvOfParts final : Op {
   size_t second_part;
 };
 
+/// A dense convolution whose result is channels-first.
+struct PlanarConv final : Op {
+  explicit PlanarConv(FusedConv channels_last) : conv(std::move(channels_last)) {}
+  std::string_view name() const override { return "PlanarConv"; }
+
+  FusedConv conv;
+};
+
 /// A concatenation of channels, into which dense convolutions write. Inputs: each part's in turn.
 struct JoinedConvs final : Op {
   struct Part {

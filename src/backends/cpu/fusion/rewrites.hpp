@@ -31,6 +31,9 @@ void fuse_gates(Graph& graph, const MemoryBudget& memory);
 /// parts of a concatenation where those lie.
 void fuse_concats(Graph& graph, const MemoryBudget& memory);
 
+/// Lets a convolution with little arithmetic for each result write that channels-first, in place of a transposition.
+void fuse_planar_results(Graph& graph, const MemoryBudget& memory);
+
 /// Lets the concatenations that remain read through transposes, slices and broadcasts.
 void fold_concat_views(Graph& graph, const MemoryBudget& memory);
 

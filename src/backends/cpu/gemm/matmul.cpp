@@ -53,7 +53,7 @@ struct UnpackedProduct {
     if (b.k_stride == 1)
       ukernels.gemm_unpacked({a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
     // The processor foresees only a few runs of memory at once.
-    constexpr int64_t kRowsAtOnce = 8;
+    constexpr int64_t kRowsAtOnce = 4;
     for (int64_t k = 0; b.k_stride != 1 && k < b.k; k += kRowsAtOnce) {
       const float* const rows = right + k * b.k_stride;
       ukernels.gemm_cached({a + k, a_stride}, m,
@@ -119,8 +119,9 @@ class MatMulKernel final : public Kernel {
   // `strides` are those of the two operands and the result.
   Task prepare_unpacked(const Call& call, const UnpackedProduct& product, const Extents& batch,
                         const std::array<Extents, 3>& strides) const {
-    constexpr int64_t kPart = 1024;
-    const int64_t parts = div_up(product.length(), kPart);
+    // Long runs of memory come faster, but each thread should have one.
+    const int64_t part_size = product.length() >= 2048 * int64_t{context_.threads.count()} ? 2048 : 1024;
+    const int64_t parts = div_up(product.length(), part_size);
     const auto execute = [=, this, &call](std::byte*) {
       const int64_t cycles = product.m * product.b.n * product.b.k / parts / 4 + 50;
       context_.threads.for_ranges(batch.product() * parts, cycles, [&](int64_t first, int64_t last, int) {
@@ -131,7 +132,7 @@ class MatMulKernel final : public Kernel {
           const ResultBlock block =
               product.run(context_.ukernels, call.input(0).as<float>() + dot(index, strides[0]),
                           call.input(1).as<float>() + dot(index, strides[1]), call.output().as<float>() + later.first,
-                          part * kPart, std::min(kPart, product.length() - part * kPart));
+                          part * part_size, std::min(part_size, product.length() - part * part_size));
           if (later) later(context_.ukernels, block);
           part = part + 1 < parts ? part + 1 : 0;
           if (part == 0) advance(index, batch);

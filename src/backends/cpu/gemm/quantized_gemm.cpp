@@ -10,7 +10,8 @@ using Input = QuantizedGemm::Input;
 
 std::string_view method_name(QuantizedMethod method) {
   if (method == QuantizedMethod::kS16) return "int16";
-  return method == QuantizedMethod::kU8S8 ? "bytes" : "clipped bytes";
+  if (method == QuantizedMethod::kU8S8) return "bytes";
+  return method == QuantizedMethod::kClipped ? "clipped bytes" : "centered bytes";
 }
 
 class QuantizedTask {
@@ -69,7 +70,7 @@ class QuantizedTask {
           .c = later ? call_.output().as<float>() + offset : nullptr,
           .epilogue = {.later = later}};
       gemm_.run(operands, 0, gemm_.rows(), [&](const Panel& panel, const Gemm::Place& place) {
-        input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column),
+        input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column), zero,
                         rows + place.thread * words_per_thread);
       });
       offset += gemm_.rows() * call_.output().shape.back();

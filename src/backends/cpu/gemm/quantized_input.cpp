@@ -22,16 +22,16 @@ struct RewrittenRows {
   RewrittenRows(const Gemm& gemm, const Microkernels& ukernels, Word* scratch)
       : m(gemm.mc()), k(gemm.kc()), start(scratch), panel_words(2 * k * ukernels.nr) {}
 
-  int64_t header_words() const { return scratch_words(1 + m / kClippedMR); }
-  // The excess of the last tile can pass the limit, with two entries of two words for each of its own.
-  int64_t row_words() const { return scratch_words((2 * m + 4 * kClippedMR) * k + 4 * kMaxNR); }
+  int64_t header_words() const { return scratch_words(1 + m / kClippedMR * int64_t{sizeof(ClippedTile)} / kWordBytes); }
+  // The excess of the last tile can pass the limit, and each entry takes two words.
+  int64_t row_words() const { return scratch_words((2 * m + 2 * kMaxExcessParts * kClippedMR) * k + 4 * kMaxNR); }
   int64_t size() const { return header_words() + row_words() + panel_words; }
 
   std::int32_t& is_clipped() const { return *reinterpret_cast<std::int32_t*>(start); }
   Word* rows() const { return start + header_words(); }
   Word* panel() const { return rows() + row_words(); }
-  ClippedRows clipped() const {
-    return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), &is_clipped() + 1};
+  ClippedRows clipped(std::uint8_t flip, std::uint8_t center) const {
+    return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), reinterpret_cast<ClippedTile*>(start + 1), flip, center};
   }
 
   int64_t m;
@@ -71,7 +71,7 @@ const Word* QuantizedInput::read(const void* x, int64_t pixels, int zero, Word* 
 
 void QuantizedInput::correct(Requantizer& requantizer, int zero, const Word* packed) const {
   if (weights_.uses_bytes())
-    requantizer.subtract(quad_zero(zero),
+    requantizer.subtract(quad_zero(zero) - center_for(zero),
                          reinterpret_cast<const std::int32_t*>(packed + weights_.panels_size(ukernels_)));
 }
 
@@ -87,18 +87,18 @@ int64_t QuantizedInput::words_per_thread(const Gemm& gemm) const {
 }
 
 void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::Place& place,
-                              const Requantization& requantization, Word* scratch) const {
+                              const Requantization& requantization, int zero, Word* scratch) const {
   if (!clips()) return (weights_.uses_bytes() ? ukernels_.gemm_u8s8 : ukernels_.gemm_s16)(panel, requantization);
   const RewrittenRows own(gemm, ukernels_, scratch);
+  const ClippedRows rows = own.clipped(flips() ? 0x80 : 0, center_for(zero));
   if (place.are_rows_new) {
-    const std::uint8_t flip = flips() ? 0x80 : 0;
     const auto limit = static_cast<int64_t>(kMaxExcess * static_cast<double>(panel.m * own.k));
-    own.is_clipped() = ukernels_.clip_rows(panel, flip, own.clipped(), limit) ? 1 : 0;
-    if (own.is_clipped() == 0) ukernels_.widen_rows(panel, flip, own.rows());
+    own.is_clipped() = ukernels_.clip_rows(panel, rows, limit) ? 1 : 0;
+    if (own.is_clipped() == 0) ukernels_.widen_rows(panel, rows);
   }
-  if (own.is_clipped() != 0) return ukernels_.gemm_u8s8_clipped(panel, own.clipped(), requantization);
+  if (own.is_clipped() != 0) return ukernels_.gemm_u8s8_clipped(panel, rows, requantization);
   ukernels_.widen_panel(static_cast<const Word*>(panel.weights), own.k * round_up(panel.n, ukernels_.lanes),
-                        own.panel());
+                        centers() ? 0x80 : 0, own.panel());
   std::array<int64_t, Gemm::kMaxMC> offsets;
   for (int64_t row = 0; row < panel.m; ++row) offsets[row] = 2 * row * own.k;
   const int64_t start = 0;
@@ -109,6 +109,12 @@ void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::
 
 int QuantizedInput::quad_zero(int zero) const {
   return zero + (!flips() ? 0 : (ukernels_.quad_type == DType::kUInt8 ? 128 : -128));
+}
+
+// Four inputs on one side of the center may be 127 from it in all, so nothing is gained by having less than that there.
+std::uint8_t QuantizedInput::center_for(int zero) const {
+  constexpr int kMargin = 127 / 4;
+  return centers() ? static_cast<std::uint8_t>(std::clamp(quad_zero(zero), kMargin, 255 - kMargin)) : 0;
 }
 
 void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words) const {

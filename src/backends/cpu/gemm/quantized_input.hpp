@@ -34,14 +34,16 @@ class QuantizedInput {
   void correct(Requantizer& requantizer, int zero, const Word* packed) const;
 
   void multiply(const Gemm& gemm, const Panel& panel, const Gemm::Place& place, const Requantization& requantization,
-                Word* scratch) const;
+                int zero, Word* scratch) const;
 
  private:
-  bool clips() const { return weights_.method == QuantizedMethod::kU8S8Clipped; }
+  bool centers() const { return weights_.method == QuantizedMethod::kClippedCentered; }
+  bool clips() const { return centers() || weights_.method == QuantizedMethod::kClipped; }
   bool flips() const { return dtype_ != ukernels_.quad_type; }
   /// Clipping flips the signs itself.
   bool is_words() const { return weights_.uses_bytes() && (clips() || !flips()) && weights_.fills_words(); }
   int quad_zero(int zero) const;
+  std::uint8_t center_for(int zero) const;
   void convert(const void* x, int64_t pixels, int zero, Word* words) const;
 
   const Microkernels& ukernels_;

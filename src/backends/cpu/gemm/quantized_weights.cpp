@@ -54,15 +54,23 @@ QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> i
                               const Microkernels& ukernels) {
   // A zero point this close to the bottom of the range is the mark of a rectifier.
   constexpr double kMaxRectifiedZero = 16;
+  constexpr int64_t kMinCenteredSide = 64;
   const Value* weights = inputs[Input::kWeights];
   if (size_of(dtype) > 1 || !fits_int8(weights, inputs[Input::kWeightZero])) return QuantizedMethod::kS16;
   if (ukernels.gemm_u8s8 != nullptr) return QuantizedMethod::kU8S8;
   const Dim& channels = weights->dim(op.conv ? -1 : -2);
+  if (ukernels.gemm_u8s8_clipped == nullptr || !channels.is_constant() || channels.constant() % 4 != 0)
+    return QuantizedMethod::kS16;
   const double zero =
       known_scalar(inputs[Input::kXZero]).value_or(INFINITY) - static_cast<double>(lowest_integer(dtype));
-  const bool clips = ukernels.gemm_u8s8_clipped != nullptr && zero <= kMaxRectifiedZero && channels.is_constant() &&
-                     channels.constant() % 4 == 0;
-  return clips ? QuantizedMethod::kU8S8Clipped : QuantizedMethod::kS16;
+  if (zero <= kMaxRectifiedZero) return QuantizedMethod::kClipped;
+  // Centering costs more for each row, so it needs a whole tile of them, and enough work on each.
+  const Shape& x = inputs[Input::kX]->shape();
+  const Dim columns = op.conv ? floor_div(weights->dim(0), op.conv->groups) : weights->dim(-1);
+  const Dim depth = op.conv ? product(std::span(weights->shape()).subspan(1)) : channels;
+  const bool gains = product(std::span(x).first(x.size() - 1)).upper() >= kClippedMR &&
+                     columns.upper() >= kMinCenteredSide && depth.upper() >= kMinCenteredSide;
+  return gains ? QuantizedMethod::kClippedCentered : QuantizedMethod::kS16;
 }
 
 QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method) {
@@ -100,7 +108,7 @@ void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& store
         center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, row);
         if (uses_bytes()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), k_words() * kWordBytes);
       }
-
+      if (method == QuantizedMethod::kClippedCentered) ukernels.flip_signs(rows, rows, width * k_words() * kWordBytes);
       ukernels.pack_words({rows, k_words(), width, 1, k_words()},
                           packed + group * packed_words(ukernels, k_words(), columns) + start * k_words());
     }

@@ -5,8 +5,8 @@
 
 namespace redpoll::cpu {
 
-/// Which of Microkernels::gemm_s16, gemm_u8s8 and gemm_u8s8_clipped multiplies.
-enum class QuantizedMethod { kS16, kU8S8, kU8S8Clipped };
+/// Which of Microkernels::gemm_s16, gemm_u8s8 and gemm_u8s8_clipped multiplies. See ClippedRows for the last.
+enum class QuantizedMethod { kS16, kU8S8, kClipped, kClippedCentered };
 
 /// `inputs` are those of an QuantizedGemm, whose left operand has type `dtype`.
 QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,

@@ -67,7 +67,7 @@ void unary(const UnaryFunction& function, const float* x, float* y, int64_t coun
     case UnaryKind::kErf:         return run([](Vec v) HWY_ATTR { return erf(v); });
     case UnaryKind::kSigmoid:     return run([](Vec v) HWY_ATTR { return sigmoid(v); });
     case UnaryKind::kSoftplus:    return run([](Vec v) HWY_ATTR { return softplus(v); });
-    case UnaryKind::kSilu:        return run([](Vec v) HWY_ATTR { return times_sigmoid(v, v); });
+    case UnaryKind::kSilu:        return run([](Vec v) HWY_ATTR { return times_own_sigmoid(v, v); });
     case UnaryKind::kGelu:        return run([=](Vec v) HWY_ATTR { return gelu(v, 1 + alpha); });
     case UnaryKind::kGeluTanh:    return run([=](Vec v) HWY_ATTR { return gelu_tanh(v, 1 + alpha, 1 + beta); });
     case UnaryKind::kHardSigmoid: return run(ramp);

@@ -11,27 +11,40 @@ namespace {
 
 constexpr hn::ScalableTag<std::uint16_t> kPairs;
 constexpr hn::ScalableTag<std::int16_t> kSignedPairs;
-constexpr int kMaxSum = 256;
+constexpr hn::ScalableTag<std::uint8_t> kOctets;
+constexpr hn::ScalableTag<uint64_t> kTwoWords;
+using Octets = hn::Vec<decltype(kOctets)>;
 
-// The instructions are spelt out because g++ 12 copies or spills the sums around their intrinsics.
+// What four inputs may add up to. Centered ones meet weights of up to 255, and each sign has a sum of its own.
+constexpr int kMaxSum = 256;
+constexpr int kMaxCenteredSum = 127;
+
+// The instructions are spelt out because g++ 12 copies or spills the sums around their intrinsics. They also keep their
+// order, on which it depends how evenly they spread over the processor's units.
+template <bool kIsCentered = false>
 HWY_INLINE IntVec multiply_bytes(IntVec x, IntVec w) {
   IntVec pairs;
-  asm("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"(x.raw), "v"(w.raw));
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"((kIsCentered ? w : x).raw), "v"((kIsCentered ? x : w).raw));
   return pairs;
 }
 
-HWY_INLINE IntVec add_pairs(IntVec sum, IntVec pairs) {
+HWY_INLINE IntVec join_pairs(IntVec pairs) {
   alignas(64) static constexpr auto kOnes = [] {
     std::array<int32_t, kLanes> ones;
     ones.fill(0x10001);
     return ones;
   }();
-  asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "+v"(pairs.raw) : "m"(kOnes));
-  return sum;
+  asm volatile("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "m"(kOnes));
+  return pairs;
+}
+
+HWY_INLINE IntVec add_int32(IntVec x, IntVec y) {
+  asm volatile("vpaddd %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
+  return x;
 }
 
 HWY_INLINE IntVec add_int16(IntVec x, IntVec y) {
-  asm("vpaddw %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
+  asm volatile("vpaddw %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
   return x;
 }
 
@@ -48,61 +61,155 @@ HWY_INLINE void gather_row(const Panel& p, int64_t row, IntVec flip, Word* words
 
 HWY_INLINE IntVec each_byte(std::uint8_t value) { return hn::BitCast(kInts, hn::Set(kPairs, value * 0x101)); }
 
-// A bit for each word that could overflow: an even one by itself, and an odd one with the one before it.
-HWY_INLINE unsigned excess_bits(IntVec words) {
-  const auto own = hn::BitCast(hn::ScalableTag<uint64_t>(), multiply_bytes(words, each_byte(1)));
-  const auto over = hn::SaturatedSub(hn::BitCast(kPairs, own + hn::ShiftLeft<32>(own)), hn::Set(kPairs, kMaxSum));
+// Not zero for each word that could overflow: an even one by itself, and an odd one with the one before it.
+HWY_INLINE IntVec overflow_of(Octets magnitudes, int most) {
+  const auto own = hn::BitCast(kTwoWords, multiply_bytes(hn::BitCast(kInts, magnitudes), each_byte(1)));
+  return hn::BitCast(kInts, hn::SaturatedSub(hn::BitCast(kPairs, own + hn::ShiftLeft<32>(own)), hn::Set(kPairs, most)));
+}
+
+// A bit for each word of a vector that is excess.
+template <bool kIsCentered>
+HWY_INLINE uint64_t excess_bits(const Word* words, Octets center) {
+  const Octets x = hn::BitCast(kOctets, load_words(words, kLanes));
+  const IntVec over = kIsCentered ? hn::Or(overflow_of(hn::SaturatedSub(x, center), kMaxCenteredSum),
+                                           overflow_of(hn::SaturatedSub(center, x), kMaxCenteredSum))
+                                  : overflow_of(x, kMaxSum);
   std::array<std::uint8_t, 8> bytes;
-  hn::StoreMaskBits(kInts, hn::Gt(hn::BitCast(kInts, over), hn::Zero(kInts)), bytes.data());
+  hn::StoreMaskBits(kInts, hn::Gt(over, hn::Zero(kInts)), bytes.data());
   return kLanes == 8 ? bytes[0] : bytes[0] | bytes[1] << 8;
 }
 
-template <int kVectors>
+// A word that could overflow by itself is split, and each part has one byte of each pair.
+HWY_INLINE Excess* list_word(std::uint32_t word, std::uint32_t place, Excess* next) {
+  const std::uint32_t sums = (word & 0x00FF00FF) + (word >> 8 & 0x00FF00FF);
+  const bool splits = (sums & 0x01000100) != 0;
+  next[0] = {splits ? word & 0x00FF00FF : word, place};
+  next[1] = {word & 0xFF00FF00, place};
+  return next + (splits ? 2 : 1);
+}
+
+// Each part has at most 64 of each byte's distance from the center.
+HWY_INLINE Excess* list_centered_word(std::uint32_t word, std::uint8_t center, std::uint32_t place, Excess* next) {
+  const __m128i middle = _mm_set1_epi8(static_cast<char>(center));
+  const __m128i most = _mm_set1_epi8(64);
+  const __m128i x = _mm_cvtsi32_si128(static_cast<int>(word));
+  __m128i above = _mm_subs_epu8(x, middle);
+  __m128i below = _mm_subs_epu8(middle, x);
+  do {
+    const __m128i part = _mm_sub_epi8(_mm_min_epu8(above, most), _mm_min_epu8(below, most));
+    *next++ = {static_cast<std::uint32_t>(_mm_cvtsi128_si32(part)), place};
+    above = _mm_subs_epu8(above, most);
+    below = _mm_subs_epu8(below, most);
+  } while (_mm_cvtsi128_si32(_mm_or_si128(above, below)) != 0);
+  return next;
+}
+
+// What the 128 in each weight adds to a row's results, negated.
+HWY_INLINE int32_t offset_of_row(const Word* words, int64_t k, std::uint8_t center) {
+  IntVec sums = hn::Zero(kInts);
+  for_each_vector(k, [&](int64_t i, auto n) HWY_ATTR {
+    sums += hn::BitCast(kInts, hn::SumsOf8(hn::BitCast(kOctets, load_words(words + i, n))));
+  });
+  return static_cast<int32_t>(128 * (4 * k * center - hn::GetLane(hn::SumOfLanes(kInts, sums))));
+}
+
+template <bool kIsCentered>
+HWY_NOINLINE bool clip(const Panel& p, const ClippedRows rows, int64_t limit) {
+  constexpr int64_t kStretch = 64 / kClippedMR;  // The words of each row that one mask covers.
+  const int64_t k = rows.k;
+  Excess* next = rows.excess;
+  for (int64_t first = 0; first < p.m; first += kClippedMR) {
+    Word* const tile = static_cast<Word*>(rows.words) + first * k;
+    ClippedTile& header = rows.tiles[first / kClippedMR];
+    for (int64_t r = 0; r < kClippedMR; ++r) {
+      gather_row(p, std::min(first + r, p.m - 1), each_byte(rows.flip), tile + r * k);
+      if (kIsCentered) header.offsets[r] = offset_of_row(tile + r * k, k, rows.center);
+    }
+    for (int64_t start = 0; start < k; start += kStretch) {
+      const uint64_t inside = (uint64_t{1} << std::min(kStretch, k - start)) - 1;
+      uint64_t marks = 0;
+      REDPOLL_UNROLL
+      for (int64_t i = 0; i < 64; i += kLanes) {
+        const Word* const words = tile + i / kStretch * k + start + i % kStretch;
+        marks |= excess_bits<kIsCentered>(words, hn::Set(kOctets, rows.center)) << i;
+      }
+      for (marks &= inside * 0x0001000100010001; marks != 0; marks &= marks - 1) {
+        const int bit = std::countr_zero(marks);
+        const int64_t column = start + bit % kStretch;
+        const auto nothing = std::bit_cast<Word>(rows.center * 0x01010101U);
+        const auto word = std::bit_cast<std::uint32_t>(std::exchange(tile[bit / kStretch * k + column], nothing));
+        const auto place = static_cast<std::uint32_t>(column * kClippedMR + bit / kStretch);
+        next = kIsCentered ? list_centered_word(word, rows.center, place, next) : list_word(word, place, next);
+      }
+    }
+    auto* const bytes = reinterpret_cast<std::uint8_t*>(tile);
+    for (int64_t i = 0; kIsCentered && i < kClippedMR * k * kWordBytes; i += kLanes * kWordBytes)
+      hn::StoreU(hn::LoadU(kOctets, bytes + i) - hn::Set(kOctets, rows.center), kOctets, bytes + i);
+    header.excess_end = static_cast<int32_t>(next - rows.excess);
+    // It gives up early where the first rows show that it will.
+    if ((next - rows.excess) * p.m > limit * std::min(p.m, first + 4 * kClippedMR)) return false;
+  }
+  return true;
+}
+
+template <int kVectors, bool kIsCentered>
 HWY_INLINE void sum_excess(const Excess* first, const Excess* last, const Word* weights, int32_t* totals) {
-  REDPOLL_UNROLL
-  for (int i = 0; i < kClippedMR * kVectors; ++i) hn::Store(hn::Zero(kInts), kInts, totals + i * kLanes);
   for (; first != last; ++first) {
     const IntVec x = broadcast_word(&first->word);
     const Word* const row = weights + first->place / kClippedMR * (kVectors * kLanes);
     int32_t* const sums = totals + first->place % kClippedMR * (kVectors * kLanes);
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const IntVec pairs = multiply_bytes(x, Integers::weights(row + v * kLanes));
-      hn::Store(add_pairs(hn::Load(kInts, sums + v * kLanes), pairs), kInts, sums + v * kLanes);
+      const IntVec pairs = multiply_bytes<kIsCentered>(x, Integers::weights(row + v * kLanes));
+      hn::Store(hn::Load(kInts, sums + v * kLanes) + join_pairs(pairs), kInts, sums + v * kLanes);
     }
   }
 }
 
 // The last word of an odd K has no partner.
-template <int kVectors, bool kIsPaired>
-HWY_INLINE void multiply_words(IntVec (*sums)[kVectors], const Word* a, int64_t stride, const Word* b) {
+template <int kVectors, bool kIsCentered>
+HWY_INLINE void multiply_last_word(IntVec (*sums)[kVectors], const Word* a, int64_t stride, const Word* b) {
+  REDPOLL_UNROLL
+  for (int i = 0; i < kClippedMR * kVectors; ++i) {
+    IntVec& sum = sums[i / kVectors][i % kVectors];
+    sum = add_int32(sum, join_pairs(multiply_bytes<kIsCentered>(broadcast_word(a + i / kVectors * stride),
+                                                                Integers::weights(b + i % kVectors * kLanes))));
+  }
+}
+
+// Of all the orders that fit the registers of AVX2, this one is the fastest on Zen 3.
+template <int kVectors, bool kIsCentered>
+HWY_INLINE void multiply_two_words(IntVec (*sums)[kVectors], const Word* a, int64_t stride, const Word* b) {
+  constexpr auto kMultiply = multiply_bytes<kIsCentered>;
   IntVec first[kVectors];
   IntVec second[kVectors];
   REDPOLL_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     first[v] = Integers::weights(b + v * kLanes);
-    if (kIsPaired) second[v] = Integers::weights(b + (kVectors + v) * kLanes);
+    second[v] = Integers::weights(b + (kVectors + v) * kLanes);
   }
   REDPOLL_UNROLL
   for (int r = 0; r < kClippedMR; ++r) {
-    IntVec pairs[kVectors];
+    const IntVec y = broadcast_word(a + r * stride + 1);
     const IntVec x = broadcast_word(a + r * stride);
+    const IntVec leading = kMultiply(x, first[0]);
+    IntVec pairs = add_int16(leading, kMultiply(y, second[0]));
     REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) pairs[v] = multiply_bytes(x, first[v]);
-    if constexpr (kIsPaired) {
-      const IntVec y = broadcast_word(a + r * stride + 1);
-      REDPOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v) pairs[v] = add_int16(pairs[v], multiply_bytes(y, second[v]));
+    for (int v = 1; v < kVectors; ++v) {
+      const IntVec of_y = kMultiply(y, second[v]);
+      const IntVec of_x = kMultiply(x, first[v]);
+      const IntVec joined = join_pairs(pairs);
+      pairs = add_int16(of_x, of_y);
+      sums[r][v - 1] = add_int32(sums[r][v - 1], joined);
     }
-    REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = add_pairs(sums[r][v], pairs[v]);
+    sums[r][kVectors - 1] = add_int32(sums[r][kVectors - 1], join_pairs(pairs));
   }
 }
 
-template <int kVectors>
+template <int kVectors, bool kIsCentered>
 HWY_NOINLINE void multiply_clipped(const Panel& p, const ClippedRows& rows, const Results& to) {
   if constexpr (kVectors > 1) {
-    if (p.n <= (kVectors - 1) * kLanes) return multiply_clipped<kVectors - 1>(p, rows, to);
+    if (p.n <= (kVectors - 1) * kLanes) return multiply_clipped<kVectors - 1, kIsCentered>(p, rows, to);
   }
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t k = rows.k;
@@ -114,14 +221,18 @@ HWY_NOINLINE void multiply_clipped(const Panel& p, const ClippedRows& rows, cons
     const auto* b = static_cast<const Word*>(p.weights);
     const Word* a = static_cast<const Word*>(rows.words) + row * k;
     alignas(64) int32_t block[kClippedMR * kWidth];
-    const Excess* const last = rows.excess + rows.excess_ends[row / kClippedMR];
-    sum_excess<kVectors>(std::exchange(excess, last), last, b, block);
+    const ClippedTile& header = rows.tiles[row / kClippedMR];
+    REDPOLL_UNROLL
+    for (int i = 0; i < kClippedMR * kVectors; ++i)
+      hn::Store(hn::Set(kInts, kIsCentered ? header.offsets[i / kVectors] : 0), kInts, block + i * kLanes);
+    const Excess* const last = rows.excess + header.excess_end;
+    sum_excess<kVectors, kIsCentered>(std::exchange(excess, last), last, b, block);
     Integers::start<kClippedMR>(sums, to, opaque(row), p);
     for (const Word* const end = a + k - 1; a < end; a += 2, b += 2 * kWidth, ahead += step) {
       __builtin_prefetch(ahead, 0, 2);
-      multiply_words<kVectors, true>(sums, a, k, b);
+      multiply_two_words<kVectors, kIsCentered>(sums, a, k, b);
     }
-    if (k % 2 != 0) multiply_words<kVectors, false>(sums, a, k, b);
+    if (k % 2 != 0) multiply_last_word<kVectors, kIsCentered>(sums, a, k, b);
     REDPOLL_UNROLL
     for (int i = 0; i < kClippedMR * kVectors; ++i)
       sums[i / kVectors][i % kVectors] += hn::Load(kInts, opaque(block) + i * kLanes);
@@ -136,60 +247,32 @@ HWY_NOINLINE void multiply_clipped(const Panel& p, const ClippedRows& rows, cons
 
 }  // namespace
 
-bool clip_rows(const Panel& p, std::uint8_t flip, const ClippedRows& rows, int64_t limit) {
-  constexpr int64_t kStretch = 64 / kClippedMR;  // The words of each row that one mask covers.
-  const int64_t k = rows.k;
-  Excess* next = rows.excess;
-  for (int64_t first = 0; first < p.m; first += kClippedMR) {
-    Word* const tile = static_cast<Word*>(rows.words) + first * k;
-    for (int64_t r = 0; r < kClippedMR; ++r) gather_row(p, std::min(first + r, p.m - 1), each_byte(flip), tile + r * k);
-    for (int64_t start = 0; start < k; start += kStretch) {
-      uint64_t marks = 0;
-      REDPOLL_UNROLL
-      for (int64_t i = 0; i < 64; i += kLanes) {
-        const Word* const words = tile + i / kStretch * k + start + i % kStretch;
-        marks |= uint64_t{excess_bits(load_words(words, kLanes))} << i;
-      }
-      marks &= ((uint64_t{1} << std::min(kStretch, k - start)) - 1) * 0x0001000100010001;
-      for (; marks != 0; marks &= marks - 1) {
-        const int bit = std::countr_zero(marks);
-        const int64_t column = start + bit % kStretch;
-        const auto word = std::bit_cast<std::uint32_t>(std::exchange(tile[bit / kStretch * k + column], Word{}));
-        const auto place = static_cast<std::uint32_t>(column * kClippedMR + bit / kStretch);
-        // A word that could overflow by itself is split, and each part has one byte of each pair.
-        const std::uint32_t sums = (word & 0x00FF00FF) + (word >> 8 & 0x00FF00FF);
-        const bool splits = (sums & 0x01000100) != 0;
-        next[0] = {splits ? word & 0x00FF00FF : word, place};
-        next[1] = {word & 0xFF00FF00, place};
-        next += splits ? 2 : 1;
-      }
-    }
-    rows.excess_ends[first / kClippedMR] = static_cast<int32_t>(next - rows.excess);
-    // It gives up early where the first rows show that it will.
-    if ((next - rows.excess) * p.m > limit * std::min(p.m, first + 4 * kClippedMR)) return false;
-  }
-  return true;
+bool clip_rows(const Panel& panel, const ClippedRows& rows, int64_t limit) {
+  return (rows.center != 0 ? clip<true> : clip<false>)(panel, rows, limit);
 }
 
 void gemm_u8s8_clipped(const Panel& panel, const ClippedRows& rows, const Requantization& requantization) {
-  multiply_clipped<kTileVectors>(panel, rows, {requantization, panel});
+  (rows.center != 0 ? multiply_clipped<kTileVectors, true> : multiply_clipped<kTileVectors, false>)(
+      panel, rows, {requantization, panel});
 }
 
-void widen_rows(const Panel& p, std::uint8_t flip, Word* rows) {
-  const int64_t k = p.taps * p.k;
-  for (int64_t row = 0; row < p.m; ++row, rows += 2 * k) {
-    gather_row(p, row, each_byte(flip), rows);
+void widen_rows(const Panel& p, const ClippedRows& rows) {
+  const int64_t k = rows.k;
+  const auto center = hn::Set(kPairs, rows.center);
+  auto* wide = static_cast<Word*>(rows.words);
+  for (int64_t row = 0; row < p.m; ++row, wide += 2 * k) {
+    gather_row(p, row, each_byte(rows.flip), wide);
     for_each_vector(k, [&](int64_t i, auto n) HWY_ATTR {
-      const auto pairs = hn::BitCast(kPairs, load_words(rows + i, n));
-      store(hn::BitCast(kFloats, hn::And(pairs, hn::Set(kPairs, 0xFF))), reinterpret_cast<float*>(rows + i), n);
-      store(hn::BitCast(kFloats, hn::ShiftRight<8>(pairs)), reinterpret_cast<float*>(rows + k + i));
+      const auto pairs = hn::BitCast(kPairs, load_words(wide + i, n));
+      store(hn::BitCast(kFloats, hn::And(pairs, hn::Set(kPairs, 0xFF)) - center), reinterpret_cast<float*>(wide + i), n);
+      store(hn::BitCast(kFloats, hn::ShiftRight<8>(pairs) - center), reinterpret_cast<float*>(wide + k + i));
     });
   }
 }
 
-void widen_panel(const Word* panel, int64_t words, Word* wide) {
+void widen_panel(const Word* panel, int64_t words, std::uint8_t flip, Word* wide) {
   for (int64_t i = 0; i < words; i += kLanes) {
-    const auto pairs = hn::BitCast(kSignedPairs, load_words(panel + i, kLanes));
+    const auto pairs = hn::BitCast(kSignedPairs, hn::Xor(load_words(panel + i, kLanes), each_byte(flip)));
     store(hn::BitCast(kFloats, hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs))), reinterpret_cast<float*>(wide + i));
     store(hn::BitCast(kFloats, hn::ShiftRight<8>(pairs)), reinterpret_cast<float*>(wide + words + i));
   }

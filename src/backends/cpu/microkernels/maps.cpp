@@ -14,11 +14,20 @@ using std::uint8_t;
 template <class T>
 using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
 
+template <class T, BinaryKind kKind>
+struct Compare {
+  HWY_INLINE std::uint8_t operator()(T x, T y) const {
+    return flag(kKind == BinaryKind::kEqual ? x == y : (kKind == BinaryKind::kLess ? x < y : x <= y));
+  }
+};
+
+// These are no lambdas, because g++ 12 would not inline those that compare floats.
 template <class T>
 Map comparison(BinaryKind kind) {
-  if (kind == BinaryKind::kEqual) return map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x == y); });
-  if (kind == BinaryKind::kLess) return map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x < y); });
-  return kind == BinaryKind::kLessEqual ? map_of<T, T>([](T x, T y) HWY_ATTR { return flag(x <= y); }) : nullptr;
+  using enum BinaryKind;
+  if (kind == kEqual) return map_of<T, T>(Compare<T, kEqual>());
+  if (kind == kLess) return map_of<T, T>(Compare<T, kLess>());
+  return kind == kLessEqual ? map_of<T, T>(Compare<T, kLessEqual>()) : nullptr;
 }
 
 template <class T>

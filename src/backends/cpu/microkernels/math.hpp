@@ -79,14 +79,24 @@ HWY_INLINE Vec log(Vec x) {
                         hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN)));
 }
 
-/// x / (1 + e^-t).
-HWY_INLINE Vec times_sigmoid(Vec x, Vec t) {
-  t = clamp(t, -89, 88);  // There the scale is infinity or 0.
+/// x / (1 + e^-t), for t between -89 and 88. There the power is infinity or 0.
+HWY_INLINE Vec over_one_plus_exp(Vec x, Vec t) {
   const Vec rounded = hn::NegMulAdd(t, splat(std::numbers::log2e_v<float>), splat(kExponentRounder));
-  const Vec n = rounded - splat(kExponentRounder);
-  const Vec r = hn::MulAdd(n, splat(kRestOfLn2), hn::MulAdd(n, splat(kShortLn2), t));
-  const Vec fraction = polynomial(r, -0.00829059202F, 0.0418979873F, -0.166676335F, 0.499991502F, -0.999999745F, 1.0F);
+  const Vec minus_n = splat(kExponentRounder) - rounded;
+  // One step is exact enough only where the product is not rounded.
+  const Vec f = HWY_NATIVE_FMA ? hn::NegMulAdd(t, splat(std::numbers::log2e_v<float>), minus_n)
+                               : (minus_n * splat(kShortLn2) - t + minus_n * splat(kRestOfLn2)) * splat(std::numbers::log2e_v<float>);
+  const Vec fraction = polynomial(f, 0.00132651709F, 0.00967152603F, 0.0555073284F, 0.240222424F, 0.693147004F, 1.0F);
   return x / hn::MulAdd(fraction, power_of_two(rounded), splat(1));
+}
+
+HWY_INLINE Vec times_sigmoid(Vec x, Vec t) { return over_one_plus_exp(x, clamp(t, -89, 88)); }
+
+/// The same where t is NaN only if x is. Clamping its bits as integers leaves the multipliers free.
+HWY_INLINE Vec times_own_sigmoid(Vec x, Vec t) {
+  constexpr hn::RebindToUnsigned<decltype(kInts)> kBits;
+  const auto bits = hn::BitCast(kBits, hn::Min(hn::BitCast(kInts, t), hn::BitCast(kInts, splat(88))));
+  return over_one_plus_exp(x, hn::BitCast(kFloats, hn::Min(bits, hn::BitCast(kBits, splat(-89)))));
 }
 
 HWY_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), x); }
@@ -123,7 +133,7 @@ HWY_INLINE Vec gelu(Vec x, float slope) {
 }
 
 HWY_INLINE Vec gelu_tanh(Vec x, float linear, float cubic) {
-  return times_sigmoid(x, x * polynomial(x * x, 0.0713548163F * cubic, 1.59576912F * linear));
+  return times_own_sigmoid(x, x * polynomial(x * x, 0.0713548163F * cubic, 1.59576912F * linear));
 }
 
 HWY_INLINE Vec erf(Vec x) {

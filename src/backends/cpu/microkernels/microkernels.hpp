@@ -69,14 +69,14 @@ struct Microkernels {
   void (*gemm_u8s8)(const Panel& panel, const Requantization& requantization);
   DType quad_type;
 
-  /// x86 multiplies pairs of bytes into int16, and two such sums cannot overflow if the four inputs add up to at most
-  /// 256. After a rectifier nearly all do, and the few other words are listed as excess. Null on other processors.
-  /// The first makes such rows, after an exclusive or with `flip`. It returns false if the excess passes `limit`.
-  bool (*clip_rows)(const Panel& panel, std::uint8_t flip, const ClippedRows& rows, int64_t limit);
+  /// x86 multiplies pairs of bytes into int16, and two such sums cannot overflow while the four inputs are small. Nearly
+  /// all are, and the few other words are listed as excess. Null on other processors. The first makes such rows, and
+  /// returns false if the excess passes `limit`.
+  bool (*clip_rows)(const Panel& panel, const ClippedRows& rows, int64_t limit);
   void (*gemm_u8s8_clipped)(const Panel& panel, const ClippedRows& rows, const Requantization& requantization);
   /// Otherwise gemm_s16 takes both operands with their even bytes first along K, and then their odd ones.
-  void (*widen_rows)(const Panel& panel, std::uint8_t flip, Word* rows);
-  void (*widen_panel)(const Word* panel, int64_t words, Word* wide);
+  void (*widen_rows)(const Panel& panel, const ClippedRows& rows);
+  void (*widen_panel)(const Word* panel, int64_t words, std::uint8_t flip, Word* wide);
   /// y[i] = table[x[i]], for a table of 256 bytes.
   void (*look_up)(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count);
   /// For sums that are whole numbers in floats, in dense rows.

@@ -45,12 +45,23 @@ struct Excess {
   std::uint32_t place;  ///< Its number in the row, times kClippedMR, plus the row's in its tile.
 };
 
-/// Rows of uint8, `k` words long and dense.
+/// A word becomes at most so many.
+inline constexpr int64_t kMaxExcessParts = 4;
+
+struct ClippedTile {
+  std::int32_t excess_end;
+  std::int32_t offsets[kClippedMR];  ///< What the sums of centered rows start from.
+};
+
+/// Rows of bytes, `k` words long and dense.
 struct ClippedRows {
   void* words;
   int64_t k;
   Excess* excess;
-  std::int32_t* excess_ends;  ///< Of each tile.
+  ClippedTile* tiles;
+  std::uint8_t flip;  ///< An exclusive or with this makes the input uint8.
+  /// Unless this is 0, it is taken from each input, which makes the rows int8. The weights are then uint8, 128 too large.
+  std::uint8_t center;
 };
 
 }  // namespace redpoll::cpu

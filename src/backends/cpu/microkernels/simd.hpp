@@ -191,10 +191,10 @@ void pair_rows(DType dtype, const float* panel, int64_t pairs, int64_t width, vo
 void scale_rows(const float* panel, const float* factors, int64_t rows, int64_t width, float* scaled);
 void gemm_s16(const Panel& panel, const Requantization& requantization);
 void gemm_u8s8(const Panel& panel, const Requantization& requantization);
-bool clip_rows(const Panel& panel, std::uint8_t flip, const ClippedRows& rows, int64_t limit);
+bool clip_rows(const Panel& panel, const ClippedRows& rows, int64_t limit);
 void gemm_u8s8_clipped(const Panel& panel, const ClippedRows& rows, const Requantization& requantization);
-void widen_rows(const Panel& panel, std::uint8_t flip, Word* rows);
-void widen_panel(const Word* panel, int64_t words, Word* wide);
+void widen_rows(const Panel& panel, const ClippedRows& rows);
+void widen_panel(const Word* panel, int64_t words, std::uint8_t flip, Word* wide);
 void look_up(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count);
 void requantize(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization);
 void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int64_t count);
