@@ -96,8 +96,9 @@ class Gemm {
   int64_t mc() const { return div_up(div_up(m_, geometry_.mr), row_blocks_) * geometry_.mr; }
   int64_t kc() const { return kc_; }
   int threads() const { return thread_count_; }
-  /// How many threads prepare the same rows.
+  /// How many threads prepare the same rows, and how many panels each then multiplies them by.
   int64_t sharers() const { return std::min(column_blocks_, div_up(thread_count_, row_blocks_ * geometry_.groups)); }
+  int64_t thread_panels() const { return div_up(panels_, sharers()); }
   /// A rough cost on one thread.
   double cycles() const { return cycles_; }
 

@@ -14,8 +14,9 @@ void spread(void* data, int64_t runs, int64_t size, Size padded) {
   for (int64_t run = runs - 1; run > 0; --run) std::memmove(bytes + run * padded, bytes + run * size, padded);
 }
 
-// Beyond this share of its words as excess, a block of rows is faster in int16.
-constexpr double kMaxExcess = 0.15;
+// Beyond this share of its words as excess, a block of rows is faster in int16. On Zen 3 each word saves 0.75 cycles for
+// a panel, and one that is excess costs 2.2, after 10 to list it.
+double most_excess(int64_t panels) { return 0.75 / (2.2 + 10 / static_cast<double>(panels)); }
 
 // One thread's block of clipped or widened rows. The microkernels read and write up to two vectors beyond each array.
 struct RewrittenRows {
@@ -92,7 +93,7 @@ void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::
   const RewrittenRows own(gemm, ukernels_, scratch);
   const ClippedRows rows = own.clipped(flips() ? 0x80 : 0, center_for(zero));
   if (place.are_rows_new) {
-    const auto limit = static_cast<int64_t>(kMaxExcess * static_cast<double>(panel.m * own.k));
+    const auto limit = static_cast<int64_t>(most_excess(gemm.thread_panels()) * static_cast<double>(panel.m * own.k));
     own.is_clipped() = ukernels_.clip_rows(panel, rows, limit) ? 1 : 0;
     if (own.is_clipped() == 0) ukernels_.widen_rows(panel, rows);
   }

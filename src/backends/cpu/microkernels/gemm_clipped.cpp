@@ -84,20 +84,22 @@ HWY_INLINE Excess* list_word(std::uint32_t word, std::uint32_t place, Excess* ne
   const std::uint32_t sums = (word & 0x00FF00FF) + (word >> 8 & 0x00FF00FF);
   const bool splits = (sums & 0x01000100) != 0;
   next[0] = {splits ? word & 0x00FF00FF : word, place};
-  next[1] = {word & 0xFF00FF00, place};
-  return next + (splits ? 2 : 1);
+  next[kClippedMR] = {word & 0xFF00FF00, place};
+  return next + (splits ? 2 : 1) * kClippedMR;
 }
 
-// Each part has at most 64 of each byte's distance from the center.
+// If it could overflow by itself, each part has at most 64 of each byte's distance from the center.
 HWY_INLINE Excess* list_centered_word(std::uint32_t word, std::uint8_t center, std::uint32_t place, Excess* next) {
   const __m128i middle = _mm_set1_epi8(static_cast<char>(center));
-  const __m128i most = _mm_set1_epi8(64);
   const __m128i x = _mm_cvtsi32_si128(static_cast<int>(word));
   __m128i above = _mm_subs_epu8(x, middle);
   __m128i below = _mm_subs_epu8(middle, x);
+  const __m128i sums = _mm_maddubs_epi16(_mm_unpacklo_epi32(above, below), _mm_set1_epi8(1));
+  const __m128i most = _mm_set1_epi8((_mm_cvtsi128_si64(sums) & 0x0180018001800180) == 0 ? 127 : 64);
   do {
     const __m128i part = _mm_sub_epi8(_mm_min_epu8(above, most), _mm_min_epu8(below, most));
-    *next++ = {static_cast<std::uint32_t>(_mm_cvtsi128_si32(part)), place};
+    *next = {static_cast<std::uint32_t>(_mm_cvtsi128_si32(part)), place};
+    next += kClippedMR;
     above = _mm_subs_epu8(above, most);
     below = _mm_subs_epu8(below, most);
   } while (_mm_cvtsi128_si32(_mm_or_si128(above, below)) != 0);
@@ -117,11 +119,13 @@ template <bool kIsCentered>
 HWY_NOINLINE bool clip(const Panel& p, const ClippedRows rows, int64_t limit) {
   constexpr int64_t kStretch = 64 / kClippedMR;  // The words of each row that one mask covers.
   const int64_t k = rows.k;
-  Excess* next = rows.excess;
+  Excess* listed = rows.excess;
   for (int64_t first = 0; first < p.m; first += kClippedMR) {
     Word* const tile = static_cast<Word*>(rows.words) + first * k;
     ClippedTile& header = rows.tiles[first / kClippedMR];
+    std::array<Excess*, kClippedMR> ends;
     for (int64_t r = 0; r < kClippedMR; ++r) {
+      ends[r] = listed + r;
       gather_row(p, std::min(first + r, p.m - 1), each_byte(rows.flip), tile + r * k);
       if (kIsCentered) header.offsets[r] = offset_of_row(tile + r * k, k, rows.center);
     }
@@ -138,43 +142,32 @@ HWY_NOINLINE bool clip(const Panel& p, const ClippedRows rows, int64_t limit) {
         const int64_t column = start + bit % kStretch;
         const auto nothing = std::bit_cast<Word>(rows.center * 0x01010101U);
         const auto word = std::bit_cast<std::uint32_t>(std::exchange(tile[bit / kStretch * k + column], nothing));
-        const auto place = static_cast<std::uint32_t>(column * kClippedMR + bit / kStretch);
+        const auto place = static_cast<std::uint32_t>(column);
+        Excess*& next = ends[bit / kStretch];
         next = kIsCentered ? list_centered_word(word, rows.center, place, next) : list_word(word, place, next);
       }
     }
     auto* const bytes = reinterpret_cast<std::uint8_t*>(tile);
     for (int64_t i = 0; kIsCentered && i < kClippedMR * k * kWordBytes; i += kLanes * kWordBytes)
       hn::StoreU(hn::LoadU(kOctets, bytes + i) - hn::Set(kOctets, rows.center), kOctets, bytes + i);
-    header.excess_end = static_cast<int32_t>(next - rows.excess);
+    listed += (std::ranges::max(ends) - listed) / kClippedMR * kClippedMR;
+    for (Excess* next : ends) {
+      for (; next < listed; next += kClippedMR) *next = {};
+    }
+    header.excess_end = static_cast<int32_t>(listed - rows.excess);
     // It gives up early where the first rows show that it will.
-    if ((next - rows.excess) * p.m > limit * std::min(p.m, first + 4 * kClippedMR)) return false;
+    if ((listed - rows.excess) * p.m > limit * std::min(p.m, first + 4 * kClippedMR)) return false;
   }
   return true;
 }
 
+// For an excess word, and for the last one of an odd K, which has no partner.
 template <int kVectors, bool kIsCentered>
-HWY_INLINE void sum_excess(const Excess* first, const Excess* last, const Word* weights, int32_t* totals) {
-  for (; first != last; ++first) {
-    const IntVec x = broadcast_word(&first->word);
-    const Word* const row = weights + first->place / kClippedMR * (kVectors * kLanes);
-    int32_t* const sums = totals + first->place % kClippedMR * (kVectors * kLanes);
-    REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const IntVec pairs = multiply_bytes<kIsCentered>(x, Integers::weights(row + v * kLanes));
-      hn::Store(hn::Load(kInts, sums + v * kLanes) + join_pairs(pairs), kInts, sums + v * kLanes);
-    }
-  }
-}
-
-// The last word of an odd K has no partner.
-template <int kVectors, bool kIsCentered>
-HWY_INLINE void multiply_last_word(IntVec (*sums)[kVectors], const Word* a, int64_t stride, const Word* b) {
+HWY_INLINE void multiply_one_word(IntVec* sums, const void* word, const Word* b) {
+  const IntVec x = broadcast_word(word);
   REDPOLL_UNROLL
-  for (int i = 0; i < kClippedMR * kVectors; ++i) {
-    IntVec& sum = sums[i / kVectors][i % kVectors];
-    sum = add_int32(sum, join_pairs(multiply_bytes<kIsCentered>(broadcast_word(a + i / kVectors * stride),
-                                                                Integers::weights(b + i % kVectors * kLanes))));
-  }
+  for (int v = 0; v < kVectors; ++v)
+    sums[v] = add_int32(sums[v], join_pairs(multiply_bytes<kIsCentered>(x, Integers::weights(b + v * kLanes))));
 }
 
 // Of all the orders that fit the registers of AVX2, this one is the fastest on Zen 3.
@@ -220,26 +213,29 @@ HWY_NOINLINE void multiply_clipped(const Panel& p, const ClippedRows& rows, cons
     IntVec sums[kClippedMR][kVectors];
     const auto* b = static_cast<const Word*>(p.weights);
     const Word* a = static_cast<const Word*>(rows.words) + row * k;
-    alignas(64) int32_t block[kClippedMR * kWidth];
+    Integers::start<kClippedMR>(sums, to, opaque(row), p);
     const ClippedTile& header = rows.tiles[row / kClippedMR];
     REDPOLL_UNROLL
-    for (int i = 0; i < kClippedMR * kVectors; ++i)
-      hn::Store(hn::Set(kInts, kIsCentered ? header.offsets[i / kVectors] : 0), kInts, block + i * kLanes);
-    const Excess* const last = rows.excess + header.excess_end;
-    sum_excess<kVectors, kIsCentered>(std::exchange(excess, last), last, b, block);
-    Integers::start<kClippedMR>(sums, to, opaque(row), p);
+    for (int i = 0; i < (kIsCentered ? kClippedMR * kVectors : 0); ++i)
+      sums[i / kVectors][i % kVectors] += hn::Set(kInts, header.offsets[i / kVectors]);
+    for (const Excess* const last = rows.excess + header.excess_end; excess != last; excess += kClippedMR) {
+      REDPOLL_UNROLL
+      for (int r = 0; r < kClippedMR; ++r)
+        multiply_one_word<kVectors, kIsCentered>(sums[r], &excess[r].word, b + excess[r].place * kWidth);
+    }
     for (const Word* const end = a + k - 1; a < end; a += 2, b += 2 * kWidth, ahead += step) {
       __builtin_prefetch(ahead, 0, 2);
       multiply_two_words<kVectors, kIsCentered>(sums, a, k, b);
     }
-    if (k % 2 != 0) multiply_last_word<kVectors, kIsCentered>(sums, a, k, b);
-    REDPOLL_UNROLL
-    for (int i = 0; i < kClippedMR * kVectors; ++i)
-      sums[i / kVectors][i % kVectors] += hn::Load(kInts, opaque(block) + i * kLanes);
+    if (k % 2 != 0) {
+      REDPOLL_UNROLL
+      for (int r = 0; r < kClippedMR; ++r) multiply_one_word<kVectors, kIsCentered>(sums[r], a + r * k, b);
+    }
     if (row + kClippedMR <= p.m) {
       Integers::finish<kClippedMR>(sums, to, opaque(row), p);
       continue;
     }
+    alignas(64) int32_t block[kClippedMR * kWidth];
     put_tile<kClippedMR>(sums, block, kWidth, [](IntVec sum, int, int32_t* at) HWY_ATTR { hn::Store(sum, kInts, at); });
     requantize_totals(block, kWidth, row, p.m - row, p.n, to);
   }

@@ -39,10 +39,10 @@ constexpr int64_t sparse_run_floats(int64_t m, int64_t lanes) {
 /// The rows of a tile of clipped bytes.
 inline constexpr int kClippedMR = 4;
 
-/// A word that was taken out of a clipped row.
+/// A word that was taken out of a clipped row. A tile's rows take turns in the list, and zeros fill up the shorter ones.
 struct Excess {
   std::uint32_t word;
-  std::uint32_t place;  ///< Its number in the row, times kClippedMR, plus the row's in its tile.
+  std::uint32_t place;  ///< Its number in the row.
 };
 
 /// A word becomes at most so many.
