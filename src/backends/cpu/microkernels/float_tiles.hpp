@@ -1,6 +1,8 @@
 // The Arithmetic of float32, with the epilogue that all products of floats share.
 #pragma once
 
+#include <bit>
+
 #include "backends/cpu/microkernels/tiles.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,19 +32,19 @@ struct Floats {
   template <int kRows, int kVectors>
   static HWY_INLINE void add(Vec (*sums)[kVectors], const float* rows, int64_t stride, int64_t columns) {
     REDPOLL_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kRows; ++r, rows = opaque(rows + stride)) {
       REDPOLL_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = sums[r][v] + load(rows + r * stride + v * kLanes, lanes<kVectors>(v, columns));
+        sums[r][v] = sums[r][v] + load(rows + v * kLanes, lanes<kVectors>(v, columns));
     }
   }
 
   template <int kRows, int kVectors>
   static HWY_INLINE void prefetch(const float* rows, int64_t stride) {
     REDPOLL_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kRows; ++r, rows = opaque(rows + stride)) {
       REDPOLL_UNROLL
-      for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(rows + r * stride + i, 0, 3);
+      for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(rows + i, 0, 3);
     }
   }
 
@@ -76,21 +78,21 @@ struct Floats {
     }
     float* c = to.c + row * stride;
     // Clamping takes the units that multiply, which shows where K is short.
-    if (to.bounds.low == -INFINITY && to.bounds.high == INFINITY) {
+    if (std::bit_cast<uint64_t>(to.bounds) == std::bit_cast<uint64_t>(Bounds())) {
       REDPOLL_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        const int v = i % kVectors;
-        store(sums[i / kVectors][v], c + i / kVectors * stride + v * kLanes, lanes<kVectors>(v, columns));
+      for (int r = 0; r < kRows; ++r, c = opaque(c + stride)) {
+        REDPOLL_UNROLL
+        for (int v = 0; v < kVectors; ++v) store(sums[r][v], c + v * kLanes, lanes<kVectors>(v, columns));
       }
       return;
     }
     const Vec low = splat(to.bounds.low);
     const Vec high = splat(to.bounds.high);
     REDPOLL_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kRows; ++r, c = opaque(c + stride)) {
       REDPOLL_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        store(clamp(sums[r][v], low, high), c + r * stride + v * kLanes, lanes<kVectors>(v, columns));
+        store(clamp(sums[r][v], low, high), c + v * kLanes, lanes<kVectors>(v, columns));
     }
   }
 };

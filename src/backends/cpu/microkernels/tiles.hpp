@@ -42,7 +42,9 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
   constexpr int64_t kWidth = kVectors * kLanes;
   // AVX-512 can broadcast within a multiply-add, which stays one micro-operation only if its address has no index.
   constexpr bool kMovesRows = kLanes == 16 && kVectors == 1 && Arithmetic::kSplitsK;
-  const int64_t kc = p.k;
+  const int64_t rest = p.k % kUnroll;
+  const int64_t whole = p.k - rest;
+  const int64_t* const last_tap = p.tap_offsets + p.taps;
   const char* prefetch = ahead.next;
   const int64_t prefetch_step = ahead.step;
   const int64_t half = ahead.half;
@@ -53,30 +55,35 @@ HWY_NOINLINE void multiply_tiles(const Panel& p, const typename Arithmetic::Targ
     for (int i = 0; i < kSets * kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Arithmetic::zero();
     Arithmetic::template start<kRows>(sums, target, opaque(row), p);
     const auto* b = static_cast<const Word*>(p.weights);
-    for (int64_t tap = 0; tap < p.taps; ++tap) {
+    int64_t offsets[kRows];
+    REDPOLL_UNROLL
+    for (int r = 0; r < kRows; ++r) offsets[r] = opaque(p.row_offsets[row + r]);
+    const int64_t* tap = p.tap_offsets;
+    do {
+      const Word* x = static_cast<const Word*>(p.a) + *tap;
       const Word* a[kRows];
-      const Word* const first = static_cast<const Word*>(p.a) + p.tap_offsets[tap];
-      const int64_t* const offsets = opaque(p.row_offsets + row);
-      REDPOLL_UNROLL
-      for (int r = 0; r < kRows; ++r) a[r] = first + offsets[r];
-      int64_t k = 0;
-      for (; k + kUnroll <= kc; k += kUnroll, b += kUnroll * kWidth) {
+      const auto find_rows = [&]() HWY_ATTR {
         REDPOLL_UNROLL
-        for (int u = 0; u < kUnroll; ++u, prefetch += prefetch_step) {
+        for (int r = 0; r < kRows; ++r) a[r] = kMovesRows ? opaque(x + offsets[r]) : x + offsets[r];
+      };
+      for (const Word* const end = x + whole; x != end; x = opaque(x + kUnroll), b += kUnroll * kWidth) {
+        find_rows();
+        REDPOLL_UNROLL
+        for (int u = 0; u < kUnroll; ++u) {
           // Two runs of memory at once come faster than one.
-          if (kWidth * sizeof(Word) > 64 || u % (kUnroll / 2) == 0)
-            __builtin_prefetch(prefetch + (u < kUnroll / 2 ? 0 : half), 0, 2);
-          multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, kMovesRows ? u : k + u, b + u * kWidth);
+          if (const int turn = u % (kUnroll / 2); turn == 0 || kWidth * sizeof(Word) > 64)
+            __builtin_prefetch(prefetch + turn * prefetch_step + (u == turn ? 0 : half), 0, 2);
+          multiply_step<Arithmetic, kRows>(sums + u % kSets * kRows, a, u, b + u * kWidth);
         }
-        REDPOLL_UNROLL
-        for (int r = 0; r < (kMovesRows ? kRows : 0); ++r) a[r] = opaque(a[r] + kUnroll);
+        prefetch += kUnroll * prefetch_step;
       }
+      find_rows();
       REDPOLL_UNROLL
       for (int u = 0; u < kUnroll - 1; ++u, b += kWidth) {
-        if (k + u >= kc) break;
-        multiply_step<Arithmetic, kRows>(sums, a, kMovesRows ? u : k + u, b);
+        if (u >= rest) break;
+        multiply_step<Arithmetic, kRows>(sums, a, u, b);
       }
-    }
+    } while (++tap != last_tap);
     REDPOLL_UNROLL
     for (int i = kRows * kVectors; i < kSets * kRows * kVectors; ++i) {
       auto& sum = sums[i / kVectors % kRows][i % kVectors];
