@@ -37,8 +37,9 @@ class PlanarConvKernel final : public Kernel {
           const int64_t earlier = task / blocks * pixels;
           const int64_t start = task % blocks * block;
           const int64_t count = std::min(block, pixels - start);
-          gemm.run({x, weights_.get(), made, FloatEpilogue::bind(op_->conv.epilogue, call, (earlier + start) * filters)},
-                   earlier + start, count);
+          gemm.run(
+              {x, weights_.get(), made, FloatEpilogue::bind(op_->conv.epilogue, call, (earlier + start) * filters)},
+              earlier + start, count);
           context_.ukernels.transpose(made, filters, call.output().as<float>() + earlier * filters + start, pixels,
                                       filters, count);
         }

@@ -123,12 +123,13 @@ class QuantizedBottleneckKernel final : public Kernel {
       if (!expand_)
         return ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
                                          band.count * channels);
-      prepared.expand->run(
-          {words, expand_->packed.get()}, band.first, band.count, [&](const Panel& panel, const Gemm::Place& place) {
-            Requantization whole = expansion->into(band.pixels + place.offset, place.column);
-            whole.rounds = true;
-            expand_->input.multiply(*prepared.expand, panel, place, whole, zero, rows + band.thread * prepared.row_words);
-          });
+      prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
+                           [&](const Panel& panel, const Gemm::Place& place) {
+                             Requantization whole = expansion->into(band.pixels + place.offset, place.column);
+                             whole.rounds = true;
+                             expand_->input.multiply(*prepared.expand, panel, place, whole, zero,
+                                                     rows + band.thread * prepared.row_words);
+                           });
     };
 
     const Requantizer filtering(filter().epilogue, op_->filter.call_within(call), project_ ? prepared.filtered : out,
@@ -154,8 +155,8 @@ class QuantizedBottleneckKernel final : public Kernel {
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             project_->input.multiply(*prepared.project, panel, place,
-                                     projection->at(band.first * out.shape.back() + place.offset, place.column), filter().epilogue.zero_point(),
-                                     rows + band.thread * prepared.row_words);
+                                     projection->at(band.first * out.shape.back() + place.offset, place.column),
+                                     filter().epilogue.zero_point(), rows + band.thread * prepared.row_words);
           });
     };
     prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take);

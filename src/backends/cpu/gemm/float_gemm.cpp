@@ -59,7 +59,7 @@ FloatGemm::Methods FloatGemm::choose(const Context& context, const Gemm::Geometr
 Gemm::Geometry FloatGemm::adapted(Gemm::Geometry geometry, const Microkernels& ukernels, const Methods& methods) {
   geometry.prepares_rows = methods.skips_zeros || methods.pairs;
   if (methods.pairs) geometry.mr = kPairedMR;
-  if (methods.skips_zeros) geometry.task_panels = kMinSparseVectors * ukernels.lanes / ukernels.nr;
+  if (methods.skips_zeros) geometry.min_panels = kMinSparseVectors * ukernels.lanes / ukernels.nr;
   return geometry;
 }
 

@@ -31,7 +31,7 @@ Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threa
   if (geometry_.mr == 0) geometry_.mr = ukernels.mr;
   if (const int64_t width = kGemvVectors * ukernels.lanes;
       m_ == 1 && geometry_.n >= thread_count_ * kTasksPerThread * width)
-    geometry_.task_panels = width / ukernels.nr;
+    panels_at_once_ = width / ukernels.nr;
   const LoopNest rows(geometry_.row_shape, std::array{geometry_.row_strides});
   geometry_.row_shape = rows.shape;
   geometry_.row_strides = rows.strides[0];
@@ -77,7 +77,7 @@ void Gemm::split_work() {
 
   // Threads divide the larger operand, so that each reads only its share of it.
   const int64_t wanted = div_up(thread_count_ * kTasksPerThread, geometry_.groups);
-  const int64_t runs = div_up(panels_, geometry_.task_panels);
+  const int64_t runs = std::max<int64_t>(div_up(panels_, panels_at_once_) / geometry_.min_panels, 1);
   const int64_t least = geometry_.prepares_rows ? thread_count_ : wanted;
   // Rows that are prepared are better not shared, if there are enough of them.
   if (geometry_.n > m_ && !(geometry_.prepares_rows && m_ >= thread_count_ * kShortMC)) {
@@ -146,7 +146,7 @@ void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
 void Gemm::run_task(const Operands& operands, const Part& part, Multiply multiply) const {
   const Geometry& g = geometry_;
   const auto column_at = [&](int64_t block) {
-    return std::min(g.n, div_up(panels_, g.task_panels) * block / column_blocks_ * g.task_panels * ukernels_.nr);
+    return std::min(g.n, div_up(panels_, panels_at_once_) * block / column_blocks_ * panels_at_once_ * ukernels_.nr);
   };
   const int64_t first_column = column_blocks_ == 1 ? 0 : column_at(part.column_block);
   const int64_t last_column = column_blocks_ == 1 ? g.n : column_at(part.column_block + 1);

@@ -42,7 +42,7 @@ class Gemm {
     int64_t mr = 0;  ///< If it is not that of the Microkernels.
     /// The caller rewrites each block of rows before it multiplies. Blocks are then long, and a thread keeps to one.
     bool prepares_rows = false;
-    int64_t task_panels = 1;  ///< Each task starts at a multiple of so many panels.
+    int64_t min_panels = 1;  ///< Of a task, if there are so many.
   };
 
   struct Operands {
@@ -139,6 +139,7 @@ class Gemm {
   int64_t kc_ = 0;
   int64_t row_blocks_ = 1;  // When all rows are run.
   int64_t column_blocks_ = 1;
+  int64_t panels_at_once_ = 1;    // Each task starts at a multiple of this.
   bool streams_weights_ = false;  // They are too large to stay in the second-level cache.
 };
 

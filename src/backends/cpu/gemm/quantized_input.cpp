@@ -14,8 +14,8 @@ void spread(void* data, int64_t runs, int64_t size, Size padded) {
   for (int64_t run = runs - 1; run > 0; --run) std::memmove(bytes + run * padded, bytes + run * size, padded);
 }
 
-// Beyond this share of its words as excess, a block of rows is faster in int16. On Zen 3 each word saves 0.75 cycles for
-// a panel, and one that is excess costs 2.2, after 10 to list it.
+// Beyond this share of its words as excess, a block of rows is faster in int16. On Zen 3 each word saves 0.75 cycles
+// for a panel, and one that is excess costs 2.2, after 10 to list it.
 double most_excess(int64_t panels) { return 0.75 / (2.2 + 10 / static_cast<double>(panels)); }
 
 // One thread's block of clipped or widened rows. The microkernels read and write up to two vectors beyond each array.
@@ -32,7 +32,12 @@ struct RewrittenRows {
   Word* rows() const { return start + header_words(); }
   Word* panel() const { return rows() + row_words(); }
   ClippedRows clipped(std::uint8_t flip, std::uint8_t center) const {
-    return {rows(), k, reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR), reinterpret_cast<ClippedTile*>(start + 1), flip, center};
+    return {rows(),
+            k,
+            reinterpret_cast<Excess*>(rows() + m * k + 2 * kMaxNR),
+            reinterpret_cast<ClippedTile*>(start + 1),
+            flip,
+            center};
   }
 
   int64_t m;

@@ -34,8 +34,7 @@ struct Floats {
     REDPOLL_UNROLL
     for (int r = 0; r < kRows; ++r, rows = opaque(rows + stride)) {
       REDPOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = sums[r][v] + load(rows + v * kLanes, lanes<kVectors>(v, columns));
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = sums[r][v] + load(rows + v * kLanes, lanes<kVectors>(v, columns));
     }
   }
 

@@ -24,7 +24,9 @@ constexpr int kMaxCenteredSum = 127;
 template <bool kIsCentered = false>
 HWY_INLINE IntVec multiply_bytes(IntVec x, IntVec w) {
   IntVec pairs;
-  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs.raw) : "v"((kIsCentered ? w : x).raw), "v"((kIsCentered ? x : w).raw));
+  asm volatile("vpmaddubsw %2, %1, %0"
+               : "=v"(pairs.raw)
+               : "v"((kIsCentered ? w : x).raw), "v"((kIsCentered ? x : w).raw));
   return pairs;
 }
 
@@ -248,8 +250,8 @@ bool clip_rows(const Panel& panel, const ClippedRows& rows, int64_t limit) {
 }
 
 void gemm_u8s8_clipped(const Panel& panel, const ClippedRows& rows, const Requantization& requantization) {
-  (rows.center != 0 ? multiply_clipped<kTileVectors, true> : multiply_clipped<kTileVectors, false>)(
-      panel, rows, {requantization, panel});
+  (rows.center != 0 ? multiply_clipped<kTileVectors, true>
+                    : multiply_clipped<kTileVectors, false>)(panel, rows, {requantization, panel});
 }
 
 void widen_rows(const Panel& p, const ClippedRows& rows) {
@@ -260,7 +262,8 @@ void widen_rows(const Panel& p, const ClippedRows& rows) {
     gather_row(p, row, each_byte(rows.flip), wide);
     for_each_vector(k, [&](int64_t i, auto n) HWY_ATTR {
       const auto pairs = hn::BitCast(kPairs, load_words(wide + i, n));
-      store(hn::BitCast(kFloats, hn::And(pairs, hn::Set(kPairs, 0xFF)) - center), reinterpret_cast<float*>(wide + i), n);
+      store(hn::BitCast(kFloats, hn::And(pairs, hn::Set(kPairs, 0xFF)) - center), reinterpret_cast<float*>(wide + i),
+            n);
       store(hn::BitCast(kFloats, hn::ShiftRight<8>(pairs) - center), reinterpret_cast<float*>(wide + k + i));
     });
   }

@@ -85,7 +85,8 @@ HWY_INLINE Vec over_one_plus_exp(Vec x, Vec t) {
   const Vec minus_n = splat(kExponentRounder) - rounded;
   // One step is exact enough only where the product is not rounded.
   const Vec f = HWY_NATIVE_FMA ? hn::NegMulAdd(t, splat(std::numbers::log2e_v<float>), minus_n)
-                               : (minus_n * splat(kShortLn2) - t + minus_n * splat(kRestOfLn2)) * splat(std::numbers::log2e_v<float>);
+                               : (minus_n * splat(kShortLn2) - t + minus_n * splat(kRestOfLn2)) *
+                                     splat(std::numbers::log2e_v<float>);
   const Vec fraction = polynomial(f, 0.00132651709F, 0.00967152603F, 0.0555073284F, 0.240222424F, 0.693147004F, 1.0F);
   return x / hn::MulAdd(fraction, power_of_two(rounded), splat(1));
 }

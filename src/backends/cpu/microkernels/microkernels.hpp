@@ -69,9 +69,9 @@ struct Microkernels {
   void (*gemm_u8s8)(const Panel& panel, const Requantization& requantization);
   DType quad_type;
 
-  /// x86 multiplies pairs of bytes into int16, and two such sums cannot overflow while the four inputs are small. Nearly
-  /// all are, and the few other words are listed as excess. Null on other processors. The first makes such rows, and
-  /// returns false if the excess passes `limit`.
+  /// x86 multiplies pairs of bytes into int16, and two such sums cannot overflow while the four inputs are small.
+  /// Nearly all are, and the few other words are listed as excess. Null on other processors. The first makes such rows,
+  /// and returns false if the excess passes `limit`.
   bool (*clip_rows)(const Panel& panel, const ClippedRows& rows, int64_t limit);
   void (*gemm_u8s8_clipped)(const Panel& panel, const ClippedRows& rows, const Requantization& requantization);
   /// Otherwise gemm_s16 takes both operands with their even bytes first along K, and then their odd ones.

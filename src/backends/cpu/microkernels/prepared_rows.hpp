@@ -39,7 +39,8 @@ constexpr int64_t sparse_run_floats(int64_t m, int64_t lanes) {
 /// The rows of a tile of clipped bytes.
 inline constexpr int kClippedMR = 4;
 
-/// A word that was taken out of a clipped row. A tile's rows take turns in the list, and zeros fill up the shorter ones.
+/// A word that was taken out of a clipped row. A tile's rows take turns in the list, and zeros fill up the shorter
+/// ones.
 struct Excess {
   std::uint32_t word;
   std::uint32_t place;  ///< Its number in the row.
@@ -60,7 +61,8 @@ struct ClippedRows {
   Excess* excess;
   ClippedTile* tiles;
   std::uint8_t flip;  ///< An exclusive or with this makes the input uint8.
-  /// Unless this is 0, it is taken from each input, which makes the rows int8. The weights are then uint8, 128 too large.
+  /// Unless this is 0, it is taken from each input, which makes the rows int8. The weights are then uint8, 128 too
+  /// large.
   std::uint8_t center;
 };
 
