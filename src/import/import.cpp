@@ -20,6 +20,8 @@ namespace fs = std::filesystem;
 
 // A large tensor is copied in pieces of this size, so that it is never in memory twice.
 constexpr size_t kCopyBytes = size_t{1} << 20;
+// The system maps this much around each page that is read, so it would soon bring a smaller part back.
+constexpr size_t kMinReleasedBytes = size_t{64} << 10;
 
 /// One that the build leaves out has only its name, and still knows its files.
 struct FrontEnd {
@@ -84,7 +86,7 @@ void ModelSource::take(std::string_view part, void* target) const {
   for (size_t done = 0; done < part.size(); done += kCopyBytes) {
     const std::string_view piece = part.substr(done, kCopyBytes);
     std::memcpy(static_cast<char*>(target) + done, piece.data(), piece.size());
-    if (file != nullptr) file->release(piece);
+    if (file != nullptr && piece.size() >= kMinReleasedBytes) file->release(piece);
   }
 }
 
@@ -151,8 +153,11 @@ bool is_text(std::string_view raw) {
 std::string printable(std::string_view raw) {
   std::string result;
   while (!raw.empty()) {
-    const size_t length = character_length(raw);
-    result += length > 0 ? raw.substr(0, length) : text("\\x{:02x}", static_cast<unsigned char>(raw[0]));
+    auto length =
+        static_cast<size_t>(std::ranges::find_if(raw, [](char c) { return c < ' ' || c > '~'; }) - raw.begin());
+    if (length == 0) length = character_length(raw);
+    if (length == 0) result += text("\\x{:02x}", static_cast<unsigned char>(raw[0]));
+    result += raw.substr(0, length);
     raw.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;

@@ -301,7 +301,16 @@ Dim broadcast(const Dim& a, const Dim& b) {
 
 Dim can_broadcast(const Dim& a, const Dim& b) { return either(equal(a, b), either(equal(a, 1), equal(b, 1))); }
 
-Dim product(std::span<const Dim> dims) { return std::accumulate(dims.begin(), dims.end(), Dim(1), std::multiplies{}); }
+// Each step with an expression interns another, so the constants come in at once.
+Dim product(std::span<const Dim> dims) {
+  Dim constant = 1;
+  Dim varying = 1;
+  for (const Dim& dim : dims) {
+    Dim& part = dim.is_constant() ? constant : varying;
+    part = part == 1 ? dim : part * dim;
+  }
+  return constant * varying;
+}
 
 bool is_constant(std::span<const Dim> dims) {
   return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant(); });

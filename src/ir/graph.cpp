@@ -82,7 +82,7 @@ std::string Guard::explain() const {
 
 Value* Graph::add_value(Type type) {
   count_structure(kBytesPerValue);
-  return &values_.emplace_back(Value{.type = std::move(type)});
+  return unswept_.emplace_back(&values_.emplace_back(Value{.type = std::move(type)}));
 }
 
 Value* Graph::add_input(Type type) { return inputs_.emplace_back(add_value(std::move(type))); }
@@ -148,10 +148,11 @@ void Graph::sweep() {
   for (Node& node : nodes_) {
     if (is_dead(node)) erase(node);
   }
-  for (Value& value : values_) {
-    if (is_unused(&value)) value.constant.reset();
-    if (value.producer != nullptr && value.producer->erased) value.producer = nullptr;
+  for (Value* value : unswept_) {
+    if (is_unused(value)) value->constant.reset();
+    if (value->producer != nullptr && value->producer->erased) value->producer = nullptr;
   }
+  std::erase_if(unswept_, [](const Value* value) { return value->producer == nullptr && !value->constant; });
   nodes_.remove_if([](const Node& node) { return node.erased; });
 }
 

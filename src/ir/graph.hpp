@@ -150,6 +150,7 @@ class Graph {
  private:
   std::shared_ptr<DimTable> dims_ = std::make_shared<DimTable>();
   std::deque<Value> values_;
+  Values unswept_;  // Those that still have a producer or a constant.
   std::list<Node> nodes_;
   Values inputs_;
   Values outputs_;

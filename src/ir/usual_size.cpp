@@ -1,13 +1,28 @@
 #include "ir/usual_size.hpp"
 
+#include <algorithm>
 #include <charconv>
-#include <set>
+#include <vector>
 
 #include "base/error.hpp"
 #include "base/watch.hpp"
 #include "ir/dim_values.hpp"
 
 namespace redpoll {
+namespace {
+
+// Returns false if one of the symbols has none.
+bool bind_usual_sizes(const Dim& dim, std::vector<bool>& seen, DimValues& values) {
+  if (dim.is_constant() || seen[dim.expr()->id]) return true;
+  seen[dim.expr()->id] = true;
+  if (!dim.is_symbol())
+    return std::ranges::all_of(dim.expr()->operands, [&](const Dim& x) { return bind_usual_sizes(x, seen, values); });
+  const std::optional<int64_t> size = usual_size_in(dim.expr()->name);
+  if (size) values.bind(dim, *size);
+  return size.has_value();
+}
+
+}  // namespace
 
 std::string with_usual_size(std::string_view name, int64_t size) { return text("{}@{}", name, size); }
 
@@ -22,17 +37,8 @@ std::optional<int64_t> usual_value(const Dim& dim) {
   if (dim.is_constant()) return dim.constant();
   count_work(static_cast<int64_t>(dim.expr()->table->size()));
   DimValues values(*dim.expr()->table);
-  std::set<Dim, DimOrder> seen;
-  for (Shape pending{dim}; !pending.empty();) {
-    const Dim next = pending.back();
-    pending.pop_back();
-    if (next.is_constant() || !seen.insert(next).second) continue;
-    pending.insert(pending.end(), next.expr()->operands.begin(), next.expr()->operands.end());
-    if (!next.is_symbol()) continue;
-    const std::optional<int64_t> size = usual_size_in(next.expr()->name);
-    if (!size) return std::nullopt;
-    values.bind(next, *size);
-  }
+  std::vector<bool> seen(dim.expr()->table->size());
+  if (!bind_usual_sizes(dim, seen, values)) return std::nullopt;
   try {
     return values(dim);
   } catch (const Error&) {

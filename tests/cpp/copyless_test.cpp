@@ -51,8 +51,11 @@ TEST_F(Copyless, AShallowConvolutionWritesItsPlanes) {
 TEST_F(Copyless, ChannelsThatSpreadOverPixelsAreTransposedTogether) {
   for (const DType dtype : {DType::kFloat32, DType::kUInt8, DType::kInt64}) {
     for (const int64_t factor : {2, 3}) {
-      expect_matches_plain([](Builder& b, const Values& x) { return transpose(b, x[0], {4, 0, 2, 1, 3}); },
-                           {random_tensor({3, any({1, 5, 301}), 2, factor, any({4, 19})}, 1, dtype)}, 0);
+      expect_matches_plain(
+          [](Builder& b, const Values& x) {
+            return transpose(b, x[0], {4, 0, 2, 1, 3});
+          },
+          {random_tensor({3, any({1, 5, 301}), 2, factor, any({4, 19})}, 1, dtype)}, 0);
     }
   }
 }

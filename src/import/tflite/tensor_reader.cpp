@@ -95,8 +95,8 @@ TensorDef FileReader::describe(const schema::Tensor& tensor) {
   TensorDef def{
       .name = name(tensor.name()), .shape = integers(tensor.shape()), .signature = integers(tensor.signature())};
   check_rank(def.shape.size());
-  validate(std::ranges::all_of(def.shape, [](int64_t extent) { return extent >= -1; }),
-           "the tensor '{}' has the shape {}", def.name, to_string(def.shape));
+  if (std::ranges::any_of(def.shape, [](int64_t extent) { return extent < -1; }))
+    fail<ModelError>("the tensor '{}' has the shape {}", def.name, to_string(def.shape));
   if (def.signature.size() != def.shape.size()) def.signature = def.shape;
   for (int64_t& extent : def.shape) extent = std::abs(extent);
   if (!dtype_numbered(tensor.type())) {
@@ -131,10 +131,12 @@ void FileReader::read_quantization(const schema::Quantization& stored, TensorDef
       result.zero_points.size() == count && (count == 1 || (result.axis >= 0 && result.axis < std::ssize(def.shape) &&
                                                             def.shape[result.axis] == std::ssize(result.scales))),
       "the scales or zero points of the tensor '{}' do not fit its shape", def.name);
+  const int64_t lowest = lowest_integer(dtype);
+  const uint64_t highest = highest_integer(dtype);
   for (size_t i = 0; i < count; ++i) {
     const int64_t zero = result.zero_points[i];
-    validate(std::isfinite(result.scales[i]) && result.scales[i] >= 0 && zero >= lowest_integer(dtype) &&
-                 std::cmp_less_equal(zero, highest_integer(dtype)),
+    validate(std::isfinite(result.scales[i]) && result.scales[i] >= 0 && zero >= lowest &&
+                 std::cmp_less_equal(zero, highest),
              "the tensor '{}' has the scale {} and the zero point {}", def.name, result.scales[i], zero);
   }
   def.encoding.quantization = std::make_shared<Quantization>(std::move(result));

@@ -11,8 +11,8 @@ Values conv_operands(Builder& b, Value* x, Value* weights, Value* bias, const Wi
                      int64_t filters) {
   validate_same_dtype(x, weights);
   validate(x->dtype() != DType::kBool, "the operands cannot be bool");
-  validate(spatial(demand_extents(weights)) == window.size, "the window {} is not that of the weights",
-           to_string(window.size));
+  if (spatial(demand_extents(weights)) != window.size)
+    fail<ModelError>("the window {} is not that of the weights", to_string(window.size));
   b.require_equal(x->dim(-1), channels, "the input has {} channels, but the weights are for {}",
                   {x->dim(-1), channels});
   if (bias == nullptr) return {x, weights};

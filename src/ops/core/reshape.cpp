@@ -46,8 +46,10 @@ void resolve_zeros(Builder& b, const Shape& own, Shape& target) {
 }  // namespace
 
 Value* reshape(Builder& b, Value* x, Shape shape) {
-  b.require(equal(product(x->shape()), product(shape)), "a tensor of shape {} cannot take the shape {}",
-            {x->shape(), shape});
+  if (x->shape() != shape) {
+    if (const Dim fits = equal(product(x->shape()), product(shape)); fits != 1)
+      b.require(fits, "a tensor of shape {} cannot take the shape {}", {x->shape(), shape});
+  }
   if (x->made_by<Reshape>() != nullptr) x = x->producer->inputs[0];
   if (x->shape() == shape) return x;
   if (x->constant && is_constant(shape) &&

@@ -22,8 +22,8 @@ void Window::validate_for(const Value* x) const {
                std::ssize(pad_end) == rank(),
            "strides, dilations and pads must each be given for {} axes", rank());
   for (const Extents& numbers : {size, stride, dilation}) {
-    validate(std::ranges::all_of(numbers, [](int64_t number) { return number >= 1 && number <= kMaxWindowNumber; }),
-             "{} cannot be a window's size, strides or dilations", to_string(numbers));
+    if (std::ranges::any_of(numbers, [](int64_t number) { return number < 1 || number > kMaxWindowNumber; }))
+      fail<ModelError>("{} cannot be a window's size, strides or dilations", to_string(numbers));
   }
   checked_count(size);
 }
@@ -47,8 +47,8 @@ Shape Window::output_shape(Builder& b, const Value* x, const Dim& channels, bool
   for (int axis = 0; axis < rank(); ++axis) {
     const Dim& length = x->dim(axis + 1);
     for (const Dim& amount : {pad_begin[axis], pad_end[axis]}) {
-      validate(!amount.is_constant() || (amount.constant() >= 0 && amount.constant() <= kMaxWindowNumber),
-               "{} cannot be a window's padding", to_string(amount));
+      if (amount.is_constant() && (amount.constant() < 0 || amount.constant() > kMaxWindowNumber))
+        fail<ModelError>("{} cannot be a window's padding", to_string(amount));
     }
     // With a stride of 1 the parts other than the length mostly cancel, and the length then stays as it is.
     const Dim room = length + (pad_begin[axis] + pad_end[axis] - span(axis) + stride[axis]);
