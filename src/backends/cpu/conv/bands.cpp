@@ -7,6 +7,8 @@ namespace {
 
 // A run starts by making the rows that the one above it also made, so runs are few and long.
 constexpr int64_t kRowsPerExtraRun = 24;
+// Each band reads all the weights, so it has about this many input pixels even if the cache is too small for them.
+constexpr int64_t kMinBandPixels = 190;
 
 }  // namespace
 
@@ -17,9 +19,10 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
   // The rest of the cache is for the weights and the images on either side.
   const int64_t budget = l2_cache_bytes() / 2 / kFloatBytes;
   const int64_t span = (down.taps - 1) * down.dilation + 1;
-  band_rows_ = std::clamp<int64_t>(
-      (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line), 1,
-      down.output);
+  const int64_t fitting =
+      (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line);
+  const int64_t least = div_up(kMinBandPixels, std::max<int64_t>(sliding.horizontal().input * down.stride, 1));
+  band_rows_ = std::min(std::max(fitting, least), down.output);
   input_floats_ = scratch_floats(std::min((band_rows_ - 1) * down.stride + span, down.input) * input_line);
   output_floats_ = scratch_floats(band_rows_ * output_line);
 }

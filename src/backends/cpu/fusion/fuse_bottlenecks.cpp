@@ -23,7 +23,7 @@ bool is_large(const Value* image) {
     bytes *= static_cast<double>(*extent);
   }
   // Bands also save integers a conversion to floats and back.
-  return (is_float32(image) ? 1 : 2) * bytes > static_cast<double>(l2_cache_bytes());
+  return bytes > (is_float32(image) ? 1.25 : 0.5) * static_cast<double>(l2_cache_bytes());
 }
 
 // What a node could be in a Bottleneck.

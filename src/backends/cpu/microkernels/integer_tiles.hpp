@@ -12,12 +12,13 @@ using std::int32_t;
 
 /// The commonest results go straight from the registers. Any other goes through the first-level cache, so that one copy
 /// of the long epilogue serves tiles of every size.
-enum class Exit { kBytes, kAddedBytes, kWholeFloats, kSums, kGeneral };
+enum class Exit { kBytes, kAddedBytes, kWholeFloats, kShiftedFloats, kSums, kGeneral };
 
 struct Results : Requantization {
   Results(const Requantization& to, const Panel& panel) : Requantization(to) {
     if (panel.n % kLanes != 0) return;
     if (addition != nullptr && shift == nullptr && residual == nullptr) exit = Exit::kAddedBytes;
+    if (dtype == DType::kFloat32 && shift != nullptr && !rounds) exit = Exit::kShiftedFloats;
     if (!is_plain()) return;
     if (gives_bytes()) exit = Exit::kBytes;
     if (rounds) exit = Exit::kWholeFloats;
@@ -98,6 +99,15 @@ struct Integers {
       const Rounding rounding(to);
       put_tile<kRows>(sums, static_cast<float*>(to.c) + offset, to.stride, [&](IntVec sum, int v, float* at) HWY_ATTR {
         store(whole(rounding.scaled(sum, load(multiplier + v * kLanes))), at);
+      });
+    } else if (exit == Exit::kShiftedFloats && kAddsInTile) {
+      const Rounding rounding(to);
+      auto* const c = static_cast<float*>(to.c);
+      const float* const shift = to.shift;
+      const float* const residual = to.residual;
+      put_tile<kRows>(sums, c + offset, to.stride, [&](IntVec sum, int v, float* at) HWY_ATTR {
+        const Vec shifted = hn::ConvertTo(kFloats, sum) * load(multiplier + v * kLanes) + load(shift + v * kLanes);
+        store(rounding.clamped(residual != nullptr ? shifted + load(residual + (at - c)) : shifted), at);
       });
     } else if (exit == Exit::kSums) {
       put_tile<kRows>(sums, static_cast<int32_t*>(to.c) + offset, to.stride, as_they_are);
