@@ -100,3 +100,22 @@ def test_more_ranks_than_are_cached():
     for rank in [*range(12), *range(12)]:
         x = noise(*[2, 3, *[1] * 10][:rank])
         assert np.array_equal(model.run(x)["y"], -x.T)
+
+
+def test_weights_that_a_loop_carries_unchanged_are_packed_at_load():
+    model = parse(
+        """g (float[1, 9] x, int64 n) => (float[9, 9] first, float[1, 9] y, float[9, 9] last, float[9, 9] grown,
+                                          float[?, 1, 9] all) {
+        first, y, last, grown, all = Loop<body = b (int64 i, bool c, float[9, 9] u, float[1, 9] h, float[9, 9] v,
+                float[9, 9] t) => (bool c2, float[9, 9] u2, float[1, 9] h2, float[9, 9] v2, float[9, 9] t2,
+                                   float[1, 9] o) {
+            c2 = Identity(c) u2 = Identity(u) v2 = Identity(v) t2 = Add(t, u)
+            p = MatMul(h, u) h2 = Tanh(p) o = MatMul(h2, v) }>(n, yes, w, x, other, w) }""",
+        w=noise(9, 9),
+        other=noise(9, 9).T.copy(),
+        yes=True,
+    )
+    feeds = [{"x": noise(1, 9), "n": np.array(n)} for n in (3, 1)]
+    assert_matches_onnx_runtime(model, *feeds)
+    steps = redpoll.load(model.SerializeToString()).profile(feeds[0])
+    assert {step.kernel for step in steps if step.op == "FusedMatMul"} == {"product"}

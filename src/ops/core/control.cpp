@@ -114,6 +114,38 @@ bool is_as_precise(const Type& wider, const Type& type) {
   return !type.shape || std::ranges::equal(*wider.shape, *type.shape, same);
 }
 
+// TensorFlow's loops carry their weights from trip to trip. These are the places of such constants among the carried.
+std::vector<size_t> unchanged_weights(const Values& carried, const Graph& body) {
+  constexpr size_t kMinWeights = 64;
+  std::vector<size_t> places;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (carried[i]->constant && carried[i]->constant->size() >= kMinWeights &&
+        body.outputs()[1 + i] == body.inputs()[2 + i])
+      places.push_back(i);
+  }
+  return places;
+}
+
+// The same loop with those values captured, so that its body knows them at load.
+Values capture_carried(Builder& b, const LoopOperands& operands, const Recipe& body,
+                       const std::vector<size_t>& places) {
+  const auto put_back = [&](Values values, size_t first, std::span<Value* const> moved) {
+    for (size_t i = 0; i < places.size(); ++i) values.insert(values.begin() + first + places[i], moved[i]);
+    return values;
+  };
+  const auto take_out = [&](Values values, size_t first) {
+    for (size_t i = places.size(); i-- > 0;) values.erase(values.begin() + first + places[i]);
+    return values;
+  };
+  LoopOperands fewer{operands.max_trips, operands.condition, take_out(operands.carried, 0), operands.captured};
+  for (const size_t place : places) fewer.captured.push_back(operands.carried[place]);
+  const Values results = loop(b, fewer, [&](Builder& inner, const Values& inputs) {
+    const auto moved = inputs.end() - std::ssize(places);
+    return take_out(body(inner, put_back({inputs.begin(), moved}, 2, {moved, inputs.end()})), 1);
+  });
+  return put_back(results, 0, std::span(fewer.captured).last(places.size()));
+}
+
 }  // namespace
 
 Values if_then_else(Builder& b, Value* condition, const Values& captured, const Recipe& if_true,
@@ -155,6 +187,8 @@ Values loop(Builder& b, const LoopOperands& operands, const Recipe& body) {
   for (bool widened = true; std::exchange(widened, false);) {
     op->body = build_body(b, parameters, operands.captured, body);
     validate(op->body->outputs().size() > op->carried, "the body gives too few results");
+    if (const std::vector<size_t> places = unchanged_weights(operands.carried, *op->body); !places.empty())
+      return capture_carried(b, operands, body, places);
     for (size_t i = op->is_conditional ? 1 : 2; i < parameters.size(); ++i) {
       Type wider = covering(b, parameters[i], op->body->outputs()[i - 1]->type);
       widened = widened || !is_as_precise(wider, parameters[i]);
