@@ -10,6 +10,7 @@
 #include "ops/core/decompress.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/expert_matmul.hpp"
+#include "ops/core/fourier.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/grid_sample.hpp"
 #include "ops/core/matmul.hpp"
@@ -200,6 +201,7 @@ Value* align_regions(Builder& b, Value* x) {
 
 Value* mix_parts(Builder& b, Value* x) { return apply(b, concat(b, {x, x, x}, -1), {128}); }
 Value* to_planes(Builder& b, Value* x) { return transpose(b, apply(b, x, {64}), {0, 3, 1, 2}); }
+Value* spectra(Builder& b, Value* x) { return fourier(b, x, 2, x->dim(2)); }
 Value* roll(Builder& b, Value* x) { return concat(b, {slice_axis(b, x, 2, 3, 53), slice_axis(b, x, 2, 0, 3)}, 2); }
 
 Value* squash_bytes(Builder& b, Value* x) {
@@ -274,6 +276,7 @@ std::vector<KernelCase> all_cases() {
           {"regions", "100x7x7/256", {1, 100, 4}, align_regions},
           {"conv_of_parts", "40px/3x32to128", {1, 40, 40, 32}, mix_parts},
           {"planar_conv", "128px/16to64", {1, 128, 128, 16}, to_planes},
+          {"batches", "dft/200x400", {1, 200, 400, 1}, spectra},
           {"concat_of_views", "56px/96", {1, 56, 56, 96}, roll},
           {"look_up", "80px/64", {1, 80, 80, 64}, squash_bytes, DType::kInt8},
           {"recurrent", "32x128", {32, 1, 512}, lstm},

@@ -2,9 +2,12 @@
 #include "harness.hpp"
 #include "ops/composite/composites.hpp"
 #include "ops/core/conv.hpp"
+#include "ops/core/determinant.hpp"
 #include "ops/core/elementwise.hpp"
+#include "ops/core/fourier.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/grid_sample.hpp"
+#include "ops/core/look_up.hpp"
 #include "ops/core/matmul.hpp"
 #include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
@@ -198,6 +201,15 @@ TEST_F(LayoutMicrokernels, SpaceToDepthOfPlanesIsOneTranspose) {
         return to_channels_first(b, space_to_depth(b, to_channels_last(b, x[0]), 2, false));
       },
       {random({2, 3, 6, 38})}, 0, {"Transpose"});
+}
+
+TEST_F(LayoutMicrokernels, ThreadsShareTheItemsOfABatch) {
+  expect_matches_plain([](Builder& b, const Values& x) { return fourier(b, x[0], 2, x[0]->dim(2), false, x[1]); },
+                       {random({3, 37, 50, 2}), random({50})}, 0);
+  for (const Sizes& shape : {Sizes{7, 53, 5, 5}, Sizes{4, 4}, Sizes{3, 0, 0}})
+    expect_matches_plain([](Builder& b, const Values& x) { return determinant(b, x[0]); }, {random(shape)}, 0);
+  expect_matches_plain([](Builder& b, const Values& x) { return softmax_of_bytes(b, x[0], 0.1); },
+                       {random_tensor({5, 41, 67}, 1, DType::kInt8)}, 0);
 }
 
 }  // namespace

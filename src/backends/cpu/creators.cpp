@@ -77,6 +77,7 @@ const std::array kCreators{
     KernelEntry{"movement", typeid(Broadcast), create_movement},
     KernelEntry{"movement", typeid(Concat), create_movement},
     KernelEntry{"movement", typeid(Pad), create_movement},
+    KernelEntry{"batches", typeid(Operator), create_batches},
 };
 
 }  // namespace
@@ -86,7 +87,7 @@ std::span<const KernelEntry> kernel_list() { return kCreators; }
 ChosenKernel choose_kernel(const Node& node, const Context& context, PackedWeights& packed) {
   const Op& op = *node.op;
   for (const KernelEntry& entry : kCreators) {
-    if (entry.op != typeid(op)) continue;
+    if (entry.op != typeid(op) && entry.op != typeid(Operator)) continue;
     if (auto kernel = entry.create(node, context, packed)) return {entry.name, std::move(kernel)};
   }
   return {};

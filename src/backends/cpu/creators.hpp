@@ -10,6 +10,7 @@ using Creator = std::unique_ptr<Kernel>(const Node& node, const Context& context
 Creator create_append_to_cache;
 Creator create_arg_reduce;
 Creator create_attention;
+Creator create_batches;
 Creator create_bf16_gemm;
 Creator create_bottleneck;
 Creator create_cached_attention;
@@ -55,7 +56,7 @@ Creator create_winograd;
 
 struct KernelEntry {
   std::string_view name;
-  const std::type_info& op;
+  const std::type_info& op;  ///< That of Operator stands for any.
   Creator* create;
 };
 

@@ -38,6 +38,10 @@ class Operator : public Op {
   /// What `evaluate` allocates for these shapes, where that can be much more than its operands take.
   virtual int64_t working_bytes(const Call& /*call*/) const { return 0; }
 
+  /// If it is not negative, so many last axes of the first input are an item, and the others a batch that the result
+  /// has too. Any part of that batch can then be evaluated by itself, with no Dims.
+  virtual int item_rank() const { return -1; }
+
   /// False if constant inputs and output shapes do not fix the result, as when an attribute holds a symbol.
   virtual bool is_foldable() const { return true; }
 

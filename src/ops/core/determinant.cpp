@@ -27,6 +27,7 @@ double eliminate(std::vector<double>& m, int64_t size) {
 
 struct Determinant final : Operator {
   std::string_view name() const override { return "Determinant"; }
+  int item_rank() const override { return 2; }
   int64_t working_bytes(const Call& call) const override { return 8 * call.input(0).count() / call.output().count(); }
 
   void evaluate(const Call& call) const override {

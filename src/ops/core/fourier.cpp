@@ -92,6 +92,7 @@ class Transform {
 struct Fourier final : Operator {
   explicit Fourier(bool backwards) : inverse(backwards) {}
   std::string_view name() const override { return "DFT"; }
+  int item_rank() const override { return 2; }
 
   // The line and the chirp, and two and a half signals of up to four times their length.
   int64_t working_bytes(const Call& call) const override {

@@ -14,6 +14,7 @@ struct ByteSoftmax final : Operator {
     for (int i = 0; i < 256; ++i) weights[i] = std::llround(std::ldexp(std::exp(-scale * i), 30));
   }
   std::string_view name() const override { return "ByteSoftmax"; }
+  int item_rank() const override { return 1; }
 
   void evaluate(const Call& call) const override {
     const TensorRef& in = call.input(0);

@@ -29,6 +29,7 @@ void invert_augmented(std::vector<double>& m, int64_t size) {
 
 struct MatrixInverse final : Operator {
   std::string_view name() const override { return "MatrixInverse"; }
+  int item_rank() const override { return 2; }
 
   int64_t working_bytes(const Call& call) const override {
     const int64_t size = call.input(0).shape.back();
