@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build-lint"
 FOLDERS = ("src", "cli", "python", "tests", "examples", "bench")
+GCC_ONLY = r" (-fsched|-fvect-cost|--param|-fno-reorder-blocks|-fno-align-jumps)\S*"
 
 
 def configure() -> list[Path]:
@@ -25,7 +26,7 @@ def configure() -> list[Path]:
     database = BUILD / "compile_commands.json"
     # The kernels are listed once for each instruction set. The last of them has the most code.
     entries = {entry["file"]: entry for entry in json.loads(database.read_text())}
-    database.write_text(re.sub(r" -fsched\S+", "", json.dumps(list(entries.values()))))  # Only g++ knows those.
+    database.write_text(re.sub(GCC_ONLY, "", json.dumps(list(entries.values()))))
     return [Path(file) for file in entries if any(Path(file).is_relative_to(ROOT / folder) for folder in FOLDERS)]
 
 

@@ -133,7 +133,8 @@ void take_remainders(bool floors, const float* x, const float* y, float* z, int6
   for (int64_t i = 0; i < count; ++i) {
     const bool is_exact = std::abs(quotients[i]) < 0x1p28 && std::isfinite(y[i]);
     const float rest = is_exact ? static_cast<float>(x[i] - quotients[i] * y[i]) : std::fmod(x[i], y[i]);
-    const float addend = floors & (rest * std::copysign(1.0F, y[i]) < 0) ? y[i] : 0;
+    const bool has_other_sign = rest * std::copysign(1.0F, y[i]) < 0;
+    const float addend = floors && has_other_sign ? y[i] : 0;
     z[i] = std::copysign(rest + addend, floors ? y[i] : x[i]);
   }
 }

@@ -98,9 +98,9 @@ Map logical_function(BinaryKind kind) {
   // clang-format off
   switch (kind) {
     case BinaryKind::kAnd:
-    case BinaryKind::kMin:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) & is_set(y)); });
+    case BinaryKind::kMin:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(std::min(x, y) != Flag{}); });
     case BinaryKind::kOr:
-    case BinaryKind::kMax:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) | is_set(y)); });
+    case BinaryKind::kMax:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(std::max(x, y) != Flag{}); });
     case BinaryKind::kXor:   return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) != is_set(y)); });
     case BinaryKind::kEqual: return map_of<Flag, Flag>([](Flag x, Flag y) HWY_ATTR { return flag(is_set(x) == is_set(y)); });
     default:                 return nullptr;
