@@ -5,6 +5,7 @@
 #include "ops/core/conv.hpp"
 #include "ops/core/look_up.hpp"
 #include "ops/core/matmul.hpp"
+#include "ops/core/movement.hpp"
 #include "ops/core/normalize.hpp"
 #include "ops/core/pool.hpp"
 #include "ops/core/reduce.hpp"
