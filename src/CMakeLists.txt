@@ -8,7 +8,8 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS backends/cpu/microkernels/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 function(redpoll_kernels isa)
   add_library(redpoll_kernels_${isa} OBJECT ${kernel_sources})
-  target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${isa} ${ARGN})
+  # Highway's assertions would need its compiled library.
+  target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${isa} HWY_IS_DEBUG_BUILD=0 ${ARGN})
   # Unrolled in full, the scalar kernels would take half as much room again.
   set(level $<IF:$<STREQUAL:${isa},portable>,-O2,-O3>)
   target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${level}> -fno-math-errno -ffp-contract=off)
