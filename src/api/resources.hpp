@@ -11,6 +11,7 @@ namespace redpoll {
 /// From an option, in which 0 stands for one on each physical core.
 inline int thread_count(int asked) {
   if (asked < 0) fail<InputError>("threads cannot be {}", asked);
+  if (asked == 1) return 1;
   return asked == 0 ? physical_cores() : std::min(asked, logical_cores());
 }
 

@@ -82,7 +82,8 @@ std::string Guard::explain() const {
 
 Value* Graph::add_value(Type type) {
   count_structure(kBytesPerValue);
-  return unswept_.emplace_back(&values_.emplace_back(Value{.type = std::move(type)}));
+  return unswept_.emplace_back(&values_.emplace_back(Value{
+      .type = std::move(type), .users = std::pmr::vector<Node*>(&pool_), .used_as = std::pmr::vector<int>(&pool_)}));
 }
 
 Value* Graph::add_input(Type type) { return inputs_.emplace_back(add_value(std::move(type))); }
@@ -95,7 +96,10 @@ void Graph::add_output(Value* value) {
 Node& Graph::insert(Position before, std::shared_ptr<const Op> op, Values inputs, std::vector<Type> results,
                     OriginPtr origin) {
   count_structure(kBytesPerNode + inputs.size() * kBytesPerUse);
-  Node& node = *nodes_.insert(before, {.op = std::move(op), .inputs = std::move(inputs), .origin = std::move(origin)});
+  Node& node = *nodes_.insert(before, {.op = std::move(op),
+                                       .inputs = std::move(inputs),
+                                       .origin = std::move(origin),
+                                       .use_numbers = std::pmr::vector<int>(&pool_)});
   node.use_numbers.resize(node.inputs.size());
   for (int i = 0; i < std::ssize(node.inputs); ++i) add_use(node, i);
   for (Type& type : results) node.outputs.emplace_back(add_value(std::move(type)))->producer = &node;
@@ -110,12 +114,16 @@ void Graph::add_guard(Guard guard) {
 
 std::vector<const Node*> Graph::replace(Value* old_value, Value* new_value) {
   if (old_value == new_value) return {};
-  const std::vector<int> used_as = std::exchange(old_value->used_as, {});
-  count_work(8 * std::ssize(used_as));
-  for (auto input = used_as.begin(); Node * user : std::exchange(old_value->users, {})) {
-    user->inputs[*input] = new_value;
-    add_use(*user, *input++);
+  count_work(8 * std::ssize(old_value->users));
+  for (size_t i = 0; i < old_value->users.size(); ++i) old_value->users[i]->inputs[old_value->used_as[i]] = new_value;
+  // The pool frees nothing, so it is the shorter list that moves.
+  if (old_value->users.size() > new_value->users.size()) {
+    old_value->users.swap(new_value->users);
+    old_value->used_as.swap(new_value->used_as);
   }
+  for (size_t i = 0; i < old_value->users.size(); ++i) add_use(*old_value->users[i], old_value->used_as[i]);
+  old_value->users.clear();
+  old_value->used_as.clear();
   if (std::exchange(old_value->is_output, false)) {
     count_work(std::ssize(outputs_));
     std::replace(outputs_.begin(), outputs_.end(), old_value, new_value);
@@ -127,17 +135,18 @@ std::vector<const Node*> Graph::replace(Value* old_value, Value* new_value) {
 
 std::vector<const Node*> Graph::erase(Node& node) {
   std::vector<const Node*> erased;
-  std::vector<Node*> pending{&node};
-  while (!pending.empty()) {
-    Node& next = *pending.back();
-    pending.pop_back();
+  erased.reserve(8);
+  pending_.assign(1, &node);
+  while (!pending_.empty()) {
+    Node& next = *pending_.back();
+    pending_.pop_back();
     next.erased = true;
     erased.push_back(&next);
     for (int i = 0; i < std::ssize(next.inputs); ++i) {
       Value* input = next.inputs[i];
       remove_use(next, i);
       if (is_unused(input)) input->constant.reset();
-      if (input->producer != nullptr && is_dead(*input->producer)) pending.push_back(input->producer);
+      if (input->producer != nullptr && is_dead(*input->producer)) pending_.push_back(input->producer);
     }
     next.inputs.clear();
   }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <set>
 #include <string>
@@ -57,8 +58,8 @@ struct Value {
   std::optional<Tensor> constant;
   std::optional<Shape> elements;  ///< The contents of a small integer tensor, where they are known as Dims.
   Node* producer = nullptr;
-  std::vector<Node*> users;  ///< One entry per use, in no order.
-  std::vector<int> used_as;  ///< For each use, which input of that node it is.
+  std::pmr::vector<Node*> users;  ///< One entry per use, in no order.
+  std::pmr::vector<int> used_as;  ///< For each use, which input of that node it is.
   bool is_output = false;
 };
 
@@ -81,7 +82,7 @@ struct Node {
   std::string_view note;            ///< A literal that says why it was not fused with the node before it.
   bool binds_symbols = false;       ///< Shapes depend on this node, so it stays even when no node reads its outputs.
   bool erased = false;
-  std::vector<int> use_numbers;  ///< Where it is among each input's users, which may be too many to search.
+  std::pmr::vector<int> use_numbers;  ///< Where it is among each input's users, which may be too many to search.
 };
 
 template <class T>
@@ -93,10 +94,6 @@ const T* Value::made_by() const {
 struct Guard {
   /// A Dim or a Shape to show in the message.
   struct Detail {
-    Detail(const Dim& dim) : dims{dim} {}
-    Detail(int64_t number) : dims{number} {}
-    Detail(Shape shape) : dims(std::move(shape)), is_shape(true) {}
-
     Shape dims;
     bool is_shape = false;
   };
@@ -149,9 +146,11 @@ class Graph {
 
  private:
   std::shared_ptr<DimTable> dims_ = std::make_shared<DimTable>();
-  std::deque<Value> values_;
+  std::pmr::monotonic_buffer_resource pool_;  // For the values and the lists of uses, which are many and short.
+  std::pmr::deque<Value> values_{&pool_};
   Values unswept_;  // Those that still have a producer or a constant.
   std::list<Node> nodes_;
+  std::vector<Node*> pending_;  // For `erase`.
   Values inputs_;
   Values outputs_;
   std::vector<Guard> guards_;

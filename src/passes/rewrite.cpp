@@ -16,12 +16,14 @@ void credit(Node* heir, const std::vector<const Node*>& erased) {
   for (const Node* node : erased) {
     if (only_moves(*node)) continue;
     if (heir->note.empty()) heir->note = node->note;
-    std::vector<OriginPtr> names = node->absorbed;
-    names.insert(names.begin(), node->origin);
-    std::erase_if(names, [&](const OriginPtr& name) {
-      return name == heir->origin || std::ranges::count(heir->absorbed, name) > 0;
-    });
-    if (heir->absorbed.size() < kMaxNames) heir->absorbed.insert(heir->absorbed.begin(), names.begin(), names.end());
+    std::vector<OriginPtr>& names = heir->absorbed;
+    if (names.size() >= kMaxNames) continue;
+    int64_t added = 0;
+    const auto add = [&](const OriginPtr& name) {
+      if (name != heir->origin && std::ranges::count(names, name) == 0) names.insert(names.begin() + added++, name);
+    };
+    add(node->origin);
+    std::ranges::for_each(node->absorbed, add);
   }
 }
 

@@ -43,7 +43,7 @@ struct ReadDims final : DynamicOperator {
   }
 };
 
-std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inputs, std::span<const Type> results,
+std::vector<Tensor> evaluate_now(const Operator& op, std::vector<TensorRef> refs, std::span<const Type> results,
                                  const MemoryBudget& memory) {
   std::vector<Tensor> outputs;
   for (const Type& type : results) {
@@ -54,19 +54,21 @@ std::vector<Tensor> evaluate_now(const Operator& op, std::span<const Tensor> inp
   }
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return outputs;
 
-  std::vector<TensorRef> refs(inputs.begin(), inputs.end());
+  const size_t inputs = refs.size();
   for (const Tensor& output : outputs) refs.emplace_back(output);
   std::vector<const TensorRef*> pointers;
+  pointers.reserve(refs.size());
   for (const TensorRef& ref : refs) pointers.push_back(&ref);
   DimValues no_symbols;
-  const Call call{std::span(pointers).first(inputs.size()), std::span(pointers).last(outputs.size()), no_symbols};
+  const Call call{std::span(pointers).first(inputs), std::span(pointers).last(outputs.size()), no_symbols};
   const Reservation working(memory, op.working_bytes(call));
   try {
     op.evaluate(call);
   } catch (const InputError& error) {
     throw ModelError(error.what());  // These inputs are the model's own.
   }
-  for (Tensor& output : outputs) output = memory.keep(output);
+  for (Tensor& output : outputs)
+    if (!MemoryBudget::owns_elements(output)) output = memory.copy(output);
   return outputs;
 }
 
@@ -104,7 +106,9 @@ Value* Builder::from_dims(DType dtype, const Extents& shape, Shape elements) {
 Value* Builder::from_dims(const Shape& elements) { return from_dims(DType::kInt64, {std::ssize(elements)}, elements); }
 
 Value* Builder::add(std::shared_ptr<const Operator> op, Values inputs, DType dtype, Shape shape) {
-  return add(std::move(op), std::move(inputs), {Type::tensor(dtype, std::move(shape))})[0];
+  std::vector<Type> results;
+  results.push_back(Type::tensor(dtype, std::move(shape)));
+  return add(std::move(op), std::move(inputs), std::move(results))[0];
 }
 
 Values Builder::add(std::shared_ptr<const Operator> op, Values inputs, std::vector<Type> results) {
@@ -117,10 +121,12 @@ Values Builder::add(std::shared_ptr<const Operator> op, Values inputs, std::vect
     for (const Type& type : results) validate(type.dtype != DType::kString, "a result cannot hold strings");
   }
   if (would_fold(*op, inputs, results)) {
-    std::vector<Tensor> operands;
-    for (const Value* input : inputs) operands.push_back(*input->constant);
+    std::vector<TensorRef> operands;
+    operands.reserve(inputs.size() + results.size());
+    for (const Value* input : inputs) operands.emplace_back(*input->constant);
     Values folded;
-    for (Tensor& tensor : evaluate_now(*op, operands, results, memory_)) folded.push_back(constant(std::move(tensor)));
+    for (Tensor& tensor : evaluate_now(*op, std::move(operands), results, memory_))
+      folded.push_back(constant(std::move(tensor)));
     return folded;
   }
   if (Value* moved = move_elements(*op, inputs, results[0])) return {moved};
@@ -163,7 +169,8 @@ Value* Builder::move_elements(const Operator& op, const Values& inputs, const Ty
     for (int64_t& position : positions.values<int64_t>()) position = next++;
     pool.insert(pool.end(), elements->begin(), elements->end());
   }
-  const Tensor picked = evaluate_now(op, operands, std::array{Type::tensor(DType::kInt64, result.shape)}, memory_)[0];
+  const Tensor picked = evaluate_now(op, std::vector<TensorRef>(operands.begin(), operands.end()),
+                                     std::array{Type::tensor(DType::kInt64, result.shape)}, memory_)[0];
   Shape elements;
   for (const int64_t position : picked.values<int64_t>()) elements.push_back(pool[position]);
   return from_dims(result.dtype, Extents(picked.shape()), std::move(elements));
@@ -181,15 +188,17 @@ Values Builder::add_dynamic(std::shared_ptr<const DynamicOperator> op, Values in
   return node.outputs;
 }
 
-void Builder::require(const Dim& condition, std::string_view message, std::vector<Guard::Detail> details) {
+void Builder::require(const Dim& condition, std::string_view message, Details details) {
   if (condition == 1) return;
-  Guard guard{condition, message, std::move(details), origin_};
+  Guard guard{condition, message, {}, origin_};
+  for (const auto& [dim, shape] : details)
+    guard.details.push_back({shape != nullptr ? *shape : Shape{dim}, shape != nullptr});
   if (condition == 0) throw ModelError(guard.explain());
   graph_.add_guard(std::move(guard));
 }
 
-Dim Builder::require_equal(const Dim& a, const Dim& b, std::string_view message, std::vector<Guard::Detail> details) {
-  require(equal(a, b), message, std::move(details));
+Dim Builder::require_equal(const Dim& a, const Dim& b, std::string_view message, Details details) {
+  require(equal(a, b), message, details);
   return std::min(a, b, DimOrder{});
 }
 

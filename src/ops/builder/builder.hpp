@@ -14,6 +14,17 @@ namespace redpoll {
 /// elements of small integer tensors as Dims, so that shape arithmetic leaves no nodes behind.
 class Builder {
  public:
+  /// A Dim or a Shape for a guard's message. Most conditions are proved at once, so it is not copied until one is not.
+  struct Detail {
+    Detail(const Dim& value) : dim(value) {}
+    Detail(int64_t number) : dim(number) {}
+    Detail(const Shape& dims) : shape(&dims) {}
+
+    Dim dim = 0;
+    const Shape* shape = nullptr;
+  };
+  using Details = std::initializer_list<Detail>;
+
   /// A front end folds only small results, which shape rules may need. Weights wait for the passes, which can free
   /// each original as they go.
   enum class Folding { kSmall, kAll };
@@ -54,10 +65,10 @@ class Builder {
 
   /// Throws ModelError if `condition` never holds. If it cannot be proved, runs that break it get an InputError.
   /// Each "{}" in the message, which is a literal, shows the next detail.
-  void require(const Dim& condition, std::string_view message, std::vector<Guard::Detail> details = {});
+  void require(const Dim& condition, std::string_view message, Details details = {});
 
   /// Requires two Dims to agree, and returns the simpler.
-  Dim require_equal(const Dim& a, const Dim& b, std::string_view message, std::vector<Guard::Detail> details);
+  Dim require_equal(const Dim& a, const Dim& b, std::string_view message, Details details);
 
   /// The elements of an integer tensor whose values a shape needs. Those that only a run can tell become symbols.
   Shape dims(Value* value);

@@ -12,7 +12,7 @@
 namespace redpoll {
 namespace {
 
-Value* add_elementwise(Builder& b, std::shared_ptr<const Operator> op, const Values& operands, DType dtype) {
+Value* add_elementwise(Builder& b, std::shared_ptr<const Operator> op, Values operands, DType dtype) {
   const Shape& shape = operands[0]->shape();
   for (const Value* parameter : std::span(operands).subspan(1)) {
     Dim fits = parameter->rank() <= operands[0]->rank() ? 1 : 0;
@@ -21,7 +21,7 @@ Value* add_elementwise(Builder& b, std::shared_ptr<const Operator> op, const Val
     }
     b.require(fits, "scales or zero points of shape {} do not fit a tensor of shape {}", {parameter->shape(), shape});
   }
-  return b.add(std::move(op), operands, dtype, shape);
+  return b.add(std::move(op), std::move(operands), dtype, shape);
 }
 
 }  // namespace
@@ -40,8 +40,11 @@ Scaling scaling_of(Builder& b, const Quantization& quantization, DType stored, c
     return spread_parameter(b, vector, shape, quantization.axis, quantization.block_size);
   };
   validate(!quantization.scales.empty(), "a quantized tensor has no scale");
+  const std::vector<int64_t>& zeros = quantization.zero_points;
+  const int64_t first = zeros.empty() ? 0 : zeros[0];
+  const bool is_one_number = bits_of(stored) <= 32 && std::ranges::count(zeros, first) == std::ssize(zeros);
   return {operand(quantization.scales),
-          quantization.zero_points.empty() ? b.scalar(stored, 0) : cast(b, operand(quantization.zero_points), stored)};
+          is_one_number ? b.scalar(stored, static_cast<double>(first)) : cast(b, operand(zeros), stored)};
 }
 
 Value* spread_parameter(Builder& b, Value* parameter, const Shape& shape, int64_t axis, int64_t block_size) {
