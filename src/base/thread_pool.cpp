@@ -51,14 +51,14 @@ std::atomic<ThreadPool*> shared_pool = nullptr;
 
 // One thread's part in one call. The lanes of a call form a ring, and the caller's own is on its stack.
 struct alignas(64) ThreadPool::Lane {
+  // It takes its own tasks from the front and the others' from the back, so each thread's stay next to each other.
   void work() {
     attempt([&] {
       Lane* lane = this;
       do {
-        while (lane->next.load(std::memory_order_relaxed) < lane->end) {
-          const int64_t claimed = lane->next.fetch_add(1, std::memory_order_relaxed);
-          if (claimed >= lane->end) break;
-          (*task)(claimed, thread);
+        while (lane->left.load(std::memory_order_relaxed) > 0 &&
+               lane->left.fetch_sub(1, std::memory_order_relaxed) > 0) {
+          (*task)(lane == this ? next++ : lane->end.fetch_sub(1, std::memory_order_relaxed) - 1, thread);
           Watch::check();
         }
         lane = lane->neighbour;
@@ -72,8 +72,8 @@ struct alignas(64) ThreadPool::Lane {
       action();
     } catch (...) {
       failure = std::current_exception();
-      next.store(end, std::memory_order_relaxed);
-      for_others([](Lane& lane) { lane.next.store(lane.end, std::memory_order_relaxed); });
+      left.store(0, std::memory_order_relaxed);
+      for_others([](Lane& lane) { lane.left.store(0, std::memory_order_relaxed); });
     }
   }
 
@@ -90,8 +90,9 @@ struct alignas(64) ThreadPool::Lane {
   // One cache line, on which a worker spins, brings it all that it needs to start.
   std::atomic<int> state = kIdle;
   int thread = 0;
-  std::atomic<int64_t> next = 0;  // This lane's tasks are [next, end).
-  int64_t end = 0;
+  int64_t next = 0;  // This lane's tasks are [next, end).
+  std::atomic<int64_t> end = 0;
+  std::atomic<int64_t> left = 0;  // Whoever lowers it from above 0 may take one of them.
   Lane* neighbour = this;
   const Watch* watch = nullptr;
   std::optional<Task> task;
@@ -167,8 +168,10 @@ void ThreadPool::run(int64_t count, int threads, Task task) {
   int thread = 0;
   const auto assign = [&](Lane& lane) {
     lane.thread = thread++;
-    lane.next.store(count * lane.thread / threads, std::memory_order_relaxed);
-    lane.end = count * (lane.thread + 1) / threads;
+    const int64_t end = count * (lane.thread + 1) / threads;
+    lane.next = count * lane.thread / threads;
+    lane.end.store(end, std::memory_order_relaxed);
+    lane.left.store(end - lane.next, std::memory_order_relaxed);
     lane.watch = watch;
     lane.task = task;
   };

@@ -67,6 +67,23 @@ TEST(ThreadPool, LeavesACallerHalfWhileAnotherWorks) {
   ended.count_down();
 }
 
+TEST(ThreadPool, TakesAnothersTasksFromTheBack) {
+  ThreadPool pool(2);
+  std::latch begun(1);
+  std::latch taken(1);
+  std::vector<int64_t> order;
+  pool.run(8, 2, [&](int64_t task, int thread) {
+    if (thread == 1) {
+      begun.count_down();
+      return taken.wait();
+    }
+    begun.wait();
+    order.push_back(task);
+    if (order.size() == 7) taken.count_down();
+  });
+  EXPECT_EQ(order, (std::vector<int64_t>{0, 1, 2, 3, 7, 6, 5}));
+}
+
 // Whichever thread takes the stuck task, the other must do the rest of its share too.
 TEST(ThreadPool, AFastThreadTakesTheWorkOfASlowOne) {
   ThreadPool pool(2);

@@ -5,10 +5,18 @@
 namespace redpoll::cpu {
 namespace {
 
-// A run starts by making the rows that the one above it also made, so runs are few and long.
-constexpr int64_t kRowsPerExtraRun = 24;
+// Short runs let a quick thread take over from a slow one, but it must then make again the rows that two runs share.
+constexpr int64_t kMinRunRows = 6;
+constexpr int64_t kMaxRunsPerThread = 8;
 // Each band reads all the weights, so it has about this many input pixels even if the cache is too small for them.
 constexpr int64_t kMinBandPixels = 190;
+
+// The input rows that a thread has at hand are [top, bottom), and it last made the output row before `next_row`.
+struct Held {
+  int64_t next_row = 0;
+  int64_t top = 0;
+  int64_t bottom = 0;
+};
 
 }  // namespace
 
@@ -23,6 +31,7 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
       (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line);
   const int64_t least = div_up(kMinBandPixels, std::max<int64_t>(sliding.horizontal().input * down.stride, 1));
   band_rows_ = std::min(std::max(fitting, least), down.output);
+  run_rows_ = std::max<int64_t>(least, kMinRunRows);
   input_floats_ = scratch_floats(std::min((band_rows_ - 1) * down.stride + span, down.input) * input_line);
   output_floats_ = scratch_floats(band_rows_ * output_line);
 }
@@ -35,12 +44,14 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
   const int64_t rows = sliding_.images() * down.output;
   const int threads = threads_.worthwhile(static_cast<double>(rows * output_line));
   const int64_t runs =
-      threads == 1 ? 1 : std::min(rows, threads * std::clamp<int64_t>(rows / threads / kRowsPerExtraRun, 1, 4));
+      threads == 1 ? 1
+                   : std::min(rows, threads * std::clamp<int64_t>(rows / threads / run_rows_, 1, kMaxRunsPerThread));
+  const int64_t own_floats = scratch_size() / threads_.count();
+  for (int thread = 0; thread < threads; ++thread) new (scratch + thread * own_floats) Held();
 
   threads_.run(runs, threads, [&](int64_t run, int thread) {
-    float* const inputs = scratch + thread * (input_floats_ + output_floats_);
-    int64_t top = 0;  // The input rows at hand are [top, bottom).
-    int64_t bottom = 0;
+    auto& [next_row, top, bottom] = *reinterpret_cast<Held*>(scratch + thread * own_floats);
+    float* const inputs = scratch + thread * own_floats + kHeldFloats;
     for (int64_t row = rows * run / runs, end = rows * (run + 1) / runs; row < end;) {
       const int64_t image = row / down.output;
       const int64_t y = row % down.output;
@@ -48,7 +59,7 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
       const auto inside = [&](int64_t at) { return std::clamp<int64_t>(at - down.pad, 0, down.input); };
       const int64_t first = inside(y * down.stride);
       const int64_t last = inside((y + count - 1) * down.stride + (down.taps - 1) * down.dilation + 1);
-      const int64_t kept = y == 0 ? 0 : std::max<int64_t>(bottom - first, 0);
+      const int64_t kept = y == 0 || row != next_row ? 0 : std::max<int64_t>(bottom - first, 0);
       if (input == nullptr && last > first && input_line > 0) {
         if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
         const int64_t fresh = last - first - kept;
@@ -58,6 +69,7 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
       }
       top = first;
       bottom = last;
+      next_row = row + count;
 
       const Band results{row * across.output, count * across.output,
                          output != nullptr ? output + row * output_line : inputs + input_floats_, thread};
