@@ -10,8 +10,9 @@ constexpr int64_t kMinPreparedK = 32;
 // The figures below are from Zen 3, in units of the time that the dense product takes.
 
 // Each element that is not zero takes a little longer, each run of K starts and ends, and the lists are made once.
+// With AVX-512, on Zen 5, the runs are half as long and the loads of the weights cannot keep up.
 double sparse_time(double density, int64_t columns, int64_t lanes) {
-  return 1.12 * density + 0.12 + 0.9 * static_cast<double>(lanes) / static_cast<double>(columns);
+  return 1.12 * density + (lanes == 16 ? 0.4 : 0.12) + 0.9 * static_cast<double>(lanes) / static_cast<double>(columns);
 }
 
 // Each panel is summed or scaled once for a block of rows, and the rows are scaled once for a thread's columns.
@@ -73,7 +74,8 @@ FloatGemm::FloatGemm(const Context& context, const Gemm::Geometry& geometry, con
   if (!methods_.skips_zeros && !methods_.pairs) return;
   const int64_t lanes = ukernels_.lanes;
   const int64_t lists = div_up(gemm_.kc(), sparse_run(lanes)) * sparse_run_floats(gemm_.mc(), lanes);
-  buffer_floats_ = scratch_floats(std::max((gemm_.kc() + 1) * ukernels_.nr, gemm_.mc() * kMaxSparseVectors * lanes));
+  buffer_floats_ = scratch_floats(std::max(kPairedRunFloats + round_up(gemm_.mc(), kPairedMR) * ukernels_.nr,
+                                           gemm_.mc() * kMaxSparseVectors * lanes));
   slot_floats_ = scratch_floats(int64_t{sizeof(Slot)} / kFloatBytes +
                                 std::max(methods_.skips_zeros ? lists : 0, paired_rows_floats(gemm_.mc(), gemm_.kc())));
 }

@@ -4,7 +4,6 @@
 // panel's columns are done so and half in the usual way, which keeps the adders and the multipliers busy together. The
 // sums lose the smaller operand's low bits, so powers of two first bring all operands to about one size.
 #include <bit>
-#include <utility>
 
 #include "backends/cpu/microkernels/float_tiles.hpp"
 
@@ -38,12 +37,12 @@ HWY_NOINLINE bool is_all_zeros(const Panel& p, int64_t row) {
   return true;
 }
 
-const float* scale_panel(const float* panel, int64_t k, const PanelScales scales, float* HWY_RESTRICT scaled) {
+const float* scale_panel(const float* panel, int64_t k, const float* rows, const float* columns,
+                         float* HWY_RESTRICT scaled) {
   for (int64_t i = 0; i < k; ++i) {
     REDPOLL_UNROLL
     for (int64_t j = 0; j < kNR; j += kLanes)
-      store(load(panel + i * kNR + j) * splat(scales.inverse_rows[i]) * load(scales.inverse_columns + j),
-            scaled + i * kNR + j);
+      store(load(panel + i * kNR + j) * splat(rows[i]) * load(columns + j), scaled + i * kNR + j);
   }
   return scaled;
 }
@@ -90,6 +89,23 @@ HWY_INLINE void multiply_pair(Vec (*sums)[kTileVectors], const float* a, const f
         : "xmm14", "xmm15");
     sums[r][0] = plain;
     sums[r][1] = paired;
+#elif HWY_TARGET == HWY_AVX3
+    // Here g++ 12 would move the sums from register to register.
+    Vec s0 = sums[r][0], s1 = sums[r][1], s2 = sums[r][2], s3 = sums[r][3];
+    asm volatile(
+        "vbroadcastss %4, %%zmm28\n\tvbroadcastss %5, %%zmm29\n\t"
+        "vfmadd231ps %6, %%zmm28, %0\n\tvfmadd231ps %7, %%zmm28, %1\n\t"
+        "vaddps %12, %%zmm28, %%zmm30\n\tvaddps %8, %%zmm29, %%zmm31\n\tvfmadd231ps %%zmm30, %%zmm31, %2\n\t"
+        "vfmadd231ps %10, %%zmm29, %0\n\tvfmadd231ps %11, %%zmm29, %1\n\t"
+        "vaddps %13, %%zmm28, %%zmm30\n\tvaddps %9, %%zmm29, %%zmm31\n\tvfmadd231ps %%zmm30, %%zmm31, %3"
+        : "+v"(s0.raw), "+v"(s1.raw), "+v"(s2.raw), "+v"(s3.raw)
+        : "m"(a[r * kLanes]), "m"(a[r * kLanes + 1]), "v"(first[0].raw), "v"(first[1].raw), "v"(first[2].raw),
+          "v"(first[3].raw), "v"(second[0].raw), "v"(second[1].raw), "v"(second[2].raw), "v"(second[3].raw)
+        : "xmm28", "xmm29", "xmm30", "xmm31");
+    sums[r][0] = s0;
+    sums[r][1] = s1;
+    sums[r][2] = s2;
+    sums[r][3] = s3;
 #else
     const Vec x = splat(a[r * kLanes]);
     const Vec y = splat(a[r * kLanes + 1]);
@@ -107,6 +123,21 @@ HWY_INLINE void finish_rows(Vec (*sums)[kTileVectors], const TileEpilogue& to, i
   if (to.accumulate) Tiles::add<kRows>(sums, to.c + row * to.stride, to.stride, kNR);
   if (to.bias != nullptr) Tiles::add<kRows>(sums, to.bias, 0, kNR);
   Tiles::finish<kRows>(sums, to, row, p);
+}
+
+HWY_INLINE void finish_tile(Vec (*sums)[kTileVectors], const float* header, const float* column_scales,
+                            const TileEpilogue& to, int64_t row, const Panel& p) {
+  REDPOLL_UNROLL
+  for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
+    Vec& sum = sums[i / kTileVectors][i % kTileVectors];
+    sum = sum * splat(opaque(header)[kPairedMR + i / kTileVectors]) *
+          load(opaque(column_scales) + i % kTileVectors * kLanes);
+  }
+  if (row + kPairedMR <= p.m) return finish_rows<kPairedMR>(sums, to, opaque(row), p);
+  REDPOLL_UNROLL
+  for (int r = 0; r < kPairedMR - 1; ++r) {
+    if (row + r < p.m) finish_rows<1>(sums + r, to, opaque(row + r), p);
+  }
 }
 
 }  // namespace
@@ -151,48 +182,59 @@ bool pack_paired_rows(const Panel& p, const float* row_scales, float size, float
 
 void gemm_paired(const Panel& p, const PanelScales& scales, float* buffer, const TileEpilogue& to) {
   const int64_t depth = p.taps * p.k;
-  const auto* weights = static_cast<const float*>(p.weights);
-  if (scales.inverse_rows != nullptr) weights = scale_panel(weights, depth, scales, buffer);
-  const float* const end = weights + depth * kNR;
-  std::array<float, kNR> pairs;
-  sum_pairs(weights, depth, pairs.data());
+  const int64_t tiles = div_up(p.m, kPairedMR);
+  const int64_t run = round_up(div_up(depth, div_up(depth, kPairedRunFloats / kNR)), kLanes);
+  float* const held = buffer + kPairedRunFloats;
   // The tiles share out the prefetching of the next panel, as in Prefetcher.
+  constexpr int kTurns = kLanes == 16 ? 4 : 1;
   const auto* ahead = static_cast<const char*>(p.upcoming);
   const int64_t row_bytes = kNR * kWordBytes / (p.is_upcoming_compressed ? 2 : 1);
   const int64_t half = depth * row_bytes / 2;
-  const int64_t step = div_up(kLanes * row_bytes / 2, div_up(p.m, kPairedMR));
-  const auto* a = static_cast<const float*>(p.a);
-  for (int64_t row = 0; row < p.m; row += kPairedMR) {
-    const float* const header = std::exchange(a, a + kPairedHeaderFloats);
-    Tiles::prefetch<kPairedMR, kTileVectors>(to.c + row * to.stride, to.stride);
-    if (to.residual != nullptr) Tiles::prefetch<kPairedMR, kTileVectors>(to.residual + row * to.stride, to.stride);
-    Vec sums[kPairedMR][kTileVectors];
-    REDPOLL_UNROLL
-    for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
-      const int v = i % kTileVectors;
-      sums[i / kTileVectors][v] =
-          v < kPlainVectors ? splat(0) : splat(header[i / kTileVectors]) - load(opaque(pairs.data()) + v * kLanes);
-    }
-    for (const float* b = weights; b < end; b += kLanes * kNR, a += kChunkFloats, ahead += step) {
+  const int64_t step = div_up(kLanes * row_bytes / 2 / kTurns, tiles);
+  for (int64_t first = 0; first < depth; first += run) {
+    const int64_t count = std::min(run, depth - first);
+    const float* weights = static_cast<const float*>(p.weights) + first * kNR;
+    if (scales.inverse_rows != nullptr)
+      weights = scale_panel(weights, count, scales.inverse_rows + first, scales.inverse_columns, buffer);
+    const float* const end = weights + count * kNR;
+    std::array<float, kNR> pairs;
+    sum_pairs(weights, count, pairs.data());
+    const bool is_last = first + count == depth;
+    const auto* header = static_cast<const float*>(p.a);
+    for (int64_t row = 0; row < p.m; row += kPairedMR, header += paired_rows_floats(1, depth)) {
+      // The rows' own products are taken out once, in the first run.
+      static constexpr std::array<float, kPairedMR> kNone{};
+      const float* const of_rows = first == 0 ? header : kNone.data();
+      Vec sums[kPairedMR][kTileVectors];
       REDPOLL_UNROLL
-      for (int k = 0; k < kLanes; k += 2) {
-        if (k % (kLanes / 2) == 0) __builtin_prefetch(ahead + (k == 0 ? 0 : half), 0, 2);
-        multiply_pair(sums, a + k, b + k * kNR);
+      for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
+        const int v = i % kTileVectors;
+        sums[i / kTileVectors][v] =
+            v < kPlainVectors ? splat(0) : splat(of_rows[i / kTileVectors]) - load(opaque(pairs.data()) + v * kLanes);
       }
-    }
-    REDPOLL_UNROLL
-    for (int i = 0; i < kPairedMR * kTileVectors; ++i) {
-      Vec& sum = sums[i / kTileVectors][i % kTileVectors];
-      sum = sum * splat(opaque(header)[kPairedMR + i / kTileVectors]) *
-            load(opaque(scales.columns) + i % kTileVectors * kLanes);
-    }
-    if (row + kPairedMR <= p.m) {
-      finish_rows<kPairedMR>(sums, to, opaque(row), p);
-      continue;
-    }
-    REDPOLL_UNROLL
-    for (int r = 0; r < kPairedMR - 1; ++r) {
-      if (row + r < p.m) finish_rows<1>(sums + r, to, opaque(row + r), p);
+      if (is_last) Tiles::prefetch<kPairedMR, kTileVectors>(to.c + row * to.stride, to.stride);
+      if (is_last && to.residual != nullptr)
+        Tiles::prefetch<kPairedMR, kTileVectors>(to.residual + row * to.stride, to.stride);
+      const float* a = header + kPairedHeaderFloats + first * kPairedMR;
+      // The next tile's rows start far from where these end.
+      if (run < depth) Tiles::prefetch<1, kPairedMR>(a + paired_rows_floats(1, depth), 0);
+      for (const float* b = weights; b < end; b += kLanes * kNR, a += kChunkFloats) {
+        REDPOLL_UNROLL
+        for (int k = 0; k < kLanes; k += 2) {
+          constexpr int kEvery = kLanes / 2 / kTurns;
+          if (k % kEvery == 0) __builtin_prefetch(ahead + k / kEvery % 2 * half, 0, 2);
+          if (k % (2 * kEvery) == kEvery) ahead += step;
+          multiply_pair(sums, a + k, b + k * kNR);
+        }
+      }
+      if (first > 0) Tiles::add<kPairedMR>(sums, held + opaque(row) * kNR, kNR, kNR);
+      if (!is_last) {
+        REDPOLL_UNROLL
+        for (int i = 0; i < kPairedMR * kTileVectors; ++i)
+          store(sums[i / kTileVectors][i % kTileVectors], held + row * kNR + i * kLanes);
+        continue;
+      }
+      finish_tile(sums, header, scales.columns, to, row, p);
     }
   }
 }

@@ -13,6 +13,9 @@ inline constexpr int kPairedMR = 5;
 /// Each tile starts with two floats for each row.
 inline constexpr int64_t kPairedHeaderFloats = 16;
 
+/// K is cut into runs of at most so many weights. Paired products would wait for any cache but the first.
+inline constexpr int64_t kPairedRunFloats = 8192;
+
 constexpr int64_t paired_rows_floats(int64_t m, int64_t k) {
   return div_up(m, kPairedMR) * (kPairedHeaderFloats + kPairedMR * k);
 }
