@@ -227,6 +227,7 @@ std::vector<KernelCase> all_cases() {
           layers("thin_conv", 128, 64, {{3, 3}}),
           layers("bottleneck", 56, 24, block),
           layers("quantized_bottleneck", 56, 24, block),
+          layers("quantized_dot_depthwise", 14, 576, {{576, 3, 1, 576}}),
           layers("quantized_depthwise", 14, 576, {{576, 3, 1, 576}}),
           layers("quantized_gemm", 14, 256, {{64}}),
           layers("quantized_gemm", 224, 3, {{64, 7, 2}}),

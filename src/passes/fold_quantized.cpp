@@ -68,26 +68,41 @@ Value* fold_bias(Builder& b, const Value* sum) {
   return biased.apply(sum, [&](const Match& m) { return scaled.add_bias(b, m, m[bias]); });
 }
 
+// Bytes that are stored with a row for each column of an integer product. That is the order in which they are packed,
+// so the transposition is left to the backend.
+bool is_turned_matrix(const Value* weights) {
+  if (weights->made_by<Transpose>() == nullptr || weights->rank() != 2 || !weights->has_one_use()) return false;
+  const Node& user = *weights->users[0];
+  if (user.as<MatMul>() == nullptr || weights->dim(0) == 1 || weights->dim(1) == 1) return false;
+  const auto x = match_stored(user.inputs[0]);
+  const auto w = match_stored(weights->producer->inputs[0]);
+  return x && x->is_uniform() && is_byte(x->integers) && w && w->integers->constant && is_byte(w->integers) &&
+         w->scale != nullptr && w->scale->constant && w->zero->constant && product(w->zero->shape()) == 1 &&
+         (w->scale->rank() == 0 || w->scale->dim(-1) == 1);
+}
+
 Value* fold_product(Builder& b, const Node& node) {
   const bool is_conv = node.as<Conv>() != nullptr;
   const auto x = match_stored(node.inputs[0]);
-  const auto w = match_stored(node.inputs[1]);
+  const bool is_turned = is_turned_matrix(node.inputs[1]);
+  const auto w = match_stored(is_turned ? node.inputs[1]->producer->inputs[0] : node.inputs[1]);
   if (!x || !w || x->scale == nullptr || product(x->scale->shape()) != 1 || product(x->zero->shape()) != 1)
     return nullptr;
   // Integer kernels take bytes, and symmetric int16 with symmetric weights. The rest is far faster in float32.
   const bool is_symmetric_int16 =
       x->integers->dtype() == DType::kInt16 && known_scalar(x->zero) == 0 && known_scalar(shrink(b, w->zero)) == 0;
   if ((bits_of(x->integers->dtype()) > 8 && !is_symmetric_int16) || bits_of(w->integers->dtype()) > 8) return nullptr;
-  Value* weight_scale = per_column(b, w->scale, w->integers, is_conv ? 0 : -1);
+  Value* weight_scale = per_column(b, w->scale, w->integers, is_conv || is_turned ? 0 : -1);
   if (weight_scale == nullptr) return nullptr;
 
   // The sums must not wrap, whatever the inputs.
-  const Dim depth = is_conv ? product(std::span(w->integers->shape()).subspan(1)) : w->integers->dim(-2);
+  const Dim depth = is_conv ? product(std::span(w->integers->shape()).subspan(1)) : node.inputs[1]->dim(-2);
   const int64_t safe_depth =
       int64_t{1} << std::max(31 - bits_of(x->integers->dtype()) - bits_of(w->integers->dtype()), 0);
   const DType dtype = depth.upper() <= safe_depth && is_byte(x->integers) ? DType::kInt32 : DType::kInt64;
-  Value* sums =
-      same_op(b, node, {centered(b, x->integers, x->zero, dtype), centered(b, w->integers, w->zero, dtype)}, dtype);
+  Value* weights = centered(b, w->integers, w->zero, dtype);
+  Value* sums = same_op(
+      b, node, {centered(b, x->integers, x->zero, dtype), is_turned ? transpose_matrices(b, weights) : weights}, dtype);
   Value* scaled = mul(b, cast(b, sums, DType::kFloat32), mul(b, reshape(b, x->scale, {}), weight_scale));
   if (node.inputs.size() == 2) return scaled;
   static const ScaledSums unbiased;
@@ -154,8 +169,24 @@ Value* divided(Builder& b, Value* value, Value* scale, int depth = 0) {
 
 // Evaluates an elementwise function of one tensor of bytes for all 256 of them.
 struct Tabulation {
+  static constexpr int kMaxDepth = 8;
+
+  static bool curves(const Node& node) {
+    return node.as<LookUp>() != nullptr ||
+           (node.as<Unary>() != nullptr && node.as<Unary>()->function.kind != UnaryKind::kClamp);
+  }
+
+  // A quick look, which builds nothing.
+  static bool may_curve(const Value* value, int depth = 0) {
+    const Node* node = value->producer;
+    if (node == nullptr || depth == kMaxDepth || dynamic_cast<const Elementwise*>(node->op.get()) == nullptr)
+      return false;
+    if (curves(*node)) return true;
+    return (depth == 0 || !is_byte(value)) &&
+           std::ranges::any_of(node->inputs, [&](const Value* input) { return may_curve(input, depth + 1); });
+  }
+
   Value* of(Value* value, int depth = 0) {
-    constexpr int kMaxDepth = 8;
     if (known_scalar(value)) return reshape(b, value, {});
     if (is_byte(value) && depth > 0 && !(joins_tables && value->made_by<LookUp>() != nullptr)) {
       if (source == nullptr) source = value;
@@ -164,8 +195,7 @@ struct Tabulation {
     const Node* node = value->producer;
     if (node == nullptr || depth == kMaxDepth || dynamic_cast<const Elementwise*>(node->op.get()) == nullptr)
       return nullptr;
-    is_curved = is_curved || node->as<LookUp>() != nullptr ||
-                (node->as<Unary>() != nullptr && node->as<Unary>()->function.kind != UnaryKind::kClamp);
+    is_curved = is_curved || curves(*node);
     Values operands;
     for (Value* input : node->inputs) {
       if (operands.emplace_back(of(input, depth + 1)) == nullptr) return nullptr;
@@ -194,7 +224,7 @@ Value* fold_quantize(Builder& b, const Node& node) {
   }
   for (const bool joins_tables : {true, false}) {
     Tabulation tabulation{b, joins_tables};
-    const Value* table = is_byte(out) ? tabulation.of(node.output()) : nullptr;
+    const Value* table = is_byte(out) && Tabulation::may_curve(out) ? tabulation.of(node.output()) : nullptr;
     if (table != nullptr && table->constant && tabulation.is_curved && tabulation.source != nullptr &&
         tabulation.source->shape() == out->shape()) {
       return look_up(b, tabulation.source, table->constant.value());
@@ -219,6 +249,7 @@ Value* fold_quantize(Builder& b, const Node& node) {
 
 Value* fold(Builder& b, const Node& node) {
   if (node.inputs.empty() || !node.output()->type.is_ranked_tensor()) return nullptr;
+  if (is_turned_matrix(node.output())) return nullptr;
   if (Value* moved = move_before_dequantize(b, node)) return moved;
   if (node.as<Quantize>() != nullptr) return fold_quantize(b, node);
   if (node.output()->dtype() != DType::kFloat32) return nullptr;

@@ -31,7 +31,10 @@ struct Witness final : Backend {
 bool has_kernel(Isa isa, std::string_view name) {
   if (name == "bf16_gemm") return isa == Isa::kPortable || multiplies_bfloats(isa);
   if (name == "small_groups") return isa != Isa::kPortable;
-  return name != "quantized_winograd" || cpu::microkernels_for(isa).gemm_u8s8 == nullptr;
+  const cpu::Microkernels& ukernels = cpu::microkernels_for(isa);
+  if (name == "quantized_dot_depthwise") return ukernels.depthwise_u8s8 != nullptr;
+  if (name == "quantized_depthwise") return ukernels.depthwise_u8s8 == nullptr;
+  return name != "quantized_winograd" || ukernels.gemm_u8s8 == nullptr;
 }
 
 // Only axis 1 is short here, and the plan does not know that it will be.

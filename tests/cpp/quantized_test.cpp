@@ -12,6 +12,7 @@
 #include "ops/core/quantize.hpp"
 #include "ops/core/reduce.hpp"
 #include "ops/core/reshape.hpp"
+#include "passes/passes.hpp"
 
 namespace redpoll::test {
 namespace {
@@ -88,6 +89,75 @@ TEST_F(Quantized, Convolutions) {
   }
 }
 
+TEST_F(Quantized, DepthwiseWindowsByDotProducts) {
+  for (int round = 0; round < 40; ++round) {
+    Window window = random_window(2);
+    if (round % 5 == 0) window.pad_begin = window.pad_end = {9, 20};  // Some windows see nothing but the border.
+    const int64_t channels = round == 1 ? 404 : any({4, 20, 32, 52, 64, 116});
+    const Tensor weights = stored(weights_for(window, channels, 1).shape(), any_byte());
+    const auto zero = static_cast<double>(any({-128, -7, 127}));
+    const DType result = any_byte();
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto [w, bias] = parameters(b, weights, 0, 0);
+      return quantize(b, relu(b, conv(b, real(b, x[0], 0.05, zero), w, bias, window, channels)),
+                      scaling(b, result, 0.03, -90));
+    };
+    Sizes shape = image_for(window, channels).shape();
+    if (round == 1) shape[2] += 50;
+    const Tensors inputs{stored(shape, any_byte())};
+    expect_matches_plain(function, inputs, 0, {"IntegerProduct"});
+    for (const Isa isa : runnable_isas()) {
+      EXPECT_EQ(Compiled(function, inputs, isa).method(inputs),
+                cpu::microkernels_for(isa).depthwise_u8s8 != nullptr ? "depthwise bytes" : "depthwise");
+    }
+  }
+}
+
+TEST_F(Quantized, MaximaOfWholeWords) {
+  for (int round = 0; round < 20; ++round) {
+    const Window window = random_window(static_cast<int>(any({1, 2, 2})));
+    expect_matches_plain([&](Builder& b, const Values& x) { return pool(b, PoolKind::kMax, x[0], window); },
+                         {stored(image_for(window, any({4, 60, 64, 580})).shape(), any_byte())}, 0, {"Pool"});
+  }
+}
+
+// The first result is read by a product and by an addition. In every other round a pooling reads it too.
+TEST_F(Quantized, BytesBetweenProductsMayChangeSign) {
+  for (int round = 0; round < 16; ++round) {
+    const DType dtype = round % 4 < 2 ? DType::kInt8 : DType::kUInt8;
+    const int64_t channels = any({8, 24, 40, 64, 88});
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto rounded = [&](Value* y, double zero) {
+        return real(b, quantize(b, y, scaling(b, dtype, 0.05, zero)), 0.05, zero);
+      };
+      const auto layer = [&](Value* y, double zero) {
+        const auto [w, bias] = parameters(b, random_tensor({channels, 1, 1, y->dim(-1).constant()}, 0, dtype), 0, 0);
+        return rounded(conv(b, y, w, bias, square(1)), zero);
+      };
+      Value* const first = layer(real(b, x[0]), -128);
+      Value* y = layer(rounded(add(b, layer(layer(first, 127), 3), first), -40), 11);
+      if (round % 2 == 1) y = add(b, y, pool(b, PoolKind::kMax, first, square(3)));
+      return quantize(b, y, scaling(b, dtype, 0.05, 11));
+    };
+    expect_matches_plain(function, {stored({1, 3, any({2, 23}), 3}, dtype)}, 0);
+  }
+}
+
+TEST_F(Quantized, WeightsWithARowForEachColumnAreNotTransposed) {
+  const Tensor weights = stored({70, 33}, DType::kInt8);
+  Graph graph;
+  const MemoryBudget memory(0);
+  Builder b(graph, memory);
+  b.set_origin(std::make_shared<Origin>());
+  Value* x = graph.add_input(Type::tensor(DType::kInt8, Shape{5, 33}));
+  graph.add_output(matmul(b, real(b, x), transpose_matrices(b, parameters(b, weights, 0, 0).first)));
+  optimize(graph, memory);
+  const auto reads_the_original = [&](const Node& node) {
+    return node.inputs[0]->constant && node.inputs[0]->constant->data() == weights.data();
+  };
+  EXPECT_EQ(std::ranges::count_if(graph.nodes(), reads_the_original), 1);
+}
+
 TEST_F(Quantized, MatrixProducts) {
   for (int round = 0; round < 40; ++round) {
     const int64_t depth = any({1, 5, 16, 70, round < 4 ? 2100 : 2});
@@ -125,7 +195,7 @@ TEST_F(Quantized, RectifiedInputsAndAResidualAddition) {
   }
 }
 
-// The most capable instruction set that runs Winograd's method in integers, if there is one.
+// The most capable instruction set that runs Winograd's method in integers even on small images, if there is one.
 std::optional<Isa> winograd_isa() {
   std::optional<Isa> found;
   for (const Isa isa : runnable_isas()) found = cpu::microkernels_for(isa).gemm_u8s8 == nullptr ? isa : found;
@@ -151,6 +221,19 @@ TEST_F(Quantized, WinogradIsExact) {
     methods.insert(Compiled(function, inputs, winograd_isa()).method(inputs));
   }
   EXPECT_TRUE(!winograd_isa() || (methods.contains("winograd 2") && methods.contains("winograd 4")));
+}
+
+TEST_F(Quantized, WinogradServesLargeImagesBesideDotProductsOnX86) {
+  const Tensor weights = stored({81, 3, 3, 64}, DType::kInt8);
+  const Function function = [&](Builder& b, const Values& x) {
+    const auto [w, bias] = parameters(b, weights, 0, 0);
+    return quantize(b, conv(b, real(b, x[0]), w, bias, square(3)), scaling(b, DType::kUInt8, 0.6, 5));
+  };
+  if (!can_run(Isa::kAvx512Vnni)) GTEST_SKIP() << "This needs AVX-512 VNNI.";
+  const Tensors inputs{stored({1, 27, 36, 64}, DType::kUInt8)};
+  const Compiled fast(function, inputs, Isa::kAvx512Vnni, {}, 2);
+  EXPECT_EQ(fast.method(inputs), "winograd 4");
+  EXPECT_TRUE(is_close(fast(inputs), Compiled(function, inputs, std::nullopt)(inputs), 0));
 }
 
 TEST_F(Quantized, WinogradTakesSmallerTilesWhereSumsWouldWrap) {
@@ -317,9 +400,27 @@ TEST_F(Quantized, RoundsTiesToEvenAndSaturates) {
   const Function function = [](Builder& b, const Values& x) {
     return quantize(b, x[0], scaling(b, DType::kInt8, 2, 1));
   };
-  const Tensors inputs{floats({8}, {1, 3, 5, -1, -3, 1e9, -INFINITY, NAN})};
-  EXPECT_EQ(values_of(evaluate(function, inputs)), (std::vector<double>{1, 3, 3, 1, -1, 127, -128, -128}));
-  expect_matches_plain(function, inputs, 0);
+  std::vector<double> values{1, 3, 5, -1, -3, 1e9, -INFINITY, NAN};
+  EXPECT_EQ(values_of(evaluate(function, {floats({8}, values)})),
+            (std::vector<double>{1, 3, 3, 1, -1, 127, -128, -128}));
+  for (size_t i = 8; i < 72; ++i) values.push_back(i == 9 ? INFINITY : values[i % 8]);
+  expect_matches_plain(function, {floats({72}, values)}, 0);
+}
+
+// The sums are odd, and the largest scale takes them far beyond int32.
+TEST_F(Quantized, TilesRoundTiesToEvenAndSaturate) {
+  for (const double scale : {0.5, 0x1p30}) {
+    for (const int64_t zero : {0, 1, 254}) {
+      expect_matches_plain(
+          [&](Builder& b, const Values& x) {
+            Value* sums =
+                matmul(b, centered(b, x[0], nullptr), centered(b, filled(b, DType::kInt8, {1, 88}, 3), nullptr));
+            return requantize(b, sums, b.scalar(DType::kFloat32, scale),
+                              b.scalar(DType::kUInt8, static_cast<double>(zero)));
+          },
+          {tensor_of(DType::kInt8, {12, 1}, {1, 3, 5, 7, -1, -3, -5, 127, -127, 85, -85, 0})}, 0, {"IntegerProduct"});
+    }
+  }
 }
 
 }  // namespace

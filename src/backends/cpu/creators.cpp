@@ -44,6 +44,7 @@ const std::array kCreators{
     KernelEntry{"cached_attention", typeid(Strided<CachedAttention>), create_cached_attention},
     KernelEntry{"rotary", typeid(Strided<Rotary>), create_rotary},
     KernelEntry{"append_to_cache", typeid(Strided<AppendToCache>), create_append_to_cache},
+    KernelEntry{"quantized_dot_depthwise", typeid(QuantizedGemm), create_dot_depthwise},
     KernelEntry{"quantized_depthwise", typeid(QuantizedGemm), create_quantized_depthwise},
     KernelEntry{"quantized_winograd", typeid(QuantizedGemm), create_quantized_winograd},
     KernelEntry{"quantized_gemm", typeid(QuantizedGemm), create_quantized_gemm},

@@ -20,6 +20,7 @@ Creator create_conv;
 Creator create_conv_of_parts;
 Creator create_cumulate;
 Creator create_depthwise;
+Creator create_dot_depthwise;
 Creator create_gated_conv;
 Creator create_gather;
 Creator create_grid_sample;

@@ -1,7 +1,9 @@
-// A Bottleneck of bytes. The expansion leaves its results as the whole floats that the depthwise kernel takes, and the
-// projection reads that kernel's bytes while they are hot.
+// A Bottleneck of bytes. The expansion leaves its results as the depthwise kernel takes them, which is as bytes where
+// the processor has a dot product and otherwise as whole floats. The projection reads that kernel's bytes while they
+// are hot.
 #include "backends/cpu/conv/bands.hpp"
 #include "backends/cpu/conv/conv.hpp"
+#include "backends/cpu/conv/dot_depthwise.hpp"
 #include "backends/cpu/conv/quantized_depthwise.hpp"
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/gemm/quantized_input.hpp"
@@ -44,10 +46,13 @@ struct Dense {
 class QuantizedBottleneckKernel final : public Kernel {
  public:
   QuantizedBottleneckKernel(const Node& node, Context context)
-      : op_(std::static_pointer_cast<const Bottleneck>(node.op)),
-        context_(std::move(context)),
-        taps_(op_->filter.inputs_within(node)[Input::kWeights], op_->filter.inputs_within(node)[Input::kWeightZero],
-              context_) {
+      : op_(std::static_pointer_cast<const Bottleneck>(node.op)), context_(std::move(context)) {
+    const std::span<Value* const> inputs = op_->filter.inputs_within(node);
+    if (DotDepthwise::suits(filter(), inputs, context_.ukernels)) {
+      dots_.emplace(filter(), inputs, context_);
+    } else {
+      taps_.emplace(inputs[Input::kWeights], inputs[Input::kWeightZero], context_);
+    }
     if (op_->expand) expand_.emplace(op_->expand, node, context_);
     if (op_->project) project_.emplace(op_->project, node, context_);
   }
@@ -65,10 +70,13 @@ class QuantizedBottleneckKernel final : public Kernel {
     const auto operations = [&](const Bottleneck::Stage& stage, const Extents& result) {
       return stage ? convolution_operations(result, stage.call_within(call).input(Input::kWeights)) : 0;
     };
-    Prepared prepared{Bands(Sliding(filter().conv->window, call.dims, expanded, filtered), context_.threads),
-                      {DType::kFloat32, expanded, nullptr},
-                      project_ ? TensorRef(op_->project.call_within(call).input(Input::kXZero).dtype, filtered, nullptr)
-                               : TensorRef()};
+    const auto dtype_before = [&](const Bottleneck::Stage& stage) {
+      return stage.call_within(call).input(Input::kXZero).dtype;
+    };
+    const Sliding sliding(filter().conv->window, call.dims, expanded, filtered);
+    Prepared prepared{Bands(dots_ ? sliding.in_words() : sliding, context_.threads),
+                      {dots_ ? dtype_before(op_->filter) : DType::kFloat32, expanded, nullptr},
+                      project_ ? TensorRef(dtype_before(op_->project), filtered, nullptr) : TensorRef()};
     int64_t room =
         2 * Requantizer::scratch_size(filtered) + Requantizer::scratch_size(out) + prepared.bands.scratch_size();
     if (expand_) {
@@ -83,6 +91,10 @@ class QuantizedBottleneckKernel final : public Kernel {
     }
     if (prepared.expand)
       prepared.row_words = std::max(prepared.row_words, expand_->input.words_per_thread(*prepared.expand));
+    if (dots_) prepared.row_words = std::max(prepared.row_words, dots_->words_per_thread());
+    if (project_ && !project_->input.is_words())
+      prepared.spare_words = scratch_words(prepared.bands.most_results() * project_->input.words_per_pixel());
+    prepared.row_words += prepared.spare_words;
     room += context_.threads.count() * prepared.row_words;
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_words(scratch)); },
             room * kWordBytes, "integer bands", operations(op_->filter, filtered),
@@ -97,7 +109,8 @@ class QuantizedBottleneckKernel final : public Kernel {
     std::optional<PaddedImage> image;
     std::optional<Gemm> expand;
     std::optional<Gemm> project;
-    int64_t row_words = 0;  // What the two need on each thread.
+    int64_t row_words = 0;    // What the stages need on each thread.
+    int64_t spare_words = 0;  // The last of those, for a projection that must rewrite its bytes.
   };
 
   const QuantizedGemm& filter() const { return *op_->filter.as<QuantizedGemm>(); }
@@ -106,7 +119,7 @@ class QuantizedBottleneckKernel final : public Kernel {
     const Microkernels& ukernels = context_.ukernels;
     const TensorRef& in = call.input(0);
     const TensorRef& out = call.output();
-    const int64_t channels = prepared.bands.sliding().channels();
+    const int64_t channels = prepared.expanded.shape.back();
     const auto take_scratch = [&](int64_t room) { return std::exchange(scratch, scratch + room); };
     const int64_t column_words = Requantizer::scratch_size(prepared.expanded.shape);
 
@@ -123,21 +136,26 @@ class QuantizedBottleneckKernel final : public Kernel {
       if (!expand_)
         return ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
                                          band.count * channels);
-      prepared.expand->run({words, expand_->packed.get()}, band.first, band.count,
-                           [&](const Panel& panel, const Gemm::Place& place) {
-                             Requantization whole = expansion->into(band.pixels + place.offset, place.column);
-                             whole.rounds = true;
-                             expand_->input.multiply(*prepared.expand, panel, place, whole, zero,
-                                                     rows + band.thread * prepared.row_words);
-                           });
+      prepared.expand->run(
+          {words, expand_->packed.get()}, band.first, band.count, [&](const Panel& panel, const Gemm::Place& place) {
+            Requantization whole = expansion->into(
+                reinterpret_cast<std::byte*>(band.pixels) + place.offset * prepared.expanded.element_size(),
+                place.column);
+            whole.rounds = !dots_;
+            expand_->input.multiply(*prepared.expand, panel, place, whole, zero,
+                                    rows + band.thread * prepared.row_words);
+          });
     };
 
-    const Requantizer filtering(filter().epilogue, op_->filter.call_within(call), project_ ? prepared.filtered : out,
-                                take_scratch(column_words));
+    const int filter_zero = input_zero(op_->filter.call_within(call));
+    Requantizer filtering(filter().epilogue, op_->filter.call_within(call), project_ ? prepared.filtered : out,
+                          take_scratch(column_words));
+    if (dots_) dots_->correct(filtering, filter_zero);
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& band) {
+      if (dots_) return (*dots_)(piece, filter_zero, filtering, rows + band.thread * prepared.row_words);
       std::byte* const bytes =
           project_ ? reinterpret_cast<std::byte*>(band.pixels) : out.address(band.first * channels);
-      ukernels.depthwise_to_bytes(piece.row, taps_.weights(piece),
+      ukernels.depthwise_to_bytes(piece.row, taps_->weights(piece),
                                   filtering.into(bytes + (piece.row.output - band.pixels), 0));
     };
 
@@ -148,10 +166,8 @@ class QuantizedBottleneckKernel final : public Kernel {
     }
     const auto take = [&](const Bands::Band& band) {
       if (!project_) return;
-      // The bytes fill a quarter of the band's room, and their words at most the next two.
-      const int64_t quarter = band.count * channels / kWordBytes;
       const Word* const a = project_->input.read(band.pixels, band.count, filter().epilogue.zero_point(),
-                                                 as_words(band.pixels) + quarter);
+                                                 rows + (band.thread + 1) * prepared.row_words - prepared.spare_words);
       prepared.project->run(
           {a, project_->packed.get()}, 0, band.count, [&](const Panel& panel, const Gemm::Place& place) {
             project_->input.multiply(*prepared.project, panel, place,
@@ -159,12 +175,15 @@ class QuantizedBottleneckKernel final : public Kernel {
                                      filter().epilogue.zero_point(), rows + band.thread * prepared.row_words);
           });
     };
-    prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take);
+    prepared.bands.run(reinterpret_cast<float*>(scratch), make, slide, take,
+                       dots_ && !expand_ ? static_cast<const float*>(in.data) : nullptr,
+                       dots_ && !project_ ? static_cast<float*>(out.data) : nullptr);
   }
 
   std::shared_ptr<const Bottleneck> op_;
   Context context_;
-  QuantizedTaps taps_;
+  std::optional<DotDepthwise> dots_;  // There is one of these two.
+  std::optional<QuantizedTaps> taps_;
   std::optional<Dense> expand_;
   std::optional<Dense> project_;
 };

@@ -1,5 +1,5 @@
-// Winograd's method in integers, for processors without a dot product of bytes. It is exact: the transforms of bytes
-// fit int16, since they grow 100 times at most for inputs and 49 times for weights.
+// Winograd's method in integers. It is exact: the transforms of bytes fit int16, since they grow 100 times at most for
+// inputs and 49 times for weights.
 #include "backends/cpu/conv/conv.hpp"
 #include "backends/cpu/conv/winograd_tiles.hpp"
 #include "backends/cpu/creators.hpp"
@@ -14,6 +14,9 @@ WinogradCosts costs_against(QuantizedMethod direct, const Microkernels& ukernels
   // Transformed weights count for more than the time to read them, and as much on any processor: those who quantize
   // care for memory too.
   const double per_weight = 16 / static_cast<double>(ukernels.lanes);
+  // Against dot products the gain is small, so it must come from many tiles. Arm multiplies int16 at a quarter of the
+  // rate.
+  if (direct == QuantizedMethod::kU8S8) return {ukernels.lanes == 16 ? 0.5 : 0.25, 0.25 * per_weight, 2 * per_weight};
   return direct == QuantizedMethod::kS16 ? WinogradCosts{1, 0.5 * per_weight, 0.75 * per_weight}
                                          : WinogradCosts{0.72, 0.25 * per_weight, 0.75 * per_weight};
 }
@@ -140,7 +143,7 @@ std::unique_ptr<Kernel> create_quantized_winograd(const Node& node, const Contex
     return nullptr;
   const QuantizedMethod direct = choose_method(op, node.inputs, dtype, ukernels);
   const WinogradCosts costs = costs_against(direct, ukernels);
-  int size = direct == QuantizedMethod::kU8S8 ? 0 : best_tile_size(weights, node.output(), costs, 4, ukernels);
+  int size = best_tile_size(weights, node.output(), costs, 4, ukernels);
   if (size == 0) return nullptr;
   const Filters filters(node, ukernels);
   const double greatest = filters.greatest_sum();

@@ -67,7 +67,7 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
       piece_width * channels_ * std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
   const int64_t plane = vertical_.input * horizontal_.input * channels_;
 
-  threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int) {
+  threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int thread) {
     Extents index = unravel(first, grid);
     for (int64_t i = first; i < last; ++i, advance(index, grid)) {
       const auto [first_plane, planes] = depth_.taps_within(index[1], 0, depth_.input);
@@ -76,6 +76,7 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
       Piece piece = row_at(index[2], input + (index[0] * depth_.input + z) * plane, 0,
                            output + line * horizontal_.output * channels_);
       piece.z = index[1];
+      piece.thread = thread;
       piece.first_tap += first_plane * vertical_.taps;
       piece.row.planes = planes;
       piece.row.plane_step = planes > 1 ? depth_.dilation * plane : 0;

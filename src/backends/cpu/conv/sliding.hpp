@@ -14,6 +14,7 @@ class Sliding {
     int64_t y;          ///< In the output image.
     int64_t first_tap;  ///< The first of the window's rows that lies inside the image, counted over all its planes.
     int64_t z = 0;
+    int thread = 0;
 
     float* results() const { return row.output + row.first * row.channels; }
     int64_t count() const { return (row.last - row.first) * row.channels; }
@@ -31,6 +32,13 @@ class Sliding {
 
   int64_t images() const { return images_; }
   int64_t channels() const { return channels_; }
+
+  /// The same over bytes, with four channels in the place of each float.
+  Sliding in_words() const {
+    Sliding words = *this;
+    words.channels_ /= kWordBytes;
+    return words;
+  }
 
   /// Roughly, for `count_work`.
   int64_t cycles_for(int64_t results) const;

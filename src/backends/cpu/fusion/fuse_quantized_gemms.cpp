@@ -55,16 +55,21 @@ Value* fuse_quantized_gemm(Builder& b, const Node& node) {
   static const Pattern x, stored_zero, bias;
   static const Pattern x_zero = Pattern().where([](const Value* zero) { return product(zero->shape()) == 1; });
   static const Pattern stored = Pattern().where([](const Value* codes) { return bits_of(codes->dtype()) <= 8; });
-  static const std::vector<Pattern> operands{pattern::op<Dequantize>({x, x_zero}),
-                                             pattern::op<Dequantize>({stored, stored_zero}), pattern::optional(bias)};
-  static const Pattern gemm = pattern::op<Conv>(operands) | pattern::op<MatMul>(operands);
+  static const Pattern left = pattern::op<Dequantize>({x, x_zero}),
+                       right = pattern::op<Dequantize>({stored, stored_zero});
+  static const Pattern turned = pattern::op<Transpose>({right}).where([](const Value* matrix) {
+    return matrix->rank() == 2 && matrix->producer->inputs[0]->producer->inputs[0]->constant;
+  });
+  static const Pattern gemm = pattern::op<Conv>({left, right, pattern::optional(bias)}) |
+                              pattern::op<MatMul>({left, right | turned, pattern::optional(bias)});
   const Value* out = node.output();
   const Match m = gemm.match(out);
   if (!m) return nullptr;
 
   auto op = std::make_shared<QuantizedGemm>();
   if (const auto* conv = node.as<Conv>()) op->conv = *conv;
-  const int axis = op->conv ? 0 : -1;
+  op->has_columns_as_rows = m[turned] != nullptr;
+  const int axis = op->conv || op->has_columns_as_rows ? 0 : -1;
   Value* weights = m[stored];
   Value* weight_zero = along_only(b, m[stored_zero], weights, axis);
   const bool is_narrow = is_byte(m[x]) && out->dtype() == DType::kInt32;

@@ -165,6 +165,7 @@ struct QuantizedGemm final : GemmOp {
   std::shared_ptr<GemmOp> copy() const override { return std::make_shared<QuantizedGemm>(*this); }
 
   std::optional<Conv> conv;
+  bool has_columns_as_rows = false;  ///< Of a product, whose weights are then one constant matrix.
 };
 
 /// Elementwise operators of any types in one pass over memory.

@@ -21,6 +21,9 @@ void fuse_gemms(Graph& graph, const MemoryBudget& memory);
 /// Gives each GEMM the elementwise steps that follow them, and notes for profiles why a step stayed apart.
 void fuse_epilogues(Graph& graph, const MemoryBudget& memory);
 
+/// Gives the bytes that pass between integer products the type that the processor multiplies, int8 or uint8.
+void match_signs(Graph& graph, const MemoryBudget& memory, DType wanted);
+
 /// Joins a depthwise convolution or a max pooling of a large image with its neighbours.
 void fuse_bottlenecks(Graph& graph, const MemoryBudget& memory);
 

@@ -113,10 +113,6 @@ void QuantizedInput::multiply(const Gemm& gemm, const Panel& panel, const Gemm::
       requantization);
 }
 
-int QuantizedInput::quad_zero(int zero) const {
-  return zero + (!flips() ? 0 : (ukernels_.quad_type == DType::kUInt8 ? 128 : -128));
-}
-
 // Four inputs on one side of the center may be 127 from it in all, so nothing is gained by having less than that there.
 std::uint8_t QuantizedInput::center_for(int zero) const {
   constexpr int kMargin = 127 / 4;
@@ -126,6 +122,8 @@ std::uint8_t QuantizedInput::center_for(int zero) const {
 void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* words) const {
   const int64_t runs = pixels * weights_.groups;
   const int64_t count = runs * weights_.channels;
+  // Clipped bytes always fill their words.
+  if (weights_.uses_bytes() && weights_.channels == 3) return ukernels_.pad_triples(x, flips() ? 0x80 : 0, words, runs);
   if (weights_.method == QuantizedMethod::kS16) {
     ukernels_.center_to_pairs(dtype_, x, zero, reinterpret_cast<std::int16_t*>(words), count);
   } else if (flips() && !clips()) {

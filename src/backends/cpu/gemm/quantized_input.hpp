@@ -15,6 +15,8 @@ class QuantizedInput {
 
   const QuantizedWeights& weights() const { return weights_; }
   int64_t words_per_pixel() const { return weights_.groups * weights_.words_per_tap(); }
+  /// Whether pixels are read where they lie. Clipping flips the signs itself.
+  bool is_words() const { return weights_.uses_bytes() && (clips() || !flips()) && weights_.fills_words(); }
 
   /// The shape in words of a convolution's input.
   PaddedImage image_of(const Window& window, Extents shape, DimValues& dims) const;
@@ -40,9 +42,7 @@ class QuantizedInput {
   bool centers() const { return weights_.method == QuantizedMethod::kClippedCentered; }
   bool clips() const { return centers() || weights_.method == QuantizedMethod::kClipped; }
   bool flips() const { return dtype_ != ukernels_.quad_type; }
-  /// Clipping flips the signs itself.
-  bool is_words() const { return weights_.uses_bytes() && (clips() || !flips()) && weights_.fills_words(); }
-  int quad_zero(int zero) const;
+  int quad_zero(int zero) const { return zero_as(ukernels_.quad_type, dtype_, zero); }
   std::uint8_t center_for(int zero) const;
   void convert(const void* x, int64_t pixels, int zero, Word* words) const;
 

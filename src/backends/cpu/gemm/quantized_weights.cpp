@@ -41,14 +41,13 @@ void center_column(const Microkernels& ukernels, const QuantizedWeights& w, DTyp
   }
 }
 
-// Whether the weights less their zero points are all within int8.
+}  // namespace
+
 bool fits_int8(const Value* weights, const Value* zeros) {
   const int64_t middle = weights->dtype() == DType::kInt8 ? 0 : 128;
   return zeros->constant && std::ranges::all_of(TensorRef(*zeros->constant).to_vector<int64_t>(),
                                                 [&](int64_t zero) { return zero == middle; });
 }
-
-}  // namespace
 
 QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,
                               const Microkernels& ukernels) {
@@ -58,7 +57,7 @@ QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> i
   const Value* weights = inputs[Input::kWeights];
   if (size_of(dtype) > 1 || !fits_int8(weights, inputs[Input::kWeightZero])) return QuantizedMethod::kS16;
   if (ukernels.gemm_u8s8 != nullptr) return QuantizedMethod::kU8S8;
-  const Dim& channels = weights->dim(op.conv ? -1 : -2);
+  const Dim& channels = weights->dim(op.conv || op.has_columns_as_rows ? -1 : -2);
   if (ukernels.gemm_u8s8_clipped == nullptr || !channels.is_constant() || channels.constant() % 4 != 0)
     return QuantizedMethod::kS16;
   const double zero =
@@ -66,7 +65,8 @@ QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> i
   if (zero <= kMaxRectifiedZero) return QuantizedMethod::kClipped;
   // Centering costs more for each row, so it needs a whole tile of them, and enough work on each.
   const Shape& x = inputs[Input::kX]->shape();
-  const Dim columns = op.conv ? floor_div(weights->dim(0), op.conv->groups) : weights->dim(-1);
+  const Dim columns =
+      op.conv ? floor_div(weights->dim(0), op.conv->groups) : weights->dim(op.has_columns_as_rows ? 0 : -1);
   const Dim depth = op.conv ? product(std::span(weights->shape()).subspan(1)) : channels;
   const bool gains = product(std::span(x).first(x.size() - 1)).upper() >= kClippedMR &&
                      columns.upper() >= kMinCenteredSide && depth.upper() >= kMinCenteredSide;
@@ -74,6 +74,7 @@ QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> i
 }
 
 QuantizedWeights QuantizedWeights::of(const QuantizedGemm& op, const Extents& shape, QuantizedMethod method) {
+  if (op.has_columns_as_rows) return {1, shape[0], 1, shape[1], shape[1], 1, method};
   if (!op.conv) return {1, shape.back(), 1, shape[shape.size() - 2], 1, shape.back(), method};
   const int64_t groups = op.conv->groups;
   return {groups, shape[0] / groups, op.conv->window.size.product(), shape.back(), shape.product(1, shape.size()), 1,

@@ -8,7 +8,10 @@ namespace redpoll::cpu {
 /// Which of Microkernels::gemm_s16, gemm_u8s8 and gemm_u8s8_clipped multiplies. See ClippedRows for the last.
 enum class QuantizedMethod { kS16, kU8S8, kClipped, kClippedCentered };
 
-/// `inputs` are those of an QuantizedGemm, whose left operand has type `dtype`.
+/// Whether the weights less their zero points are all within int8.
+bool fits_int8(const Value* weights, const Value* zeros);
+
+/// `inputs` are those of a QuantizedGemm, whose left operand has type `dtype`.
 QuantizedMethod choose_method(const QuantizedGemm& op, std::span<Value* const> inputs, DType dtype,
                               const Microkernels& ukernels);
 

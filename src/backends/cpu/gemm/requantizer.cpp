@@ -47,6 +47,7 @@ Requantizer::Requantizer(const Epilogue& epilogue, const Call& call, const Tenso
 }
 
 void Requantizer::subtract(std::int32_t zero, const std::int32_t* column_sums) {
+  if (zero == 0) return;
   for (int64_t i = 0; i < whole_.stride; ++i)
     bias_[i] = static_cast<std::int32_t>(bias_[i] - int64_t{zero} * column_sums[i]);
 }

@@ -7,6 +7,11 @@ namespace redpoll::cpu {
 /// The zero point of a QuantizedGemm's left operand.
 inline int input_zero(const Call& call) { return static_cast<int>(call.input(QuantizedGemm::kXZero).get<int64_t>(0)); }
 
+/// The zero point that bytes of type `stored` have once their signs are flipped to make them `wanted`.
+inline int zero_as(DType wanted, DType stored, int zero) {
+  return zero + (stored == wanted ? 0 : (wanted == DType::kUInt8 ? 128 : -128));
+}
+
 /// The epilogue of a QuantizedGemm during one run. Any of its operands may differ from run to run, so each run writes
 /// them out by column.
 class Requantizer {

@@ -139,6 +139,21 @@ struct WindowRow {
   int64_t plane_taps = 0;
 };
 
+/// The rest of a depthwise window over bytes, whose WindowRow counts four channels as one float.
+struct DotWindow {
+  /// Of the input, with its border, under so many windows.
+  static int64_t columns(const WindowRow& row, int64_t pixels) {
+    return (pixels - 1) * row.stride + (row.taps - 1) * row.dilation + 1;
+  }
+
+  const Word* weights;  ///< [rows / 4][taps][channels], with the rows and the channels padded. A word has four rows.
+  int64_t rows;         ///< Of the whole window.
+  int64_t first_row;    ///< The one that WindowRow::input belongs to.
+  std::uint8_t zero;    ///< What lies beyond the image.
+  std::uint8_t flip;    ///< An exclusive or with this makes the input Microkernels::quad_type.
+  Word* buffer;         ///< [rows / 4][columns][channels], and a vector more.
+};
+
 /// One operand of an elementwise function.
 struct Operand {
   const float* data;

@@ -19,8 +19,10 @@ void saturate(const float* HWY_RESTRICT x, void* y, int64_t count) {
     const Vec v = load(x + at);
     return low_bits_of(hn::IfThenElse(hn::Gt(v, splat(kLowest)), at_most(v, splat(kHighest)), splat(kLowest)));
   };
-  for (; sizeof(T) == 1 && i + 2 * kLanes <= count; i += 2 * kLanes)
-    store_bytes(bounded(i), bounded(i + kLanes), static_cast<std::uint8_t*>(y) + i);
+  // On x86 this makes NaN the lowest.
+  const ByteWriter write({kLowest, kHighest}, 0);
+  for (; REDPOLL_X86_VECTORS && sizeof(T) == 1 && i + 2 * kLanes <= count; i += 2 * kLanes)
+    write({load(x + i), load(x + i + kLanes)}, static_cast<std::uint8_t*>(y) + i, 2 * kLanes);
   for (; i + kLanes <= count; i += kLanes)
     store_low_bits(bounded(i), static_cast<std::make_unsigned_t<T>*>(y) + i, kLanes);
 #endif
@@ -112,9 +114,47 @@ void flip_signs(const void* x, void* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
 }
 
-void look_up(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count) {
+void pad_triples(const void* x, std::uint8_t flip, Word* y, int64_t count) {
+  const auto* const from = static_cast<const std::uint8_t*>(x);
+  auto* const to = reinterpret_cast<std::uint8_t*>(y);
   int64_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
+  // Each 16 bytes of a vector first get their twelve, which a shuffle then spreads.
+  alignas(16) static constexpr std::uint8_t kSpread[]{0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0};
+  const IntVec lane = hn::Iota(kInts, 0);
+  const auto words = hn::IndicesFromVec(kInts, lane - hn::ShiftRight<2>(lane));
+  for (; 3 * i + 4 * kLanes <= 3 * count; i += kLanes) {
+    const IntVec blocks = hn::TableLookupLanes(hn::BitCast(kInts, hn::LoadU(kOctets, from + 3 * i)), words);
+    const auto spread = hn::TableLookupBytes(hn::BitCast(kOctets, blocks), hn::LoadDup128(kOctets, kSpread));
+    hn::StoreU(hn::Xor(spread, hn::Set(kOctets, flip)), kOctets, to + 4 * i);
+  }
+#endif
+  for (; i < count; i = opaque(i + 1)) {
+    for (int64_t j = 0; j < 4; ++j) to[4 * i + j] = from[3 * i + j % 3] ^ flip;
+  }
+}
+
+void look_up(const std::uint8_t* table, const std::uint8_t* x, std::uint8_t* y, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET == HWY_AVX3
+  // Two permutations hold the table as 128 pairs of entries, and the lowest bit of an index chooses from its pair.
+  const auto part = [&](int64_t at) HWY_ATTR { return _mm512_loadu_si512(table + 64 * at); };
+  const __m512i parts[]{part(0), part(1), part(2), part(3)};
+  const __m512i eight = _mm512_set1_epi16(8);
+  const auto pair_of = [&](__m512i half_index, __mmask32 is_upper) HWY_ATTR {
+    return _mm512_mask_blend_epi16(is_upper, _mm512_permutex2var_epi16(parts[0], half_index, parts[1]),
+                                   _mm512_permutex2var_epi16(parts[2], half_index, parts[3]));
+  };
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const __m512i both = _mm512_loadu_si512(x + i);
+    const __m512i even = pair_of(_mm512_srli_epi16(both, 1), _mm512_movepi16_mask(_mm512_slli_epi16(both, 8)));
+    const __m512i odd = pair_of(_mm512_srli_epi16(both, 9), _mm512_movepi16_mask(both));
+    _mm512_storeu_si512(
+        y + i, _mm512_mask_blend_epi8(0xAAAAAAAAAAAAAAAA,
+                                      _mm512_srlv_epi16(even, _mm512_and_si512(_mm512_slli_epi16(both, 3), eight)),
+                                      _mm512_sllv_epi16(odd, _mm512_andnot_si512(_mm512_srli_epi16(both, 5), eight))));
+  }
+#elif HWY_TARGET != HWY_SCALAR
   // A shuffle looks sixteen entries up, and gives zero for an index whose top bit is set.
   const hn::ScalableTag<std::uint8_t> bytes;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {

@@ -11,7 +11,8 @@ const Microkernels& table();
 }
 namespace avx512 {
 const Microkernels& table();
-}
+void gemm_s16_vnni(const Panel& panel, const Requantization& requantization);
+}  // namespace avx512
 namespace neon {
 const Microkernels& table();
 }
@@ -24,7 +25,13 @@ const Microkernels& with() {
   static const Microkernels table = [] {
     Microkernels ukernels = kTable();
     ukernels.byte_dot = kDot;
-    if (kDot == ByteDot::kNone) ukernels.gemm_u8s8 = nullptr;
+    if (kDot == ByteDot::kNone) {
+      ukernels.gemm_u8s8 = nullptr;
+      ukernels.depthwise_u8s8 = nullptr;
+    }
+#if defined(__x86_64__)
+    if (kDot != ByteDot::kNone) ukernels.gemm_s16 = avx512::gemm_s16_vnni;
+#endif
     return ukernels;
   }();
   return table;

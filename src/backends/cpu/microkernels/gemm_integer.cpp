@@ -43,6 +43,21 @@ struct Pairs : Integers {
 #endif
 };
 
+#if HWY_TARGET == HWY_AVX3
+// With VNNI. It serves whole panels of sums that are stored as they are, which keeps the code small.
+struct PairDots : Integers {
+  static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+    return sum;
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Results& to, int64_t row, const Panel& /*panel*/) {
+    put_sums<kRows>(sums, static_cast<int32_t*>(to.c) + row * to.stride, to.stride);
+  }
+};
+#endif
+
 struct Quads : Integers {
   static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) { return dot_bytes(sum, x, w); }
 };
@@ -52,6 +67,14 @@ struct Quads : Integers {
 void gemm_s16(const Panel& panel, const Requantization& requantization) {
   multiply_panel<Pairs>(panel, {requantization, panel});
 }
+
+#if HWY_TARGET == HWY_AVX3
+void gemm_s16_vnni(const Panel& panel, const Requantization& requantization) {
+  const Results results(requantization, panel);
+  if (results.exit != Exit::kSums || panel.n < kNR) return multiply_panel<Pairs>(panel, results);
+  multiply_panel<PairDots, kTileVectors, kTileVectors>(panel, results);
+}
+#endif
 
 #if REDPOLL_HAS_DOTS
 void gemm_u8s8(const Panel& panel, const Requantization& requantization) {

@@ -14,15 +14,19 @@ using std::int32_t;
 /// of the long epilogue serves tiles of every size.
 enum class Exit { kBytes, kAddedBytes, kWholeFloats, kShiftedFloats, kSums, kGeneral };
 
+/// Whether a short vector of bytes costs no more than a whole one.
+inline constexpr bool kMasksBytes = kLanes == 16;
+
 struct Results : Requantization {
   Results(const Requantization& to, const Panel& panel) : Requantization(to) {
-    if (panel.n % kLanes != 0) return;
+    const bool is_whole = panel.n % kLanes == 0;
+    if (!is_whole && !kMasksBytes) return;
     if (addition != nullptr && shift == nullptr && residual == nullptr) exit = Exit::kAddedBytes;
+    if (is_plain() && gives_bytes()) exit = Exit::kBytes;
+    if (!is_whole) return;
     if (dtype == DType::kFloat32 && shift != nullptr && !rounds) exit = Exit::kShiftedFloats;
-    if (!is_plain()) return;
-    if (gives_bytes()) exit = Exit::kBytes;
-    if (rounds) exit = Exit::kWholeFloats;
-    if (dtype == DType::kInt32) exit = Exit::kSums;
+    if (is_plain() && rounds) exit = Exit::kWholeFloats;
+    if (is_plain() && dtype == DType::kInt32) exit = Exit::kSums;
   }
 
   Exit exit = Exit::kGeneral;
@@ -38,17 +42,24 @@ HWY_INLINE void put_tile(IntVec (*sums)[kVectors], T* c, int64_t stride, const P
   }
 }
 
-/// Stores the low bytes of `make(sum, vector, offset)`.
+template <int kRows, int kVectors>
+HWY_INLINE void put_sums(IntVec (*sums)[kVectors], int32_t* c, int64_t stride) {
+  put_tile<kRows>(sums, c, stride, [](IntVec sum, int, int32_t* at) HWY_ATTR { hn::StoreU(sum, kInts, at); });
+}
+
+/// Writes `make(sum, vector, offset, lanes)` for each.
 template <int kRows, int kVectors, class Make>
-HWY_INLINE void put_bytes(IntVec (*sums)[kVectors], std::uint8_t* c, int64_t stride, const Make& make) {
+HWY_INLINE void put_bytes(IntVec (*sums)[kVectors], std::uint8_t* c, int64_t stride, int64_t columns,
+                          const ByteWriter& write, const Make& make) {
+  if (!kMasksBytes) columns = kVectors * kLanes;
+  int64_t offset = 0;
   REDPOLL_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    IntVec made[kVectors];
+  for (int r = 0; r < kRows; ++r, offset = opaque(offset + stride)) {
+    Vec made[kVectors];
     REDPOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) made[v] = make(sums[r][v], v, r * stride + v * kLanes);
-    REDPOLL_UNROLL
-    for (int v = 0; v + 1 < kVectors; v += 2) store_bytes(made[v], made[v + 1], c + r * stride + v * kLanes);
-    if (kVectors % 2 != 0) store_low_bits(made[kVectors - 1], c + r * stride + (kVectors - 1) * kLanes, kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      made[v] = make(sums[r][v], v, offset + v * kLanes, v + 1 < kVectors ? kLanes : columns - v * kLanes);
+    write(made, c + offset, columns);
   }
 }
 
@@ -76,25 +87,23 @@ struct Integers {
 
   template <int kRows, int kVectors>
   static HWY_INLINE void finish(IntVec (*sums)[kVectors], const Results& to, int64_t row, const Panel& panel) {
-    const auto as_they_are = [](IntVec sum, int, int32_t* at) HWY_ATTR { hn::StoreU(sum, kInts, at); };
     // Tiles of fewer rows are rare.
     const Exit exit = kRows >= 4 ? to.exit : Exit::kGeneral;
     constexpr bool kAddsInTile = kVectors == kTileVectors && kLanes > 1;
     const float* const multiplier = to.multiplier;
     const int64_t offset = row * to.stride;
     if (exit == Exit::kBytes) {
-      const Rounding rounding(to);
-      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride,
-                       [&](IntVec sum, int v, int64_t)
-                           HWY_ATTR { return rounding.stored(rounding.scaled(sum, load(multiplier + v * kLanes))); });
-    } else if (exit == Exit::kAddedBytes && kAddsInTile) {
+      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, panel.n, {to.bounds, to.zero},
+                       [&](IntVec sum, int v, int64_t, int64_t)
+                           HWY_ATTR { return hn::ConvertTo(kFloats, sum) * load(multiplier + v * kLanes); });
+    } else if (exit == Exit::kAddedBytes && (kAddsInTile || (kMasksBytes && kVectors == 2))) {
       const Rounding rounding(to);
       const Adding adding(*to.addition);
       const std::uint8_t* const other = to.other + offset;
-      put_bytes<kRows>(
-          sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, [&](IntVec sum, int v, int64_t at) HWY_ATTR {
-            return rounding.stored(adding(rounding.scaled(sum, load(multiplier + v * kLanes)), other + at, kLanes));
-          });
+      put_bytes<kRows>(sums, static_cast<std::uint8_t*>(to.c) + offset, to.stride, panel.n,
+                       {to.addition->bounds, to.zero}, [&](IntVec sum, int v, int64_t at, int64_t n) HWY_ATTR {
+                         return adding(rounding.scaled(sum, load(multiplier + v * kLanes)), other + at, n);
+                       });
     } else if (exit == Exit::kWholeFloats) {
       const Rounding rounding(to);
       put_tile<kRows>(sums, static_cast<float*>(to.c) + offset, to.stride, [&](IntVec sum, int v, float* at) HWY_ATTR {
@@ -110,10 +119,10 @@ struct Integers {
         store(rounding.clamped(residual != nullptr ? shifted + load(residual + (at - c)) : shifted), at);
       });
     } else if (exit == Exit::kSums) {
-      put_tile<kRows>(sums, static_cast<int32_t*>(to.c) + offset, to.stride, as_they_are);
+      put_sums<kRows>(sums, static_cast<int32_t*>(to.c) + offset, to.stride);
     } else {
       alignas(64) int32_t block[kRows * kVectors * kLanes];
-      put_tile<kRows>(sums, block, kVectors * kLanes, as_they_are);
+      put_sums<kRows>(sums, block, kVectors * kLanes);
       requantize_totals(block, kVectors * kLanes, row, kRows, panel.n, to);
     }
   }

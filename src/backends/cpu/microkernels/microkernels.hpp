@@ -31,7 +31,7 @@ struct Microkernels {
 
   /// Winograd's inner product, for whole panels and taps of whole vectors. Null in the portable kernels. The first
   /// scales the rows to about `size` and packs them, and returns false if one is not finite or is very large or small.
-  /// The second takes those as `panel.a`, and a buffer for the scaled panel.
+  /// The second takes those as `panel.a`, and a buffer for a run of scaled weights and the rows' sums.
   bool (*pack_paired_rows)(const Panel& panel, const float* row_scales, float size, float* packed);
   void (*gemm_paired)(const Panel& panel, const PanelScales& scales, float* buffer, const TileEpilogue& finish);
   /// Over `k` rows of a packed panel. The first raises a vector for each row to its magnitudes, or to NaN. The second
@@ -91,6 +91,8 @@ struct Microkernels {
 
   /// Adds 128 to each byte, which turns int8 into uint8 and back.
   void (*flip_signs)(const void* x, void* y, int64_t count);
+  /// Makes a word of each three bytes, after an exclusive or with `flip`. Its last byte is the first again.
+  void (*pad_triples)(const void* x, std::uint8_t flip, Word* y, int64_t count);
 
   /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
   /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
@@ -136,11 +138,16 @@ struct Microkernels {
   /// bytes.
   void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Requantization& requantization);
 
+  /// The same from bytes, by their dot products. Null where gemm_u8s8 is, and in the portable kernels.
+  void (*depthwise_u8s8)(const WindowRow& row, const DotWindow& window, const Requantization& requantization);
+
   /// A convolution whose groups have 2, 4 or 8 channels and as many filters, and fewer than a vector has lanes. Each
   /// tap has `size` rows of weights, where row j is what channel c gives to filter c ^ j.
   void (*grouped)(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
   /// The maximum of the taps inside the image, or their sum over `divisor`.
   void (*pool)(const WindowRow& row, ReduceKind kind, float divisor);
+  /// The maximum of int8 or uint8, where the row counts four channels as one float. Null in the portable kernels.
+  void (*pool_bytes)(const WindowRow& row, DType dtype);
 
   /// One step of one row of an LSTM, and of a GRU that resets its product, with the usual functions. `inputs` and
   /// `sums` hold the gates in Cell's order. `kept` is the LSTM's memory, or the GRU's inner bias, which may be null.

@@ -19,6 +19,7 @@ HWY_NOINLINE void requantize_as(const Sum* sums, int64_t sums_stride, int64_t fi
   const Requantization to = target;  // A store of bytes could change anything that is not local.
   const Rounding rounding(to);
   const Adding adding(kAdds ? *to.addition : Addition{});
+  const Bounds second = kAdds ? to.addition->bounds : Bounds();
   for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
     const IntVec bias = hn::LoadU(kInts, to.bias + i);
     const Vec multiplier = to.multiplier != nullptr ? load(to.multiplier + i) : splat(1);
@@ -30,7 +31,7 @@ HWY_NOINLINE void requantize_as(const Sum* sums, int64_t sums_stride, int64_t fi
       if (to.shift != nullptr) v = v + shift;
       if (to.residual != nullptr) v = v + load(to.residual + at, n);
       v = rounding.clamped(v);
-      if constexpr (kAdds) v = adding(v, to.other + at, n);
+      if constexpr (kAdds) v = clamp(adding(v, to.other + at, n), second.low, second.high);
       if constexpr (std::is_same_v<T, float>) {
         store(to.rounds ? whole(v) : v, c, n);
       } else {
@@ -56,7 +57,18 @@ void requantize_rows(const Sum* sums, int64_t sums_stride, int64_t first_row, in
 
 void requantize_totals(const int32_t* block, int64_t stride, int64_t first_row, int64_t rows, int64_t columns,
                        const Requantization& to) {
-  requantize_rows(block, stride, first_row, rows, columns, to);
+  if (kLanes == 1 || columns != kNR || !to.is_plain() || !to.gives_bytes())
+    return requantize_rows(block, stride, first_row, rows, columns, to);
+  const ByteWriter write(to.bounds, to.zero);
+  const float* const multiplier = to.multiplier;
+  const int64_t step = to.stride;
+  for (auto* c = static_cast<std::uint8_t*>(to.c) + first_row * step; rows > 0; --rows, block += stride, c += step) {
+    Vec scaled[kTileVectors];
+    REDPOLL_UNROLL
+    for (int v = 0; v < kTileVectors; ++v)
+      scaled[v] = hn::ConvertTo(kFloats, hn::LoadU(kInts, block + v * kLanes)) * load(multiplier + v * kLanes);
+    write(scaled, c, kNR);
+  }
 }
 
 void requantize(const float* sums, int64_t rows, int64_t columns, const Requantization& requantization) {

@@ -35,6 +35,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
+inline constexpr hn::ScalableTag<std::uint8_t> kOctets;
 using Vec = hn::Vec<hn::ScalableTag<float>>;
 using IntVec = hn::Vec<decltype(kInts)>;
 
@@ -201,6 +202,7 @@ void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int6
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
 void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
 void flip_signs(const void* x, void* y, int64_t count);
+void pad_triples(const void* x, std::uint8_t flip, Word* y, int64_t count);
 void winograd_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
 void winograd_output(const WinogradTile& tile, const Word* rows, int64_t stride, const TileEpilogue& finish);
 void winograd_pairs_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
@@ -217,6 +219,8 @@ void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeight
 void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
+void depthwise_u8s8(const WindowRow& row, const DotWindow& window, const Requantization& requantization);
+void pool_bytes(const WindowRow& row, DType dtype);
 void grouped(const WindowRow& row, int64_t size, const float* weights, const float* bias, Bounds bounds);
 void pool(const WindowRow& row, ReduceKind kind, float divisor);
 void advance_lstm(const float* inputs, const float* sums, int64_t width, float* kept, float* state, float* result);

@@ -25,6 +25,7 @@ constexpr Microkernels make_table() {
       .center_to_floats = center_to_floats,
       .to_bfloats = to_bfloats,
       .flip_signs = flip_signs,
+      .pad_triples = pad_triples,
       .winograd_input = winograd_input,
       .winograd_output = winograd_output,
       .finish_scores = finish_scores,
@@ -71,6 +72,10 @@ constexpr Microkernels make_table() {
   ukernels.survey_columns = survey_columns;
   ukernels.winograd_pairs_input = winograd_pairs_input;
   ukernels.winograd_pairs_output = winograd_pairs_output;
+  ukernels.pool_bytes = pool_bytes;
+#endif
+#if REDPOLL_HAS_DOTS && HWY_TARGET != HWY_SCALAR
+  ukernels.depthwise_u8s8 = depthwise_u8s8;
 #endif
 #if REDPOLL_HAS_DOTS
   ukernels.gemm_bf16 = gemm_bf16;

@@ -217,6 +217,26 @@ struct Pooled {
   float divisor;
 };
 
+#if HWY_TARGET != HWY_SCALAR
+// Each lane has four bytes, which are compared as uint8.
+struct HighestBytes {
+  static HWY_INLINE Vec begin(int64_t /*channel*/) { return splat(0); }
+  HWY_INLINE Vec weight(int64_t /*tap*/, int64_t /*channel*/) const {
+    return hn::BitCast(kFloats, hn::Set(kOctets, flip));
+  }
+  static HWY_INLINE Vec step(Vec total, Vec x, Vec flips) {
+    return hn::BitCast(kFloats, hn::Max(hn::BitCast(kOctets, total), hn::BitCast(kOctets, hn::Xor(x, flips))));
+  }
+  HWY_INLINE auto writer(int64_t channel) const {
+    return [this, channel](Vec total, int64_t at, int64_t n)
+               HWY_ATTR { store(hn::Xor(total, weight(0, 0)), output + at + channel, n); };
+  }
+
+  float* output;
+  std::uint8_t flip;
+};
+#endif
+
 // Each row of a tap's weights has totals of its own, so the lanes are exchanged only once, at the end.
 template <int kSize, int kVectors>
 HWY_INLINE void slide_groups(const WindowRow& row, int64_t x, int64_t channel, int64_t n, const WeightedFloats& rule) {
@@ -279,6 +299,12 @@ void grouped(const WindowRow& row, int64_t size, const float* weights, const flo
   if (kLanes > 4 && size == 4) slide_groups<4>(row, rule);
   if (kLanes > 8 && size == 8) slide_groups<8>(row, rule);
 }
+
+#if HWY_TARGET != HWY_SCALAR
+void pool_bytes(const WindowRow& row, DType dtype) {
+  slide(row, HighestBytes{row.output, static_cast<std::uint8_t>(dtype == DType::kInt8 ? 0x80 : 0)});
+}
+#endif
 
 void pool(const WindowRow& row, ReduceKind kind, float divisor) {
   if (const Pooled<false> sum{row.output, divisor}; kind != ReduceKind::kMax) {

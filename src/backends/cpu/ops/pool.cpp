@@ -82,6 +82,13 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
                   [&](const Sliding::Piece& piece) { pool_piece(op, context.ukernels, sliding, piece); });
     }};
   }
+  if (op.kind == PoolKind::kMax && out.dtype != DType::kBool && out.element_size() == 1 &&
+      out.shape.back() % kWordBytes == 0 && context.ukernels.pool_bytes != nullptr) {
+    return {[&, words = sliding.in_words()](std::byte*) {
+      words.run(context.threads, static_cast<const float*>(in.data), static_cast<float*>(out.data),
+                [&](const Sliding::Piece& piece) { context.ukernels.pool_bytes(piece.row, out.dtype); });
+    }};
+  }
   const Bands bands(sliding, context.threads);
   const auto execute = [&, bands](std::byte* scratch) {
     const int64_t channels = out.shape.back();
