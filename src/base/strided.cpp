@@ -42,8 +42,8 @@ LoopNest::LoopNest(const Extents& full_shape, std::span<const Extents> full_stri
 }
 
 StridedCopy::StridedCopy(const Extents& shape, const Layout& source, const Layout& target, int64_t element_size,
-                         TransposeFunction transpose)
-    : whole_{element_size}, source_offset_(source.offset), target_offset_(target.offset), transpose_(transpose) {
+                         FastCopy fast)
+    : whole_{element_size}, source_offset_(source.offset), target_offset_(target.offset), fast_(fast) {
   if (shape.product() == 0) return;
   const LoopNest nest(shape, std::array{source.strides, target.strides}, 3);
   const auto axis_at = [&](int axis) {
@@ -90,7 +90,7 @@ void StridedCopy::transpose_layers(const Tile& tile, int64_t layers, const std::
     copy_tile({size, {layers, layers_.source_stride, columns.extent * rows.extent}, {rows.extent, 1, 1}},
               source + column * columns.source_stride * size, gathered.data() + column * rows.extent * size);
   }
-  copy_tile({size, rows, {layers * columns.extent, rows.extent, 1}}, gathered.data(), target, transpose_);
+  copy_tile({size, rows, {layers * columns.extent, rows.extent, 1}}, gathered.data(), target, fast_);
 }
 
 void StridedCopy::run(const void* source, void* target, int64_t first_part, int64_t last_part) const {
@@ -110,7 +110,7 @@ void StridedCopy::run(const void* source, void* target, int64_t first_part, int6
     }
     for (int64_t layer = 0; layer < layers; ++layer) {
       copy_tile(tile, static_cast<const std::byte*>(source) + (from + layer * layers_.source_stride) * size,
-                static_cast<std::byte*>(target) + (to + layer * layers_.target_stride) * size, transpose_);
+                static_cast<std::byte*>(target) + (to + layer * layers_.target_stride) * size, fast_);
     }
   }
 }

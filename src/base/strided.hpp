@@ -43,9 +43,8 @@ struct Layout {
 /// A copy between two layouts of one shape, planned once and divisible into parts that can run in any order.
 class StridedCopy {
  public:
-  /// `transpose` is an optional faster way to move transposed blocks.
   StridedCopy(const Extents& shape, const Layout& source, const Layout& target, int64_t element_size,
-              TransposeFunction transpose = nullptr);
+              FastCopy fast = nullptr);
 
   int64_t parts() const { return parts_; }
   int64_t bytes_per_part() const { return part_layers_ * part_rows_ * part_columns_ * whole_.element_size; }
@@ -59,7 +58,7 @@ class StridedCopy {
   Tile whole_;
   int64_t source_offset_;
   int64_t target_offset_;
-  TransposeFunction transpose_;
+  FastCopy fast_;
   CopyAxis layers_;  // A part is one tile, or small ones that follow one another along this axis.
   bool joins_layers_ = false;
   int64_t part_layers_ = 0;

@@ -25,9 +25,9 @@ struct Tile {
 };
 
 /// A faster way to copy transposed tiles. It returns false for those that it does not cover.
-using TransposeFunction = bool (*)(const Tile& tile, const std::byte* source, std::byte* target);
+using FastCopy = bool (*)(const Tile& tile, const std::byte* source, std::byte* target);
 
 /// The elements that it reads and those that it writes must not overlap.
-void copy_tile(const Tile& tile, const void* source, void* target, TransposeFunction transpose = nullptr);
+void copy_tile(const Tile& tile, const void* source, void* target, FastCopy fast = nullptr);
 
 }  // namespace redpoll

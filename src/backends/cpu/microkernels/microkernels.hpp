@@ -195,7 +195,7 @@ struct Microkernels {
   /// target[r * target_stride + c] = source[c * source_stride + r]
   void (*transpose)(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                     int64_t columns);
-  TransposeFunction transpose_tile;
+  FastCopy fast_copy;
 };
 
 /// The processor must be able to run `isa`.

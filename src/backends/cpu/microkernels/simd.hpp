@@ -242,7 +242,7 @@ void sum_moments(const float* x, int64_t length, int64_t stride, const float* or
 void standardize(const float* x, int64_t length, const float* origins, const float* scales, const float* shifts,
                  float* y, int64_t rows);
 void find_in_rows(Extreme extreme, const float* x, int64_t length, int64_t* y, int64_t rows);
-bool transpose_tile(const Tile& tile, const std::byte* source, std::byte* target);
+bool fast_copy(const Tile& tile, const std::byte* source, std::byte* target);
 void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t stride, float* y, int64_t count);
 void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows);
 void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t rows);

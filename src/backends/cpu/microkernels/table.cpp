@@ -63,7 +63,7 @@ constexpr Microkernels make_table() {
       .softmax = softmax,
       .norm = norm,
       .transpose = transpose,
-      .transpose_tile = transpose_tile,
+      .fast_copy = fast_copy,
   };
 #if HWY_TARGET != HWY_SCALAR
   ukernels.pack_paired_rows = pack_paired_rows;

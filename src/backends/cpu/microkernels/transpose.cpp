@@ -105,7 +105,7 @@ void transpose(const float* source, int64_t source_stride, float* target, int64_
     copy_tile({sizeof(float), {rows, 1, target_stride}, {columns, source_stride, 1}}, source, target);
 }
 
-bool transpose_tile(const Tile& tile, const std::byte* source, std::byte* target) {
+bool fast_copy(const Tile& tile, const std::byte* source, std::byte* target) {
   const auto& [size, rows, columns] = tile;
   if (size == sizeof(float)) {
     transpose(reinterpret_cast<const float*>(source), columns.source_stride, reinterpret_cast<float*>(target),

@@ -13,7 +13,7 @@ Task prepare_moves(const std::vector<Move>& moves, const Context& context, const
   std::vector<std::pair<const TensorRef*, StridedCopy>> copies;
   for (const Move& move : moves) {
     copies.emplace_back(move.source, StridedCopy(move.shape, move.from, move.to, call.output().element_size(),
-                                                 context.ukernels.transpose_tile));
+                                                 context.ukernels.fast_copy));
   }
   return {[&context, &call, copies = std::move(copies)](std::byte*) {
     for (const auto& entry : copies) {

@@ -38,7 +38,7 @@ class Combiner {
       for (int64_t row = 0, rows = 0; row < outer; row += rows) {
         rows = std::min(outer - row, kHeld / length);
         copy_tile({size_, {length, 1, rows}, {rows, length, 1}}, x + row * length * size_, held.data(),
-                  ukernels_.transpose_tile);
+                  ukernels_.fast_copy);
         columns(held.data(), length, rows, y + row * size_, rows);
       }
       return;
