@@ -128,7 +128,7 @@ void copy_tile(const Tile& tile, const void* source, void* target, FastCopy fast
   const auto* from = static_cast<const std::byte*>(source);
   auto* to = static_cast<std::byte*>(target);
   if (tile.rows.extent == 0 || tile.columns.extent == 0) return;
-  if (fast != nullptr && tile.is_transposed() && fast(tile, from, to)) return;
+  if (fast != nullptr && fast(tile, from, to)) return;
   if (tile.element_size == 4) return copy_tile_of<std::uint32_t>(tile, from, to);
   if (tile.element_size == 8) return copy_tile_of<uint64_t>(tile, from, to);
   (tile.element_size == 2 ? copy_tile_of<std::uint16_t> : copy_tile_of<std::uint8_t>)(tile, from, to);

@@ -24,7 +24,7 @@ struct Tile {
   CopyAxis columns;
 };
 
-/// A faster way to copy transposed tiles. It returns false for those that it does not cover.
+/// A faster way to copy tiles. It returns false for those that it does not cover.
 using FastCopy = bool (*)(const Tile& tile, const std::byte* source, std::byte* target);
 
 /// The elements that it reads and those that it writes must not overlap.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 namespace redpoll::cpu {
 namespace {
@@ -14,18 +13,6 @@ constexpr int64_t kShortMC = 96;
 
 // More tasks than threads, so that a delayed thread holds up little.
 constexpr int64_t kTasksPerThread = 4;
-
-// Four at a time, which shows where K is short. It may write three more than `count`.
-void count_from(int64_t start, int64_t step, int64_t count, int64_t* numbers) {
-  using Pair [[gnu::vector_size(16)]] = uint64_t;
-  const auto stride = static_cast<uint64_t>(step);
-  Pair low = Pair{0, stride} + static_cast<uint64_t>(start);
-  for (int64_t i = 0; i < count; i += 4, low += 4 * stride) {
-    const Pair high = low + 2 * stride;
-    std::memcpy(numbers + i, &low, sizeof low);
-    std::memcpy(numbers + i + 2, &high, sizeof high);
-  }
-}
 
 }  // namespace
 
@@ -143,14 +130,14 @@ void Gemm::locate_rows(int64_t first, int64_t count, int64_t* offsets) const {
   const Extents& shape = geometry_.row_shape;
   const int64_t stride = geometry_.row_strides.back();
   if (shape.size() == 1) {
-    count_from(first * stride, stride, count, offsets);
+    ukernels_.count_from(first * stride, stride, count, offsets);
     return;
   }
   Extents index = unravel(first, shape);
   for (int64_t done = 0; done < count;) {
     const int64_t start = dot(index, geometry_.row_strides);
     const int64_t run = std::min(count - done, shape.back() - index.back());
-    count_from(start, stride, run, offsets + std::exchange(done, done + run));
+    ukernels_.count_from(start, stride, run, offsets + std::exchange(done, done + run));
     index.back() += run - 1;
     advance(index, shape);
   }
@@ -165,7 +152,7 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
   const int64_t last_column = column_blocks_ == 1 ? g.n : column_at(part.column_block + 1);
   const int64_t corner = part.c_row * g.c_stride + part.group * g.n;
 
-  std::array<int64_t, kMaxMC + 3> row_offsets;
+  std::array<int64_t, kMaxMC> row_offsets;
   Panel p{.row_offsets = row_offsets.data(), .m = part.rows};
   locate_rows(part.first_row, p.m, row_offsets.data());
 

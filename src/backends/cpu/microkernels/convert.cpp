@@ -114,6 +114,11 @@ void flip_signs(const void* x, void* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) static_cast<std::uint8_t*>(y)[i] = static_cast<const std::uint8_t*>(x)[i] ^ 0x80;
 }
 
+void count_from(int64_t start, int64_t step, int64_t count, int64_t* numbers) {
+  auto next = static_cast<uint64_t>(start);
+  for (int64_t i = 0; i < count; ++i, next += step) numbers[i] = static_cast<int64_t>(next);
+}
+
 void pad_triples(const void* x, std::uint8_t flip, Word* y, int64_t count) {
   const auto* const from = static_cast<const std::uint8_t*>(x);
   auto* const to = reinterpret_cast<std::uint8_t*>(y);

@@ -94,6 +94,9 @@ struct Microkernels {
   /// Makes a word of each three bytes, after an exclusive or with `flip`. Its last byte is the first again.
   void (*pad_triples)(const void* x, std::uint8_t flip, Word* y, int64_t count);
 
+  /// numbers[i] = start + i * step, which wraps.
+  void (*count_from)(int64_t start, int64_t step, int64_t count, int64_t* numbers);
+
   /// One tile of a 3 by 3 convolution, whose result is `size` by `size` pixels: 2 or 4. The transform of the
   /// (size + 2)^2 input pixels has as many rows, `stride` apart and padded to whole vectors.
   void (*winograd_input)(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);

@@ -202,6 +202,7 @@ void center_to_pairs(DType dtype, const void* x, int zero, std::int16_t* y, int6
 void center_to_floats(DType dtype, const void* x, int zero, float* y, int64_t count);
 void to_bfloats(const float* x, std::uint16_t* y, int64_t count);
 void flip_signs(const void* x, void* y, int64_t count);
+void count_from(int64_t start, int64_t step, int64_t count, int64_t* numbers);
 void pad_triples(const void* x, std::uint8_t flip, Word* y, int64_t count);
 void winograd_input(int size, const Word* const* pixels, int64_t words, Word* rows, int64_t stride);
 void winograd_output(const WinogradTile& tile, const Word* rows, int64_t stride, const TileEpilogue& finish);

@@ -26,6 +26,7 @@ constexpr Microkernels make_table() {
       .to_bfloats = to_bfloats,
       .flip_signs = flip_signs,
       .pad_triples = pad_triples,
+      .count_from = count_from,
       .winograd_input = winograd_input,
       .winograd_output = winograd_output,
       .finish_scores = finish_scores,

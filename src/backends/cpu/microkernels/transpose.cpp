@@ -93,6 +93,23 @@ bool transpose_thin(const T* source, int64_t source_stride, T* target, int64_t t
   return true;
 }
 
+// Dense rows of a few vectors, for which a call to memcpy would take as long as the copy.
+bool copy_short_rows(const Tile tile, const std::byte* source, std::byte* target) {
+  constexpr int64_t kVectorBytes = kLanes * kWordBytes;
+  const auto& [size, rows, columns] = tile;
+  const int64_t last = columns.extent * size - kVectorBytes;
+  if (kLanes < 8 || columns.source_stride != 1 || columns.target_stride != 1 || last < 0 || last >= 8 * kVectorBytes)
+    return false;
+  for (int64_t row = 0; row < rows.extent; ++row) {
+    const auto* const from = reinterpret_cast<const std::uint8_t*>(source) + row * rows.source_stride * size;
+    auto* const to = reinterpret_cast<std::uint8_t*>(target) + row * rows.target_stride * size;
+    for (int64_t at = 0; at < last; at = opaque(at + kVectorBytes))
+      hn::StoreU(hn::LoadU(kOctets, from + at), kOctets, to + at);
+    hn::StoreU(hn::LoadU(kOctets, from + last), kOctets, to + last);
+  }
+  return true;
+}
+
 }  // namespace
 
 void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
@@ -107,6 +124,7 @@ void transpose(const float* source, int64_t source_stride, float* target, int64_
 
 bool fast_copy(const Tile& tile, const std::byte* source, std::byte* target) {
   const auto& [size, rows, columns] = tile;
+  if (!tile.is_transposed()) return copy_short_rows(tile, source, target);
   if (size == sizeof(float)) {
     transpose(reinterpret_cast<const float*>(source), columns.source_stride, reinterpret_cast<float*>(target),
               rows.target_stride, rows.extent, columns.extent);

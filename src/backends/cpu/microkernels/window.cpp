@@ -49,7 +49,7 @@ HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& t
 }
 
 template <class Rule>
-HWY_NOINLINE void slide(const WindowRow row, const Rule rule) {
+HWY_NOINLINE void slide(const WindowRow& row, const Rule rule) {
   for (int64_t x = row.first; x < row.last; ++x) {
     const TapRange taps(row, x);
     int64_t c = 0;
@@ -122,6 +122,11 @@ bool slide_as(const WindowRow& row, const Rule& rule) {
 
 // One element for each lane, `stride` apart. Nothing after the last is read.
 HWY_INLINE Vec load_spaced(const float* from, [[maybe_unused]] int64_t stride) {
+#if HWY_TARGET == HWY_AVX3
+  // The second vector is loaded one element early.
+  const __m512i evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
+  if (stride == 2) return {_mm512_permutex2var_ps(load(from).raw, evens, load(from + kLanes - 1).raw)};
+#endif
 #if HWY_TARGET != HWY_SCALAR
   if (stride == 2) return hn::ConcatEven(kFloats, hn::Reverse2(kFloats, load(from + kLanes - 1)), load(from));
   if (stride > 2) return hn::GatherIndex(kFloats, from, hn::Iota(kInts, 0) * hn::Set(kInts, static_cast<int>(stride)));
@@ -129,33 +134,38 @@ HWY_INLINE Vec load_spaced(const float* from, [[maybe_unused]] int64_t stride) {
   return load(from);
 }
 
+// Vectors of pixels from `x` on. Any that would start beyond `last` starts there instead.
 template <int kVectors, class Rule>
-HWY_INLINE void slide_pixels(const WindowRow& row, int64_t x, const Rule& rule) {
+HWY_INLINE void slide_pixels(const WindowRow& row, int64_t x, int64_t last, const Rule& rule) {
   Vec totals[kVectors];
+  int64_t starts[kVectors];
   REDPOLL_UNROLL
-  for (Vec& total : totals) total = splat(hn::GetLane(rule.begin(0)));
-  for_each_tap(row, TapRange(row, x), [&](const float* pixel, int64_t tap) HWY_ATTR {
+  for (int v = 0; v < kVectors; ++v) {
+    totals[v] = splat(hn::GetLane(rule.begin(0)));
+    starts[v] = std::min(x + v * kLanes, last);
+  }
+  for_each_tap(row, TapRange(row, starts[0]), [&](const float* pixel, int64_t tap) HWY_ATTR {
     const Vec weight = splat(hn::GetLane(rule.weight(tap, 0)));
     REDPOLL_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      totals[v] = rule.step(totals[v], load_spaced(pixel + v * kLanes * row.stride, row.stride), weight);
+      totals[v] = rule.step(totals[v], load_spaced(pixel + (starts[v] - starts[0]) * row.stride, row.stride), weight);
   });
   REDPOLL_UNROLL
-  for (int v = 0; v < kVectors; ++v) rule.writer(0)(totals[v], x + v * kLanes, kLanes);
+  for (int v = 0; v < kVectors; ++v) rule.writer(0)(totals[v], starts[v], kLanes);
 }
 
 // With one channel, a vector holds neighbouring pixels, as far as their windows lie inside the image. Returns false if
 // too few do.
 template <class Rule>
-HWY_NOINLINE bool slide_along(const WindowRow row, const Rule rule) {
+HWY_NOINLINE bool slide_along(const WindowRow& row, const Rule& rule) {
   if (kLanes == 1 || row.channels != 1) return false;
   const int64_t first = std::max(row.first, row.pad > 0 ? div_up(row.pad, row.stride) : 0);
   const int64_t room = row.width + row.pad - (row.taps - 1) * row.dilation - 1;
-  const int64_t last = std::min(row.last, div_down(room, row.stride) + 1);
+  const int64_t last = (row.last - 1) * row.stride <= room ? row.last : div_down(room, row.stride) + 1;
   if (last - first < kLanes) return false;
   int64_t x = first;
-  for (; x + 4 * kLanes <= last; x += 4 * kLanes) slide_pixels<4>(row, x, rule);
-  for (; x < last; x += kLanes) slide_pixels<1>(row, std::min(x, last - kLanes), rule);
+  for (; x + 2 * kLanes < last; x += 4 * kLanes) slide_pixels<4>(row, x, last - kLanes, rule);
+  for (; x < last; x += kLanes) slide_pixels<1>(row, x, last - kLanes, rule);
   for (const auto& [begin, end] : {std::pair(row.first, first), std::pair(last, row.last)}) {
     for (x = begin; x < end; ++x) slide_vectors<1>(row, x, TapRange(row, x), 0, 1, rule);
   }

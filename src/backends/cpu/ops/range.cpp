@@ -11,6 +11,10 @@ Task prepare_range(const Range& /*op*/, const Context& context, const Call& call
       const Sum start = *call.input(0).as<T>();
       const Sum step = *call.input(1).as<T>();
       T* const y = call.output().as<T>();
+      if constexpr (std::is_same_v<T, uint64_t>) {
+        return context.ukernels.count_from(static_cast<int64_t>(start + first * step), static_cast<int64_t>(step),
+                                           last - first, reinterpret_cast<int64_t*>(y) + first);
+      }
 #pragma GCC unroll 4
       for (int64_t i = first; i < last; ++i) y[i] = static_cast<T>(start + static_cast<Sum>(i) * step);
     });

@@ -16,8 +16,9 @@ void sample_points(const GridSample& op, const Microkernels& ukernels, const Cal
   const int64_t channels = in.shape.back();
   const int64_t points = call.output().count() / channels / in.shape[0];
   std::array<BlendTap, 1 << 2 * kMaxSampledAxes> taps;
-  for (int64_t point = first; point < last; ++point) {
-    taps[0] = {point / points * strides[0], 1};
+  for (int64_t point = first, image = first / points; point < last; ++point) {
+    if (point == (image + 1) * points) ++image;
+    taps[0] = {image * strides[0], 1};
     int64_t count = 1;
     for (int axis = 0; axis < axes; ++axis) {
       const GridSample::AxisTaps own = op.taps_at(call.input(1), (point + 1) * axes - 1 - axis, in.shape[axis + 1]);
