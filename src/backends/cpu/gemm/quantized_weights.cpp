@@ -102,15 +102,20 @@ void QuantizedWeights::pack(const Microkernels& ukernels, const TensorRef& store
         if (copy.parts() > 0) copy.run(source, dense, 0, copy.parts());
         source = dense;
       }
+      const bool are_words = method == QuantizedMethod::kU8S8 && stored.dtype == DType::kInt8 && fills_words() &&
+                             reinterpret_cast<std::uintptr_t>(source) % alignof(Word) == 0;
+      const Word* const words = are_words ? reinterpret_cast<const Word*>(source) : rows;
       for (int64_t i = 0; i < width; ++i) {
         const int64_t column = group * columns + start + i;
-        const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
-        Word* const row = rows + i * k_words();
-        center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, row);
-        if (uses_bytes()) sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(row), k_words() * kWordBytes);
+        if (!are_words) {
+          const auto zero = static_cast<int>(zeros.get<int64_t>(zeros.count() > 1 ? column : 0));
+          center_column(ukernels, *this, stored.dtype, source + i * taps * channels, zero, rows + i * k_words());
+        }
+        if (uses_bytes())
+          sums[column] = sum_of(reinterpret_cast<const std::int8_t*>(words + i * k_words()), k_words() * kWordBytes);
       }
       if (method == QuantizedMethod::kClippedCentered) ukernels.flip_signs(rows, rows, width * k_words() * kWordBytes);
-      ukernels.pack_words({rows, k_words(), width, 1, k_words()},
+      ukernels.pack_words({words, k_words(), width, 1, k_words()},
                           packed + group * packed_words(ukernels, k_words(), columns) + start * k_words());
     }
   });
