@@ -32,7 +32,8 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
   const int64_t least = div_up(kMinBandPixels, std::max<int64_t>(sliding.horizontal().input * down.stride, 1));
   band_rows_ = std::min(std::max(fitting, least), down.output);
   run_rows_ = std::max<int64_t>(least, kMinRunRows);
-  input_floats_ = scratch_floats(std::min((band_rows_ - 1) * down.stride + span, down.input) * input_line);
+  input_rows_ = std::min((band_rows_ - 1) * down.stride + span, down.input);
+  input_floats_ = scratch_floats(input_rows_ * input_line);
   output_floats_ = scratch_floats(band_rows_ * output_line);
 }
 

@@ -21,6 +21,7 @@ class Bands {
   Bands(const Sliding& sliding, const Threads& threads);
 
   const Sliding& sliding() const { return sliding_; }
+  int64_t most_input_rows() const { return input_rows_; }
   int64_t most_results() const { return band_rows_ * sliding_.horizontal().output; }  ///< Pixels of one band.
   int64_t scratch_size() const { return threads_.count() * (kHeldFloats + input_floats_ + output_floats_); }
 
@@ -35,6 +36,7 @@ class Bands {
   Threads threads_;
   int64_t band_rows_;  // These two are of the output.
   int64_t run_rows_;
+  int64_t input_rows_;
   int64_t input_floats_;
   int64_t output_floats_;
 };

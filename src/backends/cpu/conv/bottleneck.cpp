@@ -48,6 +48,9 @@ class BottleneckKernel final : public Kernel {
     if (expand_) {
       const Window& window = expand_->op.conv.window;
       prepared.image.emplace(call.input(0).shape, call.dims(window.pad_begin), call.dims(window.pad_end));
+      if (prepared.image->has_border() && expanded.product() > 0)
+        prepared.padded_floats =
+            scratch_floats(lines_under(prepared.bands.most_input_rows()) * prepared.image->line_size());
       if (expanded.product() > 0)
         prepared.expand.emplace(context_, geometry_of(expand_->op.conv, prepared.image->shape(), expanded), Threads(1),
                                 expand_->survey.get());
@@ -59,23 +62,29 @@ class BottleneckKernel final : public Kernel {
       operations += project_->operations(call, call.output().shape);
     }
     const int64_t floats = scratch_floats(filtered.back()) + prepared.bands.scratch_size() +
-                           context_.threads.count() * prepared.gemm_floats() +
-                           (expand_ ? prepared.image->scratch_size() : 0);
+                           context_.threads.count() * prepared.thread_floats();
     return {[this, &call, prepared](std::byte* scratch) { execute(call, prepared, as_floats(scratch)); },
             floats * kFloatBytes, "bands", operations};
   }
 
  private:
   struct Prepared {
-    int64_t gemm_floats() const {
-      return std::max(expand ? expand->scratch_size() : 0, project ? project->scratch_size() : 0);
+    int64_t thread_floats() const {
+      return padded_floats + std::max(expand ? expand->scratch_size() : 0, project ? project->scratch_size() : 0);
     }
 
     Bands bands;
     std::optional<PaddedImage> image;
     std::optional<FloatGemm> expand;
     std::optional<FloatGemm> project;
+    int64_t padded_floats = 0;  // The lines under one band, with their border.
   };
+
+  // Of the padded input, for so many rows of the expansion.
+  int64_t lines_under(int64_t rows) const {
+    const Window& window = expand_->op.conv.window;
+    return (rows - 1) * window.stride[0] + window.span(0);
+  }
 
   std::optional<Convolution> pack(const Bottleneck::Stage& stage, const Node& node, PackedWeights& shared) const {
     const auto* op = stage.as<FusedConv>();
@@ -93,15 +102,25 @@ class BottleneckKernel final : public Kernel {
       filter.emplace(context_.ukernels, depthwise_->op.epilogue, depthwise_->packed(), op_->filter.call_within(call),
                      scratch);
     scratch += scratch_floats(prepared.bands.sliding().channels());
-    float* const gemm_scratch = std::exchange(scratch, scratch + context_.threads.count() * prepared.gemm_floats());
+    float* const own = std::exchange(scratch, scratch + context_.threads.count() * prepared.thread_floats());
     const auto scratch_for = [&](const Bands::Band& band) {
-      return gemm_scratch + band.thread * prepared.gemm_floats();
+      return own + band.thread * prepared.thread_floats() + prepared.padded_floats;
     };
-    const float* input = call.input(0).as<float>();
-    if (expand_) input = prepared.image->get(input, scratch + prepared.bands.scratch_size(), context_.threads);
+    const float* const input = call.input(0).as<float>();
 
     const auto make = [&](const Bands::Band& band) {
-      prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count, scratch_for(band));
+      if (prepared.padded_floats == 0)
+        return prepared.expand->run(expand_->operands(call, input, band.pixels), band.first, band.count,
+                                    scratch_for(band));
+      // With its border, the band's input is an image of its own.
+      const Sliding& sliding = prepared.bands.sliding();
+      const int64_t row = band.first / sliding.horizontal().input;
+      const int64_t height = sliding.vertical().input;
+      float* const lines = scratch_for(band) - prepared.padded_floats;
+      prepared.image->copy_lines(
+          input, row / height * prepared.image->shape()[1] + row % height * expand_->op.conv.window.stride[0],
+          lines_under(band.count / sliding.horizontal().input), lines);
+      prepared.expand->run(expand_->operands(call, lines, band.pixels), 0, band.count, scratch_for(band));
     };
     const auto slide = [&](const Sliding::Piece& piece, const Bands::Band& /*results*/) {
       filter ? (*filter)(piece) : context_.ukernels.pool(piece.row, ReduceKind::kMax, 1);

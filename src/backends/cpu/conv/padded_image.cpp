@@ -16,38 +16,44 @@ PaddedImage::PaddedImage(const Extents& shape, const Extents& before, const Exte
 
 const float* PaddedImage::get(const float* image, float* scratch, const Threads& threads) const {
   if (!has_border()) return image;
-  const int64_t channels = plain_.back();
-  fill(as_words(scratch), threads, 0, [&](int64_t pixel, int64_t count, Word* target) {
-    std::copy_n(as_words(image) + pixel * channels, count * channels, target);
+  threads.for_ranges(lines().product(), line_size() / 2, [&](int64_t first, int64_t last, int) {
+    copy_lines(image, first, last - first, scratch + first * line_size());
   });
   return scratch;
 }
 
-void PaddedImage::fill(Word* scratch, const Threads& threads, int filler,
-                       FunctionRef<void(int64_t, int64_t, Word*)> write) const {
+void PaddedImage::copy_lines(const float* image, int64_t first, int64_t count, float* target) const {
+  const int64_t channels = plain_.back();
+  fill_lines(first, count, as_words(target), 0, [&](int64_t pixel, int64_t pixels, Word* words) {
+    std::copy_n(as_words(image) + pixel * channels, pixels * channels, words);
+  });
+}
+
+void PaddedImage::fill(Word* scratch, const Threads& threads, int filler, Write write) const {
+  threads.for_ranges(lines().product(), line_size() / 2, [&](int64_t first, int64_t last, int) {
+    fill_lines(first, last - first, scratch + first * line_size(), filler, write);
+  });
+}
+
+void PaddedImage::fill_lines(int64_t first, int64_t count, Word* target, int filler, Write write) const {
   const int width_axis = padded_.size() - 2;
-  const Extents lines = padded_.sub(0, width_axis);
-  const int64_t length = padded_[width_axis] * padded_.back();
+  const Extents all = lines();
+  const int64_t length = line_size();
   const int64_t lead = before_[width_axis] * padded_.back();
   const int64_t content = plain_[width_axis] * padded_.back();
-
-  threads.for_ranges(lines.product(), length / 2, [&](int64_t first, int64_t last, int) {
-    Extents index = unravel(first, lines);
-    for (int64_t line = first; line < last; ++line, advance(index, lines)) {
-      int64_t source = 0;
-      bool inside = true;
-      for (int axis = 0; axis < width_axis; ++axis) {
-        const int64_t at = index[axis] - before_[axis];
-        inside = inside && at >= 0 && at < plain_[axis];
-        source = source * plain_[axis] + at;
-      }
-      Word* const start = scratch + line * length;
-      const int64_t rest = inside ? lead + content : 0;
-      if (inside && lead > 0) std::memset(start, filler, lead * kWordBytes);
-      if (inside) write(source * plain_[width_axis], plain_[width_axis], start + lead);
-      if (rest < length) std::memset(start + rest, filler, (length - rest) * kWordBytes);
+  for (Extents index = unravel(first, all); count > 0; --count, target += length, advance(index, all)) {
+    int64_t source = 0;
+    bool inside = true;
+    for (int axis = 0; axis < width_axis; ++axis) {
+      const int64_t at = index[axis] - before_[axis];
+      inside = inside && at >= 0 && at < plain_[axis];
+      source = source * plain_[axis] + at;
     }
-  });
+    const int64_t rest = inside ? lead + content : 0;
+    if (inside && lead > 0) std::memset(target, filler, lead * kWordBytes);
+    if (inside) write(source * plain_[width_axis], plain_[width_axis], target + lead);
+    if (rest < length) std::memset(target + rest, filler, (length - rest) * kWordBytes);
+  }
 }
 
 }  // namespace redpoll::cpu

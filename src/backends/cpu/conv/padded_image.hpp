@@ -8,6 +8,8 @@ namespace redpoll::cpu {
 /// reads many times, and it frees the inner loop from all thought of edges.
 class PaddedImage {
  public:
+  using Write = FunctionRef<void(int64_t first_pixel, int64_t count, Word* target)>;
+
   /// The pads are for the spatial axes.
   PaddedImage(const Extents& shape, const Extents& before, const Extents& after);
 
@@ -18,10 +20,17 @@ class PaddedImage {
   /// The image itself if there is no border, else a copy in `scratch` with a border of zeros.
   const float* get(const float* image, float* scratch, const Threads& threads) const;
 
-  /// Makes a copy whose pixels come from `write(first_pixel, count, target)`, and whose border is bytes of `filler`.
-  void fill(Word* scratch, const Threads& threads, int filler, FunctionRef<void(int64_t, int64_t, Word*)> write) const;
+  /// The same copy of some of its lines, which are counted over all images.
+  void copy_lines(const float* image, int64_t first, int64_t count, float* target) const;
+  int64_t line_size() const { return padded_.product(padded_.size() - 2, padded_.size()); }
+
+  /// Makes a copy whose pixels come from `write`, and whose border is bytes of `filler`.
+  void fill(Word* scratch, const Threads& threads, int filler, Write write) const;
 
  private:
+  Extents lines() const { return padded_.sub(0, padded_.size() - 2); }
+  void fill_lines(int64_t first, int64_t count, Word* target, int filler, Write write) const;
+
   Extents plain_;
   Extents padded_;
   Extents before_;
