@@ -42,7 +42,8 @@ Scaling scaling_of(Builder& b, const Quantization& quantization, DType stored, c
   validate(!quantization.scales.empty(), "a quantized tensor has no scale");
   const std::vector<int64_t>& zeros = quantization.zero_points;
   const int64_t first = zeros.empty() ? 0 : zeros[0];
-  const bool is_one_number = bits_of(stored) <= 32 && std::ranges::count(zeros, first) == std::ssize(zeros);
+  const bool is_one_number =
+      (first == 0 || bits_of(stored) <= 32) && std::ranges::count(zeros, first) == std::ssize(zeros);
   return {operand(quantization.scales),
           is_one_number ? b.scalar(stored, static_cast<double>(first)) : cast(b, operand(zeros), stored)};
 }
