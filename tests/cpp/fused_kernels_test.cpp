@@ -1,6 +1,7 @@
 // The CPU backend's kernels for several operators at once, and Winograd's method, against the plain evaluation.
 #include <cmath>
 
+#include "backends/cpu/conv/bands.hpp"
 #include "harness.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/elementwise.hpp"
@@ -47,8 +48,8 @@ TEST_F(FusedKernels, BottlenecksOverSeveralBands) {
     const Tensor first = random({wide, round % 8 == 2 ? 3 : 1, round % 8 == 2 ? 3 : 1, 3});
     const Tensor taps = random(any({0, 1}) == 0 ? Sizes{wide, 3, 3, 1} : Sizes{wide, 5, 5, 1});
     const Function function = [&](Builder& b, const Values& x) {
-      Value* y =
-          expands ? unary(b, UnaryKind::kSilu, conv(b, x[0], b.constant(first), x[1], square(first.shape()[1]))) : x[0];
+      const Window window = square(first.shape()[1], round == 10 ? 2 : 1);
+      Value* y = expands ? unary(b, UnaryKind::kSilu, conv(b, x[0], b.constant(first), x[1], window)) : x[0];
       y = relu(b, conv(b, y, b.constant(taps), x[1], square(taps.shape()[1], stride), wide));
       if (!projects) return y;
       y = conv(b, y, b.constant(random_tensor({x[0]->dim(3).constant(), 1, 1, wide})), nullptr, square(1));
@@ -64,6 +65,27 @@ TEST_F(FusedKernels, BottlenecksOverSeveralBands) {
       EXPECT_EQ(fast.steps()[0], "Bottleneck");
       EXPECT_TRUE(is_close(fast(inputs), want, 5e-5)) << name_of(isa) << " " << round;
     }
+  }
+}
+
+// With a pool of one, a thread goes on from each run to the next. With more, some runs start afresh.
+TEST_F(FusedKernels, BandsGroupTheirRowsAlikeWhoeverRunsThem) {
+  for (const int64_t taps : {3, 17}) {
+    DimValues no_symbols;
+    const Extents shape{2, 57, 100, 64};
+    const cpu::Sliding sliding(square(taps), no_symbols, shape, shape);
+    const auto groups_with = [&](int workers) {
+      ThreadPool pool(workers);
+      const cpu::Bands bands(sliding, Threads(3, &pool));
+      std::vector<float> scratch(bands.scratch_size());
+      std::array<std::set<std::pair<int64_t, int64_t>>, 3> groups;
+      bands.run(
+          scratch.data(), [&](const cpu::Bands::Band& band) { groups[band.thread].emplace(band.first, band.count); },
+          [](const auto&, const auto&) {}, [](const auto&) {});
+      for (auto& others : std::span(groups).subspan(1)) groups[0].merge(others);
+      return groups[0];
+    };
+    EXPECT_EQ(groups_with(1), groups_with(3));
   }
 }
 

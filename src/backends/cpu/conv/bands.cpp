@@ -47,26 +47,39 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
   const int64_t runs =
       threads == 1 ? 1
                    : std::min(rows, threads * std::clamp<int64_t>(rows / threads / run_rows_, 1, kMaxRunsPerThread));
+  // The input rows under an output row.
+  const auto top_of = [&](int64_t y) { return std::clamp<int64_t>(y * down.stride - down.pad, 0, down.input); };
+  const auto bottom_of = [&](int64_t y) {
+    return std::clamp<int64_t>(y * down.stride - down.pad + (down.taps - 1) * down.dilation + 1, 0, down.input);
+  };
   const int64_t own_floats = scratch_size() / threads_.count();
   for (int thread = 0; thread < threads; ++thread) new (scratch + thread * own_floats) Held();
 
   threads_.run(runs, threads, [&](int64_t run, int thread) {
     auto& [next_row, top, bottom] = *reinterpret_cast<Held*>(scratch + thread * own_floats);
     float* const inputs = scratch + thread * own_floats + kHeldFloats;
-    for (int64_t row = rows * run / runs, end = rows * (run + 1) / runs; row < end;) {
+    const int64_t begin = rows * run / runs;
+    const int64_t end = rows * (run + 1) / runs;
+    // These are the input rows that only this run needs, counted over all images.
+    const int64_t own_first =
+        begin == 0 ? 0 : (begin - 1) / down.output * down.input + bottom_of((begin - 1) % down.output);
+    const int64_t own_last = end / down.output * down.input + (end % down.output == 0 ? 0 : top_of(end % down.output));
+    for (int64_t row = begin; row < end;) {
       const int64_t image = row / down.output;
       const int64_t y = row % down.output;
       const int64_t count = std::min({band_rows_, down.output - y, end - row});
-      const auto inside = [&](int64_t at) { return std::clamp<int64_t>(at - down.pad, 0, down.input); };
-      const int64_t first = inside(y * down.stride);
-      const int64_t last = inside((y + count - 1) * down.stride + (down.taps - 1) * down.dilation + 1);
+      const int64_t first = top_of(y);
+      const int64_t last = bottom_of(y + count - 1);
       const int64_t kept = y == 0 || row != next_row ? 0 : std::max<int64_t>(bottom - first, 0);
       if (input == nullptr && last > first && input_line > 0) {
         if (kept > 0) std::memmove(inputs, inputs + (first - top) * input_line, kept * input_line * kFloatBytes);
-        const int64_t fresh = last - first - kept;
-        if (fresh > 0)
-          make({(image * down.input + first + kept) * across.input, fresh * across.input, inputs + kept * input_line,
-                thread});
+        // The last bits of a product can depend on the rows that it is made with. Those that another run shares are
+        // therefore made one by one, so that it does not matter which run makes them.
+        const int64_t start = image * down.input + first;
+        for (int64_t at = start + kept, stop = start + last - first, fresh = 0; at < stop; at += fresh) {
+          fresh = at < own_first || at >= own_last ? 1 : std::min(stop, own_last) - at;
+          make({at * across.input, fresh * across.input, inputs + (at - start) * input_line, thread});
+        }
       }
       top = first;
       bottom = last;
