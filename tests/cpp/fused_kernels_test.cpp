@@ -39,6 +39,27 @@ TEST_F(FusedKernels, WinogradOfBothSizes) {
   EXPECT_TRUE(methods.contains("winograd 2") && methods.contains("winograd 4"));
 }
 
+TEST_F(FusedKernels, DepthwiseRowsInStacks) {
+  for (int round = 0; round < 60; ++round) {
+    Window window({3, 3});
+    window.pad_begin = {any({0, 1, 2}), any({0, 1, 2})};
+    window.pad_end = {any({0, 1, 2}), any({0, 1, 2})};
+    const auto extent = [&](int axis) {
+      return std::max(any({1, 2, 5, 12}), 3 - window.pad_begin[axis].constant() - window.pad_end[axis].constant());
+    };
+    const int64_t channels = any({2, 16, 37});
+    const Tensor weights = weights_for(window, channels, 1);
+    const UnaryFunction function{round % 2 == 0 ? UnaryKind::kClamp : UnaryKind::kSilu, -1, 2};
+    expect_matches_plain(
+        [&](Builder& b, const Values& x) {
+          Value* y = conv(b, x[0], b.constant(weights), x[1], window, channels);
+          if (round % 3 == 0) y = add(b, y, b.constant(random_tensor(constant_extents(y->shape()).to_vector())));
+          return unary(b, function, y);
+        },
+        {random({any({1, 2}), extent(0), extent(1), channels}), random({channels})}, 1e-5, {"FusedConv"});
+  }
+}
+
 TEST_F(FusedKernels, BottlenecksOverSeveralBands) {
   for (int round = 0; round < 16; ++round) {
     const int64_t wide = any({7, 32, 50});

@@ -30,7 +30,8 @@ Bands::Bands(const Sliding& sliding, const Threads& threads) : sliding_(sliding)
   const int64_t fitting =
       (budget - (span - down.stride) * input_line) / (checked_mul(down.stride, input_line) + output_line);
   const int64_t least = div_up(kMinBandPixels, std::max<int64_t>(sliding.horizontal().input * down.stride, 1));
-  band_rows_ = std::min(std::max(fitting, least), down.output);
+  band_rows_ =
+      std::min(round_up(std::max(fitting - sliding.stack_rows() / 2, least), sliding.stack_rows()), down.output);
   run_rows_ = std::max<int64_t>(least, kMinRunRows);
   input_rows_ = std::min((band_rows_ - 1) * down.stride + span, down.input);
   input_floats_ = scratch_floats(input_rows_ * input_line);
@@ -88,9 +89,10 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
       const Band results{row * across.output, count * across.output,
                          output != nullptr ? output + row * output_line : inputs + input_floats_, thread};
       const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
-      for (int64_t i = 0; i < count; ++i) {
-        count_work(sliding_.cycles_for(output_line));
-        slide(sliding_.row_at(y + i, band, top, results.pixels + i * output_line), results);
+      for (int64_t i = 0; i < count; i += sliding_.stack_rows()) {
+        const Sliding::Piece piece = sliding_.rows_at(y + i, count - i, band, top, results.pixels + i * output_line);
+        count_work(sliding_.cycles_for(piece.count()));
+        slide(piece, results);
       }
       take(results);
       row += count;

@@ -43,7 +43,8 @@ class BottleneckKernel final : public Kernel {
     const Extents filtered = call.dims(op_->filtered);
     checked_count(expanded);
     const Window& filter = depthwise_ ? depthwise_->op.conv.window : op_->filter.as<Pool>()->window;
-    Prepared prepared{Bands(Sliding(filter, call.dims, expanded, filtered), context_.threads)};
+    const Sliding sliding(filter, call.dims, expanded, filtered);
+    Prepared prepared{Bands(depthwise_ ? sliding.stacked(context_.ukernels) : sliding, context_.threads)};
     double operations = depthwise_ ? depthwise_->operations(call, filtered) : 0;
     if (expand_) {
       const Window& window = expand_->op.conv.window;

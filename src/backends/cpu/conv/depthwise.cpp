@@ -31,9 +31,13 @@ Depthwise::Depthwise(const Microkernels& ukernels, const Epilogue& epilogue, con
 
 void Depthwise::operator()(const Sliding::Piece& piece, int64_t offset) const {
   const WindowRow& row = piece.row;
-  ukernels_.depthwise(row, weights_ + piece.first_tap * row.taps * padded_channels_, bias_, epilogue_.bounds);
+  if (piece.height > 1) {
+    ukernels_.depthwise_stack(row, {piece.height, piece.first_tap}, weights_, bias_, epilogue_.bounds);
+  } else {
+    ukernels_.depthwise(row, weights_ + piece.first_tap * row.taps * padded_channels_, bias_, epilogue_.bounds);
+  }
   if (epilogue_.later)
-    epilogue_.later(ukernels_, {piece.results(), row.channels, row.last - row.first, row.channels, offset, 0});
+    epilogue_.later(ukernels_, {piece.results(), row.channels, piece.count() / row.channels, row.channels, offset, 0});
 }
 
 namespace {
@@ -48,7 +52,8 @@ class DepthwiseKernel final : public Kernel {
   bool reads(size_t input) const override { return input != 1 || !weights_.is_constant(); }
 
   Task prepare(const Call& call) const override {
-    const Sliding sliding(op_->conv.window, call.dims, call.input(0).shape, call.output().shape);
+    const Sliding sliding =
+        Sliding(op_->conv.window, call.dims, call.input(0).shape, call.output().shape).stacked(context_.ukernels);
     const auto execute = [this, &call, sliding](std::byte* scratch) {
       const Depthwise filter(context_.ukernels, op_->epilogue, weights_.get(call.input(1), as_floats(scratch)), call,
                              as_floats(scratch) + weights_.scratch_size());

@@ -33,14 +33,30 @@ Sliding::Sliding(const Window& window, DimValues& dims, const Extents& input, co
   }
 }
 
+Sliding Sliding::stacked(const Microkernels& ukernels) const {
+  const auto is_plain = [](const Axis& axis) {
+    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.input > 0 && axis.pad >= 0 &&
+           axis.pad < 3 && axis.pad_end < 3;
+  };
+  const bool is_one_plane = depth_.taps == 1 && depth_.pad == 0 && depth_.output == 1 && depth_.input > 0;
+  Sliding result = *this;
+  if (ukernels.depthwise_stack != nullptr && channels_ > 1 && is_one_plane && is_plain(vertical_) &&
+      is_plain(horizontal_) && horizontal_.output * channels_ <= 4 * kMaxPieceFloats && vertical_.output > 1)
+    result.stack_rows_ = kStackRows;
+  return result;
+}
+
 int64_t Sliding::cycles_for(int64_t results) const {
   constexpr int64_t kMost = 1 << 24;  // Of each factor, which keeps the product from overflowing.
   return std::min(results, kMost) * std::min(depth_.taps * vertical_.taps * horizontal_.taps, kMost) / 8;
 }
 
-Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float* output) const {
+Sliding::Piece Sliding::rows_at(int64_t y, int64_t most, const float* input, int64_t top, float* output) const {
   const int64_t line = horizontal_.input * channels_;
-  const auto [first_tap, rows] = vertical_.taps_within(y, 0, vertical_.input);
+  const int64_t height = std::min({stack_rows_, most, vertical_.output - y});
+  Axis down = vertical_;
+  down.taps += height - 1;
+  const auto [first_tap, rows] = down.taps_within(y, 0, vertical_.input);
   return {{.input = rows == 0
                         ? input
                         : input + (y * vertical_.stride - vertical_.pad + first_tap * vertical_.dilation - top) * line,
@@ -56,15 +72,20 @@ Sliding::Piece Sliding::row_at(int64_t y, const float* input, int64_t top, float
            .first = 0,
            .last = horizontal_.output},
           y,
-          first_tap};
+          first_tap,
+          0,
+          0,
+          height};
 }
 
 void Sliding::run(const Threads& threads, const float* input, float* output,
                   FunctionRef<void(const Piece&)> body) const {
-  const int64_t piece_width = std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
-  const Extents grid{images_, depth_.output, vertical_.output, div_up(horizontal_.output, piece_width)};
-  const int64_t cycles =
-      piece_width * channels_ * std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
+  const int64_t piece_width =
+      stack_rows_ > 1 ? horizontal_.output : std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
+  const Extents grid{images_, depth_.output, div_up(vertical_.output, stack_rows_),
+                     div_up(horizontal_.output, piece_width)};
+  const int64_t cycles = stack_rows_ * piece_width * channels_ *
+                         std::min<int64_t>(depth_.taps * vertical_.taps * horizontal_.taps + 4, 1024) / 8;
   const int64_t plane = vertical_.input * horizontal_.input * channels_;
 
   threads.for_ranges(grid.product(), cycles, [&](int64_t first, int64_t last, int thread) {
@@ -72,9 +93,10 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
     for (int64_t i = first; i < last; ++i, advance(index, grid)) {
       const auto [first_plane, planes] = depth_.taps_within(index[1], 0, depth_.input);
       const int64_t z = planes == 0 ? 0 : index[1] * depth_.stride - depth_.pad + first_plane * depth_.dilation;
-      const int64_t line = (index[0] * depth_.output + index[1]) * vertical_.output + index[2];
-      Piece piece = row_at(index[2], input + (index[0] * depth_.input + z) * plane, 0,
-                           output + line * horizontal_.output * channels_);
+      const int64_t y = index[2] * stack_rows_;
+      const int64_t line = (index[0] * depth_.output + index[1]) * vertical_.output + y;
+      Piece piece = rows_at(y, stack_rows_, input + (index[0] * depth_.input + z) * plane, 0,
+                            output + line * horizontal_.output * channels_);
       piece.z = index[1];
       piece.thread = thread;
       piece.first_tap += first_plane * vertical_.taps;
@@ -83,7 +105,7 @@ void Sliding::run(const Threads& threads, const float* input, float* output,
       piece.row.plane_taps = vertical_.taps * horizontal_.taps;
       piece.row.first = index[3] * piece_width;
       piece.row.last = std::min(piece.row.first + piece_width, horizontal_.output);
-      count_work(cycles_for(piece_width * channels_));
+      count_work(cycles_for(piece.count()));
       body(piece);
     }
   });

@@ -15,9 +15,10 @@ class Sliding {
     int64_t first_tap;  ///< The first of the window's rows that lies inside the image, counted over all its planes.
     int64_t z = 0;
     int thread = 0;
+    int64_t height = 1;  ///< More rows than one are a RowStack.
 
     float* results() const { return row.output + row.first * row.channels; }
-    int64_t count() const { return (row.last - row.first) * row.channels; }
+    int64_t count() const { return height * (row.last - row.first) * row.channels; }
   };
 
   /// One axis of the window, with the extents of the input and the output along it.
@@ -40,12 +41,16 @@ class Sliding {
     return words;
   }
 
+  /// The same, where pieces are stacks of rows if Microkernels::depthwise_stack can take them.
+  Sliding stacked(const Microkernels& ukernels) const;
+  int64_t stack_rows() const { return stack_rows_; }
+
   /// Roughly, for `count_work`.
   int64_t cycles_for(int64_t results) const;
 
-  /// Output row `y` of one plane, whole. `input` is where row `top` of its image lies, and `output` is where the row
-  /// goes.
-  Piece row_at(int64_t y, const float* input, int64_t top, float* output) const;
+  /// Whole output rows of one plane from `y` on: one, or up to `most` if they stack. `input` is where row `top` of its
+  /// image lies, and `output` is where they go.
+  Piece rows_at(int64_t y, int64_t most, const float* input, int64_t top, float* output) const;
 
   const Axis& depth() const { return depth_; }
   const Axis& vertical() const { return vertical_; }
@@ -56,6 +61,7 @@ class Sliding {
  private:
   int64_t images_;
   int64_t channels_;
+  int64_t stack_rows_ = 1;
   Axis depth_;
   Axis vertical_;
   Axis horizontal_;

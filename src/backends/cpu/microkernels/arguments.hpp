@@ -139,6 +139,14 @@ struct WindowRow {
   int64_t plane_taps = 0;
 };
 
+inline constexpr int kStackRows = 3;
+
+/// Whole rows of output, one after another. Their WindowRow has all the rows of input that they read.
+struct RowStack {
+  int64_t height;  ///< At most kStackRows.
+  int64_t above;   ///< The rows of the first window that lie above the image.
+};
+
 /// The rest of a depthwise window over bytes, whose WindowRow counts four channels as one float.
 struct DotWindow {
   /// Of the input, with its border, under so many windows.

@@ -137,8 +137,11 @@ struct Microkernels {
   /// `weights` is [rows][taps][channels] and `bias` is [channels], with the channels padded to whole vectors.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
 
-  /// The same of whole numbers, whose sums go to requantization.c in place of row.output. It must be plain, and give
-  /// bytes.
+  /// The same for 3 by 3 taps with no stride or dilation and a pad below 3. Null but with AVX-512.
+  void (*depthwise_stack)(const WindowRow& row, RowStack stack, const float* weights, const float* bias, Bounds bounds);
+
+  /// As `depthwise`, of whole numbers, whose sums go to requantization.c in place of row.output. It must be plain, and
+  /// give bytes.
   void (*depthwise_to_bytes)(const WindowRow& row, const float* weights, const Requantization& requantization);
 
   /// The same from bytes, by their dot products. Null where gemm_u8s8 is, and in the portable kernels.

@@ -219,6 +219,7 @@ void gemm_cached(Rows<const float> a, int64_t m, const CachedMatrix& b, Rows<flo
 void join_weighted(RowWeights part, const float* sums, int64_t length, RowWeights& whole, float* whole_sums);
 void rotary(const Angles& angles, const float* x, float* y);
 void depthwise(const WindowRow& row, const float* weights, const float* bias, Bounds bounds);
+void depthwise_stack(const WindowRow& row, RowStack stack, const float* weights, const float* bias, Bounds bounds);
 void depthwise_to_bytes(const WindowRow& row, const float* weights, const Requantization& requantization);
 void depthwise_u8s8(const WindowRow& row, const DotWindow& window, const Requantization& requantization);
 void pool_bytes(const WindowRow& row, DType dtype);

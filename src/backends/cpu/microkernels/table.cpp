@@ -78,6 +78,9 @@ constexpr Microkernels make_table() {
 #if REDPOLL_HAS_DOTS && HWY_TARGET != HWY_SCALAR
   ukernels.depthwise_u8s8 = depthwise_u8s8;
 #endif
+#if HWY_TARGET == HWY_AVX3
+  ukernels.depthwise_stack = depthwise_stack;
+#endif
 #if REDPOLL_HAS_DOTS
   ukernels.gemm_bf16 = gemm_bf16;
   ukernels.gemm_u8s8 = gemm_u8s8;
