@@ -3,9 +3,9 @@
 #include "backends/cpu/microkernels/dots.hpp"
 #include "backends/cpu/microkernels/rounding.hpp"
 
+#if REDPOLL_HAS_DOTS && HWY_TARGET != HWY_SCALAR
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
-#if REDPOLL_HAS_DOTS && HWY_TARGET != HWY_SCALAR
 namespace {
 
 using std::uint8_t;
@@ -116,6 +116,7 @@ void depthwise_u8s8(const WindowRow& row, const DotWindow& window, const Requant
     multiply_channels<2>(row, window, first, std::min(2 * kLanes, channels - first), requantization);
   if (first < channels) multiply_channels<1>(row, window, first, channels - first, requantization);
 }
-#endif
+
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();
+#endif

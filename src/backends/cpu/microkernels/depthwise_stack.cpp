@@ -2,9 +2,9 @@
 // second-level cache, and these rows share most of their input.
 #include "backends/cpu/microkernels/simd.hpp"
 
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
-#if HWY_TARGET == HWY_AVX3
 namespace {
 
 constexpr int kTaps = 3;
@@ -75,6 +75,7 @@ HWY_NOINLINE void slide_channels(const WindowRow& row, RowStack stack, int64_t c
 void depthwise_stack(const WindowRow& row, RowStack stack, const float* weights, const float* bias, Bounds bounds) {
   for (int64_t c = 0; c < row.channels; c += kLanes) slide_channels(row, stack, c, weights, load(bias + c), bounds);
 }
-#endif
+
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();
+#endif
