@@ -65,11 +65,9 @@ LONG_OPERATORS = {
     "product": lambda: one_node("MatMul", [ones(4096, 4096), ones(4096, 4096)]),
     "product of doubles": lambda: one_node("MatMul", [ones(3000, 3000, dtype=np.float64)] * 2),
     "convolution": lambda: one_node("Conv", [ones(1, 8, 512, 512), ones(8, 8, 128, 128)]),
-    "pooling": lambda: one_node("MaxPool", [ones(1, 1, 4096, 4096)], kernel_shape=[2048, 2048]),
+    "pooling": lambda: one_node("MaxPool", [ones(1, 1, 1024, 1024)], kernel_shape=[512, 512]),
     "pooling of bytes": lambda: one_node("MaxPool", [ones(1, 1, 1024, 1024, dtype=np.uint8)], kernel_shape=[512, 512]),
-    "window of padding": lambda: one_node(
-        "MaxPool", [ones(1, 1, 1, 1, 1, dtype=np.float64)], kernel_shape=[9999] * 3, pads=[4999] * 6
-    ),
+    "window of padding": lambda: one_node("MaxPool", [ones(1, 1, 1, 1, 1)], kernel_shape=[9999] * 3, pads=[4999] * 6),
     "recurrence": lambda: one_node("RNN", [ones(200_000, 1, 1), ones(1, 128, 1), ones(1, 128, 128)], hidden_size=128),
     "determinant": lambda: one_node("Det", [np.eye(2000, dtype=np.float32)]),
     "suppression": lambda: one_node("NonMaxSuppression", [apart(200_000), ones(1, 1, 200_000), np.array([2**40])]),

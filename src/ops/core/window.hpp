@@ -1,6 +1,9 @@
 // The sliding window of convolution and pooling. Their tensors are channels-last: [batch, spatial..., channels].
 #pragma once
 
+#include <functional>
+#include <numeric>
+
 #include "ops/builder/builder.hpp"
 
 namespace redpoll {
@@ -11,6 +14,8 @@ struct Window {
   explicit Window(const Extents& taps);
 
   int rank() const { return size.size(); }
+  /// Their number may pass any integer.
+  double taps() const { return std::accumulate(size.begin(), size.end(), 1.0, std::multiplies()); }
 
   /// From the first tap to the last.
   int64_t span(int axis) const { return (size[axis] - 1) * dilation[axis] + 1; }

@@ -91,6 +91,12 @@ Value* legal_softmax(Builder& b, const Softmax& op, Value* x) {
   return move_axis(b, softmax(b, move_axis(b, x, op.axis, -1), -1, op.logarithmic), -1, op.axis);
 }
 
+// Released programs count on a timeout to stop larger windows, which by axes would be done before it.
+bool may_separate(const Pool& op) {
+  constexpr double kMaxTaps = 1 << 16;
+  return op.kind != PoolKind::kArgMax && op.window.taps() <= kMaxTaps;
+}
+
 // Pooling is separable. So the axes of a plane are pooled one at a time, and those after each serve as its channels.
 Value* pool_by_axes(Builder& b, const Pool& op, Value* x, const Shape& result) {
   Shape shape = x->shape();
@@ -112,8 +118,7 @@ Value* pool_by_axes(Builder& b, const Pool& op, Value* x, const Shape& result) {
 // An image that is channels-first before and after its pooling stays so.
 Value* pool_planes(Builder& b, const Value* out) {
   static const Pattern planes = Pattern().where(is_float32), pixels = pattern::op<Transpose>({planes}).used_once();
-  static const Pattern pooled =
-      pattern::op<Pool>({pixels}, [](const Pool& op) { return op.kind != PoolKind::kArgMax; }).used_once();
+  static const Pattern pooled = pattern::op<Pool>({pixels}, may_separate).used_once();
   static const Pattern whole = pattern::op<Transpose>({pooled});
   const Match m = whole.match(out);
   if (!m) return nullptr;
@@ -128,7 +133,7 @@ Value* pool_planes(Builder& b, const Value* out) {
 Value* legal_pool(Builder& b, const Node& node) {
   const Pool& op = *node.as<Pool>();
   Value* x = node.inputs[0];
-  if (op.kind == PoolKind::kArgMax || !fits_float32(x->dtype())) return nullptr;
+  if (!may_separate(op) || !fits_float32(x->dtype())) return nullptr;
   const Shape& result = node.output()->shape();
   if (op.window.rank() == 1 || (x->dim(-1) != 1 && op.window.rank() <= (is_float32(x) ? 3 : 2))) return nullptr;
   const auto with_plane = [](Shape shape) {

@@ -111,6 +111,8 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
 }  // namespace
 
 std::unique_ptr<Kernel> create_pool(const Node& node, const Context& context, PackedWeights& /*packed*/) {
+  constexpr double kMaxTaps = 1 << 24;  // As many as float32 counts exactly.
+  if (node.as<Pool>()->window.taps() > kMaxTaps) return nullptr;
   const int rank = node.as<Pool>()->window.rank();
   const bool is_covered = is_float32(node.inputs[0]) ? rank <= 3 : rank <= 2 && fits_float32(node.output()->dtype());
   return is_covered ? simple_kernel(node, context, prepare_pool) : nullptr;
