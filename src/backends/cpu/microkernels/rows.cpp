@@ -82,11 +82,9 @@ void softmax_short_rows(const float* x, int64_t length, float* y, int64_t rows) 
 void reduce_rows(ReduceKind kind, const float* x, int64_t length, float* y, int64_t rows) {
   with_step(kind, [&](auto step, float identity) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row, x += length) {
-      std::array<float, kLanes> lanes;
-      store(combine_row(step, identity, length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); }),
-            lanes.data());
-      Vec total = splat(lanes[0]);
-      for (int64_t i = 1; i < std::min(length, kLanes); ++i) total = step(total, splat(lanes[i]));
+      Vec total = combine_row(step, identity, length, [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n); });
+      REDPOLL_UNROLL
+      for (int apart = kLanes / 2; apart > 0; apart /= 2) total = step(total, exchange_lanes(total, apart));
       y[row] = hn::GetLane(total);
     }
   });

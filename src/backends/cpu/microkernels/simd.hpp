@@ -147,6 +147,11 @@ HWY_INLINE Vec multiply_add(Vec x, Vec y, Vec sum) {
 #endif
 }
 
+/// Lane i gets what lane i ^ `bits` has.
+HWY_INLINE Vec exchange_lanes(Vec v, int bits) {
+  return hn::TableLookupLanes(v, hn::IndicesFromVec(kFloats, hn::Xor(hn::Iota(kInts, 0), hn::Set(kInts, bits))));
+}
+
 HWY_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 
 /// Calls `body(i, n)` for each vector of [0, count), where n lanes are in range. Whole vectors get a constant n, so

@@ -266,10 +266,7 @@ HWY_INLINE void slide_groups(const WindowRow& row, int64_t x, int64_t channel, i
   for (int v = 0; v < kVectors; ++v) {
     Vec total = rule.begin(channel + v * kLanes) + totals[v][0];
     REDPOLL_UNROLL
-    for (int j = 1; j < kSize; ++j) {
-      const auto others = hn::IndicesFromVec(kFloats, hn::Xor(hn::Iota(kInts, 0), hn::Set(kInts, j)));
-      total = total + hn::TableLookupLanes(totals[v][j], others);
-    }
+    for (int j = 1; j < kSize; ++j) total = total + exchange_lanes(totals[v][j], j);
     rule.writer(channel + v * kLanes)(total, x * row.channels, n);
   }
 }
