@@ -16,6 +16,18 @@ inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,  
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);
 
+/// What an x86 processor says of itself, by CPUID's leaves and registers.
+struct X86Features {
+  bool can_run(Isa isa) const;
+
+  bool is_amd = false;
+  std::uint32_t leaf1_ecx = 0;
+  std::uint32_t leaf7_ebx = 0;
+  std::uint32_t leaf7_ecx = 0;
+  std::uint32_t leaf7_1_eax = 0;
+  std::uint32_t xcr0 = 0;  ///< The registers that the system saves.
+};
+
 /// Whether the processor has a dot product of bfloat16, which goes with the sets that have one of bytes.
 bool multiplies_bfloats(Isa isa);
 

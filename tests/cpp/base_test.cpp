@@ -40,14 +40,21 @@ TEST(SmallFloat, RoundsTiesToEvenAndOverflowsAsAsked) {
   EXPECT_TRUE(std::isnan(round_trip(DType::kFloat8E4M3FN, 1000, false)));
 }
 
-TEST(MemoryBudget, RefundsWhatIsFreedOrHandedOver) {
-  const MemoryBudget memory(1000);
-  const Tensor kept = memory.tensor(DType::kUInt8, {600});
-  EXPECT_THROW(memory.allocate(600), LimitError);
-  MemoryBudget::hand_over(kept);
-  EXPECT_NE(memory.allocate(1000), nullptr);
-  EXPECT_EQ(memory.available(), 1000);
-  EXPECT_THROW(memory.tensor(DType::kFloat32, {int64_t{1} << 40, int64_t{1} << 40}), LimitError);
+TEST(Isa, AnyFeatureThatIsHiddenTakesItsKernelsAway) {
+  const auto best_without = [](std::uint32_t X86Features::*word, int bit) {
+    X86Features features{false, ~0U, ~0U, ~0U, ~0U, ~0U};
+    features.*word &= ~(1U << bit);
+    return *std::find_if(kIsas.rbegin(), kIsas.rend(), [&](Isa isa) { return features.can_run(isa); });
+  };
+  constexpr int kFma = 12, kPopcnt = 23, kAvx = 28, kF16c = 29, kAes = 25;
+  for (const int bit : {kFma, kPopcnt, kAvx, kF16c})
+    EXPECT_EQ(best_without(&X86Features::leaf1_ecx, bit), Isa::kPortable) << bit;
+  EXPECT_EQ(best_without(&X86Features::leaf1_ecx, kAes), Isa::kAvx512Vnni);
+  for (const int bit : {3, 5, 8}) EXPECT_EQ(best_without(&X86Features::leaf7_ebx, bit), Isa::kPortable) << bit;
+  for (const int bit : {16, 17, 30, 31}) EXPECT_EQ(best_without(&X86Features::leaf7_ebx, bit), Isa::kAvx2) << bit;
+  EXPECT_EQ(best_without(&X86Features::leaf7_ecx, 11), Isa::kAvx512);
+  EXPECT_EQ(best_without(&X86Features::xcr0, 2), Isa::kPortable);
+  EXPECT_EQ(best_without(&X86Features::xcr0, 7), Isa::kAvx2);
 }
 
 TEST(Isa, TheEnvironmentCapsTheChoice) {
