@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/watch.hpp"
+
 namespace redpoll {
 namespace {
 
@@ -103,6 +105,7 @@ void StridedCopy::run(const void* source, void* target, int64_t first_part, int6
     const int64_t from = source_offset_ + dot(index, source_steps_);
     const int64_t to = target_offset_ + dot(index, target_steps_);
     const int64_t layers = std::min(part_layers_, layers_.extent - index.end()[-3] * part_layers_);
+    count_work(layers * tile.rows.extent * tile.columns.extent);
     if (joins_layers_) {
       transpose_layers(tile, layers, static_cast<const std::byte*>(source) + from * size,
                        static_cast<std::byte*>(target) + to * size);

@@ -29,6 +29,7 @@ std::string_view string_at(const TensorRef& tensor, int64_t index) {
 int64_t packed_size(std::span<const std::string_view> strings) {
   int64_t bytes = 0;
   for (const std::string_view string : strings) {
+    count_work(4);
     const size_t record = string.empty() ? 0 : sizeof(size_t) + string.size() + 1;
     bytes = checked_add(bytes, static_cast<int64_t>(sizeof(StringElement) + record));
   }
@@ -41,10 +42,11 @@ void pack_strings(std::span<const std::string_view> strings, void* block) {
   for (const std::string_view string : strings) {
     const size_t size = string.size();
     *element++ = {size == 0 ? nullptr : next};
+    count_work(16);
     if (size == 0) continue;
-    count_work(16 + std::ssize(string) / 8);
     std::memcpy(next, &size, sizeof size);
-    next = std::copy_n(string.data(), size, next + sizeof size);
+    copy_bytes(next + sizeof size, string.data(), std::ssize(string));
+    next += sizeof size + size;
     *next++ = '\0';
   }
 }
@@ -70,6 +72,7 @@ int64_t count_characters(std::string_view text) {
     const size_t size = character_size(text.substr(start));
     if (size == 0) fail<InputError>("a string is not UTF-8, at its byte {}", start);
     start += size;
+    count_work(8);
   }
   return count;
 }

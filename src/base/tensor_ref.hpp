@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/extents.hpp"
+#include "base/pieces.hpp"
 #include "base/wide.hpp"
 
 namespace redpoll {
@@ -40,7 +41,7 @@ struct TensorRef {
   }
   template <class Wide>
   std::vector<Wide> to_vector() const {
-    std::vector<Wide> values(count());
+    std::vector<Wide> values = zeroed_vector<Wide>(count());
     widen(dtype, data, 0, 1, count(), values.data());
     return values;
   }

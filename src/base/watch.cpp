@@ -52,6 +52,7 @@ void Watch::check() {
   const int64_t now = coarse_clock_nanoseconds();
   for (const Watch* watch = helped_watch; watch != nullptr; watch = watch->outer_) watch->enforce(now);
   for (Watch* watch = own_watch; watch != nullptr; watch = watch->outer_) {
+    ++watch->checks_;
     watch->enforce(now);
     if (watch->poll_ != nullptr && now >= watch->next_poll_) watch->poll(now);
   }

@@ -1,7 +1,7 @@
 // Stopping work that has gone on for too long, or that is no longer wanted.
 //
 // Whatever can take long calls `count_work` as it goes, which now and then checks the thread's Watch and may throw.
-// The executor, the thread pool, and reading or writing through `widen` and `narrow` all do so already.
+// The executor, the thread pool, `widen` and `narrow`, and the functions of pieces.hpp all do so already.
 #pragma once
 
 #include <redpoll/run_options.hpp>
@@ -25,6 +25,9 @@ class Watch {
   /// Throws LimitError, or what a poll throws, if this thread's work is to stop. It takes a few nanoseconds.
   static void check();
 
+  /// How many chances to stop its thread has had.
+  int64_t checks() const { return checks_; }
+
   /// The innermost on this thread, or null.
   static Watch* current();
 
@@ -46,6 +49,7 @@ class Watch {
   Watch* outer_;
   int64_t deadline_ = kInt64Max;  // In nanoseconds, as is the next.
   int64_t next_poll_ = 0;
+  int64_t checks_ = 0;
   std::atomic<bool> is_interrupted_ = false;
 };
 

@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "base/error.hpp"
+#include "base/pieces.hpp"
 #include "base/small_float.hpp"
-#include "base/watch.hpp"
 
 namespace redpoll {
 namespace {
@@ -15,7 +15,10 @@ using std::uint16_t;
 using std::uint8_t;
 
 // With a share for the arithmetic that plain evaluations do between reading and writing.
-void count_elements(int64_t count) { count_work(16 + 4 * count); }
+constexpr int64_t kCyclesPerElement = 4;
+void count_elements(int64_t count) { count_work(16 + kCyclesPerElement * count); }
+
+bool is_long(int64_t count) { return count > kMaxUncountedCycles / kCyclesPerElement; }
 
 template <class To, class From>
 To convert(From value) {
@@ -57,6 +60,10 @@ void decode_halves(const uint16_t* halves, float* out, int64_t count) {
 
 template <class Wide>
 void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64_t count, Wide* out) {
+  if (is_long(count)) {
+    widen(dtype, source, first, stride, count / 2, out);
+    return widen(dtype, source, first + count / 2 * stride, stride, count - count / 2, out + count / 2);
+  }
   count_elements(count);
   const auto read = [&](auto zero, auto decode) {
     const auto* in = static_cast<const decltype(zero)*>(source) + first;
@@ -83,6 +90,10 @@ void widen(DType dtype, const void* source, int64_t first, int64_t stride, int64
 
 template <class Wide>
 void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_t first) {
+  if (is_long(count)) {
+    narrow(values, count / 2, dtype, target, first);
+    return narrow(values + count / 2, count - count / 2, dtype, target, first + count / 2);
+  }
   count_elements(count);
   const auto write = [&](auto zero, auto encode) {
     using Stored = decltype(zero);

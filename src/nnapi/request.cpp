@@ -163,7 +163,7 @@ void Request::deliver(const std::vector<Data>& results) {
     output.is_too_short = !is_omitted(output) && result.bytes() > output.buffer.size();
     all_fit = all_fit && !output.is_too_short;
     if (!is_omitted(output) && !output.is_too_short && result.size() > 0 && result.data() != output.buffer.data())
-      std::memcpy(output.buffer.data(), result.data(), result.bytes());
+      copy_bytes(output.buffer.data(), result.data(), TensorRef(result).bytes());
   }
   expect(all_fit, ANEURALNETWORKS_OUTPUT_INSUFFICIENT_SIZE, "an output's buffer is too short");
 }

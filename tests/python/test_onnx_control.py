@@ -86,6 +86,16 @@ def test_a_sequence_is_built_in_a_loop_and_joined():
     assert_matches_onnx_runtime(model, *[{"x": np.arange(k), "n": np.array(n)} for k, n in ((3, 4), (1, 1))])
 
 
+@pytest.mark.parametrize("width", [1, 999, 5000])
+def test_the_results_of_many_trips_are_stacked_in_order(width):
+    model = parse(
+        """g (int64[k] x, int64 n) => (int64[?, ?] y) {
+        y = Loop<body = b (int64 i, bool c) => (bool c2, int64[?] o) { c2 = Identity(c) o = Add(x, i) }>(n, yes) }""",
+        yes=True,
+    )
+    assert_matches_onnx_runtime(model, {"x": np.arange(width), "n": np.array(20_000 // width)})
+
+
 def test_optionals():
     model = load(
         "g (optional(float[2]) o) => (bool has, optional(float[2]) same)"

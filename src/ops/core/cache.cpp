@@ -1,7 +1,5 @@
 #include "ops/core/cache.hpp"
 
-#include <cstring>
-
 namespace redpoll {
 
 Value* append_to_cache(Builder& b, Value* past, Value* tokens, Value* starts, const Dim& capacity,
@@ -43,11 +41,11 @@ void AppendToCache::evaluate(const Call& call) const {
       count_work(size);
       std::byte* target = out.address((head * out.shape[2] + position) * size);
       if (position >= first && position < first + count) {
-        std::memcpy(target, tokens.address((head * count + position - first) * size), bytes);
+        copy_bytes(target, tokens.address((head * count + position - first) * size), bytes);
       } else if (position < past.shape[2] && (position < first || rest == Rest::kPast)) {
-        std::memcpy(target, past.address((head * past.shape[2] + position) * size), bytes);
+        copy_bytes(target, past.address((head * past.shape[2] + position) * size), bytes);
       } else {
-        std::memset(target, 0, bytes);
+        fill_bytes(target, 0, bytes);
       }
     }
   }

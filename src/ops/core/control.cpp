@@ -1,6 +1,6 @@
 #include "ops/core/control.hpp"
 
-#include <cstring>
+#include <list>
 
 #include "ops/builder/body.hpp"
 #include "ops/core/elementwise.hpp"
@@ -27,6 +27,61 @@ struct If final : DynamicOperator {
   std::vector<std::shared_ptr<Graph>> branches;
 };
 
+// One result of each trip. Small ones are packed into blocks, since millions of them would take long to free.
+class LayerStack {
+ public:
+  LayerStack(const Type& type, const MemoryBudget& memory) : memory_(memory), list_(memory), dtype_(type.dtype) {
+    for (const Dim& dim : type.shape.value_or(Shape{})) shape_.push_back(dim.is_constant() ? dim.constant() : 0);
+  }
+
+  void add(const Tensor& layer) {
+    if (count_++ == 0) {
+      dtype_ = layer.dtype();
+      shape_ = layer.shape();
+    } else if (layer.shape() != shape_ || layer.dtype() != dtype_) {
+      fail<InputError>("the trips give results of the shapes {} and {}, which cannot be stacked", to_string(shape_),
+                       to_string(layer.shape()));
+    }
+    const auto bytes = static_cast<int64_t>(layer.bytes());
+    if (bytes == 0) return memory_.check_empty(std::array{count_});
+    // Strings stay where their elements point.
+    if (bytes > kBlockBytes / 4 || dtype_ == DType::kString) return add_block(layer, bytes);
+    if (blocks_.empty() || std::cmp_greater(blocks_.back().used + bytes, blocks_.back().tensor.bytes()))
+      add_block(memory_.tensor(DType::kUInt8, {std::min(8 * count_ * bytes, kBlockBytes)}), 0);
+    auto& [tensor, used] = blocks_.back();
+    copy_bytes(static_cast<std::byte*>(tensor.data()) + std::exchange(used, used + bytes), layer.data(), bytes);
+  }
+
+  Tensor whole() const {
+    std::vector<int64_t> shape = shape_;
+    shape.insert(shape.begin(), count_);
+    Tensor result = memory_.tensor(dtype_, std::move(shape));
+    auto* next = static_cast<std::byte*>(result.data());
+    for (const auto& [tensor, used] : blocks_) copy_bytes(std::exchange(next, next + used), tensor.data(), used);
+    return memory_.keep(result);
+  }
+
+ private:
+  static constexpr int64_t kBlockBytes = 1 << 16;
+
+  struct Block {
+    Tensor tensor;
+    int64_t used;
+  };
+
+  void add_block(Tensor tensor, int64_t used) {
+    list_.grow(kBytesPerListedTensor);
+    blocks_.push_back({std::move(tensor), used});
+  }
+
+  MemoryBudget memory_;
+  Reservation list_;
+  DType dtype_;
+  std::vector<int64_t> shape_;  // Of one layer.
+  int64_t count_ = 0;
+  std::vector<Block> blocks_;
+};
+
 /// Inputs: the most trips, then the body's inputs from the condition on.
 struct Loop final : DynamicOperator {
   std::string_view name() const override { return "Loop"; }
@@ -35,39 +90,24 @@ struct Loop final : DynamicOperator {
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
     const auto max_trips = TensorRef(inputs[0].tensor()).get<int64_t>(0);
     std::vector<Data> state(inputs.begin(), inputs.end());
-    std::vector<std::vector<Tensor>> layers(layer_types.size());
-    Reservation lists(host.memory());
+    // Otherwise each trip that passes a borrowed sequence on would copy all its items.
+    for (Data& data : state) {
+      if (data.is_sequence()) data = host.memory().keep(data);
+    }
+    std::list<LayerStack> stacks;
+    for (const Type& type : layer_types) stacks.emplace_back(type, host.memory());
     int64_t trip = 0;
     state[0] = Tensor(DType::kInt64, {}, &trip);
     for (; trip < max_trips && (!is_conditional || truth_of(state[1])); ++trip) {
-      lists.grow(std::ssize(layers) * kBytesPerListedTensor);
       std::vector<Data> results = host.run_body(0, state);
       if (is_conditional) state[1] = std::move(results[0]);
       for (size_t i = 0; i < carried; ++i) state[2 + i] = std::move(results[1 + i]);
-      for (size_t i = 0; i < layers.size(); ++i) layers[i].push_back(results[1 + carried + i].tensor());
+      for (size_t next = 1 + carried; LayerStack & stack : stacks) stack.add(results[next++].tensor());
     }
     std::vector<Data> outputs;
     for (size_t i = 0; i < carried; ++i) outputs.push_back(host.memory().keep(state[2 + i]));
-    for (size_t i = 0; i < layers.size(); ++i) outputs.emplace_back(stack_up(layers[i], layer_types[i], host.memory()));
+    for (const LayerStack& stack : stacks) outputs.emplace_back(stack.whole());
     return outputs;
-  }
-
-  static Tensor stack_up(const std::vector<Tensor>& layers, const Type& type, const MemoryBudget& memory) {
-    std::vector<int64_t> shape;
-    for (const Dim& dim : type.shape.value_or(Shape{})) shape.push_back(dim.is_constant() ? dim.constant() : 0);
-    if (!layers.empty()) shape = layers[0].shape();
-    shape.insert(shape.begin(), std::ssize(layers));
-    Tensor result = memory.tensor(layers.empty() ? type.dtype : layers[0].dtype(), std::move(shape));
-    auto* next = static_cast<std::byte*>(result.data());
-    for (const Tensor& layer : layers) {
-      if (layer.shape() != layers[0].shape() || layer.dtype() != result.dtype()) {
-        fail<InputError>("the trips give results of the shapes {} and {}, which cannot be stacked",
-                         to_string(layers[0].shape()), to_string(layer.shape()));
-      }
-      if (layer.size() > 0) std::memcpy(next, layer.data(), layer.bytes());
-      next += layer.bytes();
-    }
-    return memory.keep(result);
   }
 
   std::shared_ptr<Graph> body;

@@ -9,7 +9,6 @@ namespace {
 double eliminate(std::vector<double>& m, int64_t size) {
   double result = 1;
   for (int64_t column = 0; column < size && result != 0; ++column) {
-    count_work(size * (size - column));
     double* const top = &m[column * size];
     double* pivot = top;
     for (double* row = top; row < m.data() + m.size(); row += size) {
@@ -18,6 +17,7 @@ double eliminate(std::vector<double>& m, int64_t size) {
     if (pivot != top) std::swap_ranges(top, top + size, pivot);
     result *= pivot != top ? -top[column] : top[column];
     for (double* row = top + size; row < m.data() + m.size(); row += size) {
+      count_work(size - column + 4);
       const double factor = row[column] / top[column];
       for (int64_t i = column; i < size; ++i) row[i] -= factor * top[i];
     }
@@ -33,7 +33,7 @@ struct Determinant final : Operator {
   void evaluate(const Call& call) const override {
     const TensorRef& in = call.input(0);
     const int64_t size = in.shape.back();
-    std::vector<double> matrix(size * size);
+    std::vector<double> matrix = zeroed_vector<double>(size * size);
     for (int64_t i = 0; i < call.output().count(); ++i) {
       widen(in.dtype, in.data, i * size * size, 1, size * size, matrix.data());
       call.output().set(i, eliminate(matrix, size));

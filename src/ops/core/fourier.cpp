@@ -24,23 +24,27 @@ Complex times(const Complex& x, const Complex& y) {
 // chirp (Bluestein's algorithm), which takes two transforms of a power of two.
 class Transform {
  public:
-  explicit Transform(size_t length)
-      : length_(length), work_(std::has_single_bit(length) ? length : std::bit_ceil(2 * length)) {
-    const size_t size = work_.size();
-    for (size_t i = 0; i < size / 2; ++i) roots_.push_back(turn(i, size));
-    if (size == length) return;
-    for (size_t i = 0; i < length; ++i) {
-      chirp_.push_back(turn(static_cast<size_t>(__uint128_t{i} * i % (__uint128_t{2} * length)), 2 * length));
-      work_[i] = work_[(size - i) % size] = std::conj(chirp_[i]) / static_cast<double>(size);
+  explicit Transform(int64_t length)
+      : length_(length),
+        size_(
+            static_cast<int64_t>(std::has_single_bit<uint64_t>(length) ? length : std::bit_ceil<uint64_t>(2 * length))),
+        roots_(zeroed_vector<Complex>(size_ / 2)) {
+    for (int64_t i = 0; i < size_ / 2; ++i) roots_[i] = turn(i, size_);
+    if (size_ == length) return;
+    chirp_ = zeroed_vector<Complex>(length);
+    chirp_spectrum_ = zeroed_vector<Complex>(size_);
+    work_ = zeroed_vector<Complex>(size_);
+    for (int64_t i = 0; i < length; ++i) {
+      chirp_[i] = turn(static_cast<int64_t>(__int128_t{i} * i % (__int128_t{2} * length)), 2 * length);
+      chirp_spectrum_[i] = chirp_spectrum_[(size_ - i) % size_] = std::conj(chirp_[i]) / static_cast<double>(size_);
     }
-    butterflies(work_);
-    chirp_spectrum_ = work_;
+    butterflies(chirp_spectrum_);
   }
 
   // The first and the middle bin are plain sums. Taken as such, they are exactly real for a real signal.
   void operator()(Signal& x) {
     std::array<Complex, 2> sums{};  // Of the even samples, and of the odd ones.
-    for (size_t i = 0; i < length_; ++i) sums[i % 2] += x[i];
+    for_each_item(length_, [&](int64_t i) { sums[i & 1] += x[i]; });
     all_bins(x);
     x[0] = sums[0] + sums[1];
     if (length_ % 2 == 0) x[length_ / 2] = sums[0] - sums[1];
@@ -49,43 +53,43 @@ class Transform {
  private:
   void all_bins(Signal& x) {
     if (chirp_.empty()) return butterflies(x);
-    for (size_t i = 0; i < work_.size(); ++i) work_[i] = i < length_ ? times(x[i], chirp_[i]) : 0;
+    for_each_item(size_, [&](int64_t i) { work_[i] = i < length_ ? times(x[i], chirp_[i]) : 0; });
     butterflies(work_);
-    for (size_t i = 0; i < work_.size(); ++i) work_[i] = std::conj(times(work_[i], chirp_spectrum_[i]));
+    for_each_item(size_, [&](int64_t i) { work_[i] = std::conj(times(work_[i], chirp_spectrum_[i])); });
     butterflies(work_);
-    for (size_t i = 0; i < length_; ++i) x[i] = times(std::conj(work_[i]), chirp_[i]);
+    for_each_item(length_, [&](int64_t i) { x[i] = times(std::conj(work_[i]), chirp_[i]); });
   }
 
-  static Complex turn(size_t part, size_t whole) {
+  static Complex turn(int64_t part, int64_t whole) {
     count_work(64);
     return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
   }
 
   void butterflies(Signal& x) const {
-    const size_t size = x.size();
-    for (size_t i = 1, reversed = 0; i < size; ++i) {
-      size_t bit = size / 2;
+    int64_t reversed = 0;
+    for_each_item(size_ - 1, [&](int64_t before) {
+      int64_t bit = size_ / 2;
       for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
       reversed |= bit;
-      if (i < reversed) std::swap(x[i], x[reversed]);
-    }
-    for (size_t half = 1, step = size / 2; half < size; half *= 2, step /= 2) {
-      count_work(4 * std::ssize(x));
-      for (size_t first = 0; first < size; first += 2 * half) {
-        for (size_t i = 0; i < half; ++i) {
-          const Complex odd = times(x[first + half + i], roots_[i * step]);
-          x[first + half + i] = x[first + i] - odd;
-          x[first + i] += odd;
-        }
-      }
+      if (before + 1 < reversed) std::swap(x[before + 1], x[reversed]);
+    });
+    for (int64_t half = 1, step = size_ / 2; half < size_; half *= 2, step /= 2) {
+      for_each_item(size_ / 2, [half, step, numbers = x.data(), roots = roots_.data()](int64_t pair) {
+        const int64_t i = pair & (half - 1);
+        Complex* const even = numbers + 2 * pair - i;
+        const Complex odd = times(even[half], roots[i * step]);
+        even[half] = *even - odd;
+        *even += odd;
+      });
     }
   }
 
-  size_t length_;
-  Signal work_;
+  int64_t length_;
+  int64_t size_;  // Of the butterflies.
   Signal roots_;
   Signal chirp_;
   Signal chirp_spectrum_;
+  Signal work_;
 };
 
 /// Inputs: [..., length, 2], and optionally a window of [length].
@@ -103,15 +107,17 @@ struct Fourier final : Operator {
     const TensorRef& out = call.output();
     const int64_t length = out.shape[out.rank() - 2];
     Transform transform(length);
-    Signal line(length);
+    Signal line = zeroed_vector<Complex>(length);
     auto* numbers = reinterpret_cast<double*>(line.data());  // The standard guarantees this layout.
     for (int64_t first = 0; first < out.count(); first += 2 * length) {
       widen(out.dtype, call.input(0).data, first, 1, 2 * length, numbers);
       for (int64_t i = 0; call.inputs.size() > 1 && i < length; ++i) line[i] *= call.input(1).get<double>(i);
-      if (inverse) std::reverse(line.begin() + 1, line.end());
+      if (inverse) for_each_item(length / 2, [&](int64_t i) { std::swap(line[i + 1], line[length - 1 - i]); });
       transform(line);
       // Adding zero turns -0 into 0, so that the angle of silence is 0.
-      for (Complex& x : line) x = x / (inverse ? static_cast<double>(length) : 1) + Complex();
+      for_each_item(length, [&, divisor = inverse ? static_cast<double>(length) : 1](int64_t i) {
+        line[i] = line[i] / divisor + Complex();
+      });
       narrow(numbers, 2 * length, out.dtype, out.data, first);
     }
   }

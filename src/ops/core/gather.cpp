@@ -50,7 +50,7 @@ void copy_block(std::byte* target, const std::byte* source, int64_t bytes) {
   if (bytes == 4) {
     std::memcpy(target, source, 4);
   } else if (bytes > 0) {
-    std::memcpy(target, source, bytes);
+    copy_bytes(target, source, bytes);
   }
 }
 
@@ -159,7 +159,7 @@ void Scatter::evaluate(const Call& call) const {
   const TensorRef& updates = call.input(2);
   const TensorRef& out = call.output();
   const int64_t size = out.element_size();
-  std::memcpy(out.data, call.input(0).data, out.bytes());
+  copy_bytes(out.data, call.input(0).data, out.bytes());
   int64_t next = 0;
   for_each_block(addressing, out.shape, call.input(1), [&](int64_t first, int64_t count) {
     if (!combine) {

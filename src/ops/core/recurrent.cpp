@@ -1,7 +1,6 @@
 #include "ops/core/recurrent.hpp"
 
 #include <cmath>
-#include <cstring>
 
 #include "ops/builder/deferred.hpp"
 #include "ops/core/movement.hpp"
@@ -135,7 +134,7 @@ void Recurrent::evaluate(const Call& call) const {
     widen(states.dtype, call.input(input).data, row * size, 1, size, values.data());
     return values;
   };
-  std::memset(states.data, 0, states.bytes());
+  fill_bytes(states.data, 0, states.bytes());
   Row row{cell, width, call.input(kWeights).to_vector<double>(),
           call.inputs.size() > kExtra ? call.input(kExtra).to_vector<double>() : Vector()};
   for (int64_t r = 0; r < batch; ++r) {

@@ -1,7 +1,6 @@
 #include "ops/core/reshape.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace redpoll {
 namespace {
@@ -60,7 +59,7 @@ Value* reshape(Builder& b, Value* x, Shape shape) {
 }
 
 void Reshape::evaluate(const Call& call) const {
-  std::memcpy(call.output().data, call.input(0).data, call.output().bytes());
+  copy_bytes(call.output().data, call.input(0).data, call.output().bytes());
 }
 
 Value* bit_cast(Builder& b, Value* x, DType to) {

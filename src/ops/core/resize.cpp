@@ -1,7 +1,6 @@
 #include "ops/core/resize.hpp"
 
 #include <cmath>
-#include <cstring>
 
 #include "ops/core/elementwise.hpp"
 #include "ops/core/movement.hpp"
@@ -155,11 +154,11 @@ void Resize::for_each_tap(const Call& call, int64_t position, FunctionRef<void(i
     first = std::max<int64_t>(first, 0);
     last = std::min(last, length - 1);
   }
-  count_work(32 * std::max<int64_t>(last - first, 0));
   const auto weight = [&](int64_t i) { return filter_weight(how, (static_cast<double>(i) - at) / stretch); };
   double total = 0;
-  for (int64_t i = first; i <= last; ++i) total += weight(i);
+  for_each_item(last + 1 - first, [&](int64_t i) { total += weight(first + i); });
   for (int64_t i = first; i <= last; ++i) {
+    count_work(32);
     if (weight(i) != 0) visit(std::clamp<int64_t>(i, 0, length - 1), weight(i) / total);
   }
 }
@@ -177,7 +176,7 @@ void Resize::evaluate(const Call& call) const {
       const int64_t target = (outer * to.length + position) * to.inner;
       const auto source = [&](int64_t index) { return (outer * from.length + index) * from.inner; };
       if (how.filter == Filter::kNearest && !taps.empty()) {
-        std::memcpy(out.address(target), in.address(source(taps[0].first)), to.inner * out.element_size());
+        copy_bytes(out.address(target), in.address(source(taps[0].first)), to.inner * out.element_size());
         continue;
       }
       for (int64_t i = 0; i < to.inner; ++i) {

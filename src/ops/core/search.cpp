@@ -1,16 +1,12 @@
 #include "ops/core/search.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "ops/core/elementwise.hpp"
 #include "ops/core/strings.hpp"
 
 namespace redpoll {
 namespace {
-
-// Sorting more elements than this takes long enough that it must be possible to stop it.
-constexpr int64_t kLongLine = 1 << 18;
 
 // A total order, in which NaN comes last.
 template <class Wide>
@@ -29,19 +25,20 @@ struct NonZero final : DynamicOperator {
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
     const TensorRef in(inputs[0].tensor());
     const std::span flags(in.as<const std::uint8_t>(), in.count());
-    Tensor result = host.memory().tensor(DType::kInt64, {in.count() - std::ranges::count(flags, 0), in.rank()});
+    int64_t zeros = 0;
+    in_pieces(in.count(), 1,
+              [&](int64_t first, int64_t count) { zeros += std::ranges::count(flags.subspan(first, count), 0); });
+    Tensor result = host.memory().tensor(DType::kInt64, {in.count() - zeros, in.rank()});
     int64_t* next = result.values<int64_t>().data();
     Extents position = Extents::filled(in.rank(), 0);
     if (in.rank() == 0 || flags.empty()) return {std::move(result)};
-    for (auto row = flags.begin(); row != flags.end(); advance(position, in.shape)) {
-      const auto end = row + in.shape.back();
-      for (auto flag = row; flag != end; ++flag) {
-        if (*flag == 0) continue;
-        position.back() = flag - row;
+    for (auto row = flags.begin(); row != flags.end(); row += in.shape.back(), advance(position, in.shape)) {
+      for_each_item(in.shape.back(), [&](int64_t column) {
+        if (row[column] == 0) return;
+        position.back() = column;
         for (const int64_t coordinate : position) *next++ = coordinate;
-      }
+      });
       position.back() = in.shape.back() - 1;
-      row = end;
     }
     return {std::move(result)};
   }
@@ -63,10 +60,11 @@ struct Unique final : DynamicOperator {
     };
     // Each slice's first element goes with its number, and mostly decides by itself.
     std::vector<std::pair<Wide, int64_t>> order;
-    for (int64_t i = 0; i < std::ssize(leader); ++i) order.emplace_back(size > 0 ? values[i * size] : 0, i);
-    std::ranges::stable_sort(order, [&](const auto& x, const auto& y) {
-      if (size != 1 || std::ssize(leader) > kLongLine) return before(x.second, y.second);
-      return precedes(x.first, y.first);
+    order.reserve(leader.size());
+    firsts.reserve(leader.size());
+    for_each_item(std::ssize(leader), [&](int64_t i) { order.emplace_back(size > 0 ? values[i * size] : 0, i); });
+    sort_stably(order, [&](const auto& x, const auto& y) {
+      return size != 1 ? before(x.second, y.second) : precedes(x.first, y.first);
     });
     for (const auto& [head, i] : order) {
       if (firsts.empty() || before(firsts.back(), i)) firsts.push_back(i);
@@ -77,15 +75,15 @@ struct Unique final : DynamicOperator {
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
     const TensorRef in(inputs[0].tensor());
     const Reservation lists(host.memory(), 8 * (in.count() + 7 * in.shape[0]));
-    std::vector<int64_t> which(in.shape[0]);
+    std::vector<int64_t> which = zeroed_vector<int64_t>(in.shape[0]);
     std::vector<int64_t> firsts;
     with_wide_type(in.dtype, [&]<class Wide>(Wide) { classify<Wide>(in, which, firsts); });
-    if (!sorted) std::ranges::sort(firsts);
+    if (!sorted) sort_stably(firsts, std::less());
 
-    std::vector<int64_t> number(which.size());
-    std::vector<int64_t> counts(firsts.size());
-    for (int64_t i = 0; i < std::ssize(firsts); ++i) number[firsts[i]] = i;
-    for (int64_t& entry : which) ++counts[entry = number[entry]];
+    std::vector<int64_t> number = zeroed_vector<int64_t>(std::ssize(which));
+    std::vector<int64_t> counts = zeroed_vector<int64_t>(std::ssize(firsts));
+    for_each_item(std::ssize(firsts), [&](int64_t i) { number[firsts[i]] = i; });
+    for_each_item(std::ssize(which), [&](int64_t i) { ++counts[which[i] = number[which[i]]]; });
     return {vector_of(firsts, host.memory()), vector_of(which, host.memory()), vector_of(counts, host.memory())};
   }
 
@@ -98,15 +96,14 @@ void TopK::evaluate(const Call& call) const {
   const TensorRef& in = call.input(0);
   const AxisSplit from(in.shape, axis);
   const AxisSplit to(call.output().shape, axis);
-  std::vector<int64_t> order(from.length);
+  std::vector<int64_t> order = zeroed_vector<int64_t>(from.length);
   with_wide_type(in.dtype, [&]<class Wide>(Wide) {
-    std::vector<Wide> values(from.length);
+    std::vector<Wide> values = zeroed_vector<Wide>(from.length);
     for (int64_t line = 0; line < from.lines(); ++line) {
       widen(in.dtype, in.data, from.start(line), from.inner, from.length, values.data());
-      std::iota(order.begin(), order.end(), 0);
-      const bool is_long = from.length > kLongLine;
+      for_each_item(from.length, [&](int64_t i) { order[i] = i; });
       std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t i, int64_t j) {
-        if (is_long) count_work(8);
+        count_work(8);
         if (precedes(values[i], values[j])) return !greatest;
         return precedes(values[j], values[i]) ? greatest : i < j;
       });

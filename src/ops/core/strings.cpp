@@ -1,7 +1,6 @@
 #include "ops/core/strings.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/strings.hpp"
 #include "ops/core/elementwise.hpp"
@@ -20,8 +19,8 @@ struct StringRanks final : Operator {
 
   void evaluate(const Call& call) const override {
     const auto before = [&](int64_t i, int64_t j) { return string_at(call.input(0), i) < string_at(call.input(0), j); };
-    std::vector<int64_t> order(call.output().count());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<int64_t> order = zeroed_vector<int64_t>(call.output().count());
+    for_each_item(std::ssize(order), [&](int64_t i) { order[i] = i; });
     std::ranges::sort(order, before);
     int64_t rank = 0;
     for (size_t i = 0; i < order.size(); ++i) {

@@ -1,7 +1,5 @@
 #include "ops/special/band_part.hpp"
 
-#include <cstring>
-
 namespace redpoll {
 
 Value* band_part(Builder& b, Value* x, const Dim& below, const Dim& above) {
@@ -20,12 +18,13 @@ void BandPart::evaluate(const Call& call) const {
   const int64_t columns = out.shape.back();
   const int64_t lowest = std::clamp(call.dims(first), -rows, columns);
   const int64_t highest = std::clamp(call.dims(last), -rows, columns);
-  std::memset(out.data, 0, out.bytes());
+  fill_bytes(out.data, 0, out.bytes());
   for (int64_t line = 0; line < out.count() / columns; ++line) {
     const int64_t begin = std::max<int64_t>(line % rows + lowest, 0);
     const int64_t end = std::min(line % rows + highest + 1, columns);
     const int64_t start = line * columns + begin;
-    if (begin < end) std::memcpy(out.address(start), call.input(0).address(start), (end - begin) * out.element_size());
+    count_work(16);
+    if (begin < end) copy_bytes(out.address(start), call.input(0).address(start), (end - begin) * out.element_size());
   }
 }
 

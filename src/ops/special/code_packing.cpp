@@ -1,7 +1,6 @@
 #include "ops/special/code_packing.hpp"
 
 #include <bit>
-#include <cstring>
 
 namespace redpoll {
 namespace {
@@ -26,7 +25,7 @@ struct PackCodes final : Operator {
   std::string_view name() const override { return "PackCodes"; }
 
   void evaluate(const Call& call) const override {
-    std::memset(call.output().data, 0, call.output().bytes());
+    fill_bytes(call.output().data, 0, call.output().bytes());
     const auto write = [&](const std::uint8_t* codes, int64_t count, std::uint8_t* bytes, int64_t bit) {
       int64_t number = 0;
       for (int64_t i = count - 1; i >= 0; --i) {

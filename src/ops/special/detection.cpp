@@ -58,17 +58,19 @@ struct SuppressOverlaps final : DynamicOperator {
     const int64_t count = scores.shape[2];
     std::vector<int64_t> rows;
     std::vector<std::pair<float, int64_t>> candidates;
+    candidates.reserve(scores.count() > 0 ? count : 0);
     for (int64_t line = 0; line * count < scores.count(); ++line) {
       const int64_t batch = line / scores.shape[1];
       const float* score = scores.as<float>() + line * count;
       const float* boxes = inputs[0].tensor().values<float>().data() + batch * count * 4;
-      count_work(count + 64);
+      count_work(64);
       // A heap, since most candidates never get their turn. The index is negated, so that the first of equals wins.
       candidates.clear();
-      for (int64_t i = 0; i < count; ++i) {
-        if (std::isnan(min_score) ? !std::isnan(score[i]) : score[i] > min_score) candidates.emplace_back(score[i], -i);
-      }
-      std::ranges::make_heap(candidates);
+      for_each_item(count, [&](int64_t i) {
+        if (std::isnan(min_score) ? std::isnan(score[i]) : !(score[i] > min_score)) return;
+        candidates.emplace_back(score[i], -i);
+        std::ranges::push_heap(candidates);
+      });
       TakenBoxes taken;
       for (; !candidates.empty() && taken.count() < limit; candidates.pop_back()) {
         count_work(4 * taken.count() + 64);

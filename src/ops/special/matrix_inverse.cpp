@@ -11,7 +11,6 @@ void invert_augmented(std::vector<double>& m, int64_t size) {
   const int64_t width = 2 * size;
   double* const end = m.data() + m.size();
   for (int64_t column = 0; column < size; ++column) {
-    count_work(size * width);
     double* const top = &m[column * width];
     double* pivot = top;
     for (double* row = top; row < end; row += width) {
@@ -21,6 +20,7 @@ void invert_augmented(std::vector<double>& m, int64_t size) {
     const double divisor = top[column];
     for (int64_t i = column; i < width; ++i) top[i] /= divisor;
     for (double* row = m.data(); row < end; row += width) {
+      count_work(width - column + 4);
       const double factor = row[column];
       for (int64_t i = column; row != top && i < width; ++i) row[i] -= factor * top[i];
     }
@@ -39,10 +39,10 @@ struct MatrixInverse final : Operator {
   void evaluate(const Call& call) const override {
     const TensorRef& in = call.input(0);
     const int64_t size = in.shape.back();
-    std::vector<double> rows(2 * size * size);
+    std::vector<double> rows = zeroed_vector<double>(2 * size * size);
     for (int64_t first = 0; first < in.count(); first += size * size) {
-      std::ranges::fill(rows, 0);
       for (int64_t i = 0; i < size; ++i) {
+        std::fill_n(&rows[(2 * i + 1) * size], size, 0);
         widen(in.dtype, in.data, first + i * size, 1, size, &rows[2 * i * size]);
         rows[(2 * i + 1) * size + i] = 1;
       }

@@ -27,7 +27,7 @@ struct CountNgrams final : Operator {
     const TensorRef& in = call.input(0);
     const TensorRef& out = call.output();
     const int64_t length = in.shape[1];
-    std::fill_n(out.as<float>(), out.count(), 0.0F);
+    fill_bytes(out.data, 0, out.bytes());
     for (int64_t row = 0; row < in.shape[0]; ++row) {
       const std::span tokens(in.as<const int64_t>() + row * length, length);
       for (int64_t skip = 0; skip <= std::min(max_skip, length); ++skip) {

@@ -12,7 +12,7 @@ namespace redpoll {
 namespace {
 
 void clear_outputs(const Call& call) {
-  for (const TensorRef* output : call.outputs) std::fill_n(output->as<std::byte>(), output->bytes(), std::byte{0});
+  for (const TensorRef* output : call.outputs) fill_bytes(output->data, 0, output->bytes());
 }
 
 /// Inputs: boxes, scores, and a vector of the overlap, the score and sigma.
@@ -125,24 +125,26 @@ std::vector<Candidate> take_best(std::vector<Candidate> candidates, const Suppre
   count_work(64);
   std::vector<Candidate> taken;
   while (!candidates.empty() && std::ssize(taken) != limit) {
-    count_work(16 * std::ssize(candidates));
-    const auto best = std::ranges::max_element(candidates, {}, &Candidate::score);
-    taken.push_back(*best);
-    candidates.erase(best);
+    int64_t best = 0;
+    for_each_item(std::ssize(candidates),
+                  [&](int64_t i) { best = candidates[best].score < candidates[i].score ? i : best; });
+    taken.push_back(candidates[best]);
     size_t kept = 0;
-    for (Candidate other : candidates) {
+    for_each_item(std::ssize(candidates), [&](int64_t i) {
+      if (i == best) return;
+      Candidate other = candidates[i];
       const float overlap = box_overlap(taken.back().box, other.box);
       if (overlap >= suppression.lowers_from) other.score *= 1 - overlap;
       if (suppression.sigma > 0) other.score *= std::exp(-overlap * overlap / suppression.sigma);
       if (!(overlap >= suppression.drops_from) && other.score >= suppression.min_score) candidates[kept++] = other;
-    }
+    });
     candidates.resize(kept);
   }
   return taken;
 }
 
 void keep_best(std::vector<Candidate>& candidates, int64_t limit) {
-  std::ranges::stable_sort(candidates, [](const Candidate& x, const Candidate& y) {
+  sort_stably(candidates, [](const Candidate& x, const Candidate& y) {
     return x.score > y.score || (std::isnan(y.score) && !std::isnan(x.score));
   });
   if (limit >= 0 && limit < std::ssize(candidates)) candidates.resize(limit);

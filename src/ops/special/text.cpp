@@ -26,9 +26,10 @@ struct MakeStrings final : DynamicOperator {
     std::vector<TensorRef> refs;
     for (const Data& input : inputs) refs.emplace_back(input.tensor());
     Reservation working(host.memory(), checked_mul(refs[0].count(), sizeof(std::string) + sizeof(std::string_view)));
-    std::vector<std::string> strings(refs[0].count());
+    std::vector<std::string> strings = zeroed_vector<std::string>(refs[0].count());
     for (int64_t i = 0; i < std::ssize(strings); ++i) working.grow(std::ssize(strings[i] = function(refs, i)));
-    const std::vector<std::string_view> views(strings.begin(), strings.end());
+    std::vector<std::string_view> views = zeroed_vector<std::string_view>(std::ssize(strings));
+    for_each_item(std::ssize(strings), [&](int64_t i) { views[i] = strings[i]; });
     return {host.memory().strings(views, inputs[0].tensor().shape())};
   }
 

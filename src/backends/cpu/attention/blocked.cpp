@@ -15,6 +15,12 @@ constexpr int64_t kBlockFloats = 4096;
 // So many rows of a panel of values stay in the first-level cache while the block's tiles pass over them.
 constexpr int64_t kMaxKeysAtOnce = 256;
 
+// The softmax of a block cannot be stopped, which bounds its scores where the keys are very many.
+int64_t block_rows_for(int64_t keys, int64_t mr) {
+  return std::min(std::clamp(kBlockFloats / keys / mr * mr, kMinBlockQueries, kMaxBlockQueries),
+                  div_up(2 * kMaxUncountedCycles, keys));
+}
+
 class BlockedAttention {
  public:
   BlockedAttention(AttentionProblem problem, const Context& context)
@@ -22,9 +28,7 @@ class BlockedAttention {
         ukernels_(context.ukernels),
         threads_(context.threads),
         stride_(scratch_floats(p_.keys() + ukernels_.lanes)),
-        block_rows_(std::min(p_.queries(),
-                             std::clamp(kBlockFloats / std::max<int64_t>(p_.keys(), 1) / ukernels_.mr * ukernels_.mr,
-                                        kMinBlockQueries, kMaxBlockQueries))),
+        block_rows_(std::min(p_.queries(), block_rows_for(std::max<int64_t>(p_.keys(), 1), ukernels_.mr))),
         key_floats_(packed_size(p_.key_size(), p_.keys())),
         value_floats_(packed_size(p_.keys(), p_.value_size())),
         floats_per_thread_(
@@ -112,6 +116,7 @@ class BlockedAttention {
       panel.weights = packed.keys + key * panel.k;
       panel.upcoming = packed.keys + (key + panel.n) * panel.k;
       ukernels_.gemm_f32(panel, {.c = scores + key - first, .stride = stride_});
+      count_work(panel.m * panel.k);
     }
   }
 
@@ -128,6 +133,7 @@ class BlockedAttention {
         panel.weights = values;
         panel.upcoming = column + panel.n < p_.value_size() ? values + panel.n * packed.count : values;
         ukernels_.gemm_f32(panel, {.c = sums + column, .stride = p_.result().row_stride(), .accumulate = key > first});
+        count_work(panel.m * panel.k);
       }
     }
   }

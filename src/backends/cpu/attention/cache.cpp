@@ -1,8 +1,6 @@
 // Each element of the result is written once: a task takes a run of one head's positions.
 #include "ops/core/cache.hpp"
 
-#include <cstring>
-
 #include "backends/cpu/attention/strided.hpp"
 #include "backends/cpu/creators.hpp"
 
@@ -18,7 +16,7 @@ void copy_positions(const StridedOperand& from, const Extents& index, int64_t fi
   const int64_t together = from.row_stride() == from.shape.back() ? count : 1;
   const int64_t start = from.offset + dot(index, from.strides);
   for (int64_t i = 0; i < count; i += together)
-    std::memcpy(to + i * bytes, from.tensor->address(start + (first + i) * from.row_stride()), together * bytes);
+    copy_bytes(to + i * bytes, from.tensor->address(start + (first + i) * from.row_stride()), together * bytes);
 }
 
 Task prepare_append(const Strided<AppendToCache>& node, const Context& context, const Call& call) {
@@ -44,7 +42,7 @@ Task prepare_append(const Strided<AppendToCache>& node, const Context& context, 
           const int64_t count = std::clamp(limit, position, end) - position;
           std::byte* to = call.output().as<std::byte>() + (head * capacity + position) * bytes;
           if (from != nullptr) copy_positions(*from, index, position - origin, count, to);
-          if (from == nullptr) std::memset(to, 0, count * bytes);
+          if (from == nullptr) fill_bytes(to, 0, count * bytes);
           position += count;
         };
         write(std::min(start, past.rows()), &past);

@@ -53,6 +53,7 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
   const auto bottom_of = [&](int64_t y) {
     return std::clamp<int64_t>(y * down.stride - down.pad + (down.taps - 1) * down.dilation + 1, 0, down.input);
   };
+  const int64_t piece_width = sliding_.stack_rows() > 1 ? across.output : sliding_.most_pixels();
   const int64_t own_floats = scratch_size() / threads_.count();
   for (int thread = 0; thread < threads; ++thread) new (scratch + thread * own_floats) Held();
 
@@ -90,9 +91,12 @@ void Bands::run(float* scratch, Transfer make, Slide slide, Transfer take, const
                          output != nullptr ? output + row * output_line : inputs + input_floats_, thread};
       const float* const band = input != nullptr ? input + (image * down.input + top) * input_line : inputs;
       for (int64_t i = 0; i < count; i += sliding_.stack_rows()) {
-        const Sliding::Piece piece = sliding_.rows_at(y + i, count - i, band, top, results.pixels + i * output_line);
-        count_work(sliding_.cycles_for(piece.count()));
-        slide(piece, results);
+        Sliding::Piece piece = sliding_.rows_at(y + i, count - i, band, top, results.pixels + i * output_line);
+        for (; piece.row.first < across.output; piece.row.first = piece.row.last) {
+          piece.row.last = std::min(piece.row.first + piece_width, across.output);
+          count_work(sliding_.cycles_for(piece.count()));
+          slide(piece, results);
+        }
       }
       take(results);
       row += count;

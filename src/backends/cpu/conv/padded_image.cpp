@@ -1,7 +1,6 @@
 #include "backends/cpu/conv/padded_image.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace redpoll::cpu {
 
@@ -50,9 +49,11 @@ void PaddedImage::fill_lines(int64_t first, int64_t count, Word* target, int fil
       source = source * plain_[axis] + at;
     }
     const int64_t rest = inside ? lead + content : 0;
-    if (inside && lead > 0) std::memset(target, filler, lead * kWordBytes);
-    if (inside) write(source * plain_[width_axis], plain_[width_axis], target + lead);
-    if (rest < length) std::memset(target + rest, filler, (length - rest) * kWordBytes);
+    if (inside && lead > 0) fill_bytes(target, filler, lead * kWordBytes);
+    in_pieces(inside ? plain_[width_axis] : 0, 2 * padded_.back(), [&](int64_t pixel, int64_t pixels) {
+      write(source * plain_[width_axis] + pixel, pixels, target + lead + pixel * padded_.back());
+    });
+    if (rest < length) fill_bytes(target + rest, filler, (length - rest) * kWordBytes);
   }
 }
 

@@ -62,8 +62,10 @@ class QuantizedDepthwiseKernel final : public Kernel {
     bands.run(
         reinterpret_cast<float*>(scratch + Requantizer::scratch_size(call.output().shape)),
         [&](const Bands::Band& band) {
-          ukernels.center_to_floats(in.dtype, in.address(band.first * channels), zero, band.pixels,
-                                    band.count * channels);
+          in_pieces(band.count * channels, 1, [&](int64_t first, int64_t count) {
+            ukernels.center_to_floats(in.dtype, in.address(band.first * channels + first), zero, band.pixels + first,
+                                      count);
+          });
         },
         [&](const Sliding::Piece& piece, const Bands::Band& band) {
           if (!is_direct) return ukernels.depthwise(piece.row, taps_.weights(piece), taps_.no_bias(), {});
@@ -72,7 +74,10 @@ class QuantizedDepthwiseKernel final : public Kernel {
         },
         [&](const Bands::Band& band) {
           if (is_direct) return;
-          ukernels.requantize(band.pixels, band.count, channels, requantizer.at(band.first * channels, 0));
+          in_pieces(band.count, channels + 8, [&](int64_t first, int64_t count) {
+            ukernels.requantize(band.pixels + first * channels, count, channels,
+                                requantizer.at((band.first + first) * channels, 0));
+          });
           const int64_t offset = band.first * channels;
           if (requantizer.later())
             requantizer.later()(ukernels,

@@ -51,6 +51,13 @@ int64_t Sliding::cycles_for(int64_t results) const {
   return std::min(results, kMost) * std::min(depth_.taps * vertical_.taps * horizontal_.taps, kMost) / 8;
 }
 
+int64_t Sliding::most_pixels() const {
+  constexpr int64_t kMinPixelsOfOneChannel = 64;  // They lie along the vectors.
+  // A large window is bound by the latency of its sums, and a small group multiplies each input several times.
+  const int64_t cycles = 4 * cycles_for(channels_ + 8) + channels_;
+  return std::max(kMaxUncountedCycles / cycles, channels_ == 1 ? kMinPixelsOfOneChannel : 1);
+}
+
 Sliding::Piece Sliding::rows_at(int64_t y, int64_t most, const float* input, int64_t top, float* output) const {
   const int64_t line = horizontal_.input * channels_;
   const int64_t height = std::min({stack_rows_, most, vertical_.output - y});
@@ -80,8 +87,9 @@ Sliding::Piece Sliding::rows_at(int64_t y, int64_t most, const float* input, int
 
 void Sliding::run(const Threads& threads, const float* input, float* output,
                   FunctionRef<void(const Piece&)> body) const {
-  const int64_t piece_width =
-      stack_rows_ > 1 ? horizontal_.output : std::clamp<int64_t>(kMaxPieceFloats / channels_, 1, horizontal_.output);
+  const int64_t piece_width = stack_rows_ > 1 ? horizontal_.output
+                                              : std::clamp<int64_t>(kMaxPieceFloats / channels_, 1,
+                                                                    std::min(horizontal_.output, most_pixels()));
   const Extents grid{images_, depth_.output, div_up(vertical_.output, stack_rows_),
                      div_up(horizontal_.output, piece_width)};
   const int64_t cycles = stack_rows_ * piece_width * channels_ *

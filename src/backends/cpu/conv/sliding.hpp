@@ -48,6 +48,9 @@ class Sliding {
   /// Roughly, for `count_work`.
   int64_t cycles_for(int64_t results) const;
 
+  /// The most pixels in a piece of one row that takes no longer than a run may go without a chance to stop.
+  int64_t most_pixels() const;
+
   /// Whole output rows of one plane from `y` on: one, or up to `most` if they stack. `input` is where row `top` of its
   /// image lies, and `output` is where they go.
   Piece rows_at(int64_t y, int64_t most, const float* input, int64_t top, float* output) const;

@@ -182,6 +182,7 @@ void WinogradTiles::multiply(std::span<const int64_t> rows, int64_t filter, cons
     steps.multiply({inputs + point * input_stride_, rows.data(), std::ssize(rows), starts.data(), taps,
                     depth_taps_ / taps * words(), weights, columns_from(filter), weights + matrix},
                    outputs + point * output_stride_);
+    count_work(std::ssize(rows) * depth_taps_ * words());
   }
 }
 

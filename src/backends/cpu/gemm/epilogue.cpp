@@ -7,6 +7,8 @@ using StepKind = EpilogueStep::Kind;
 
 // Results pass through all the later steps this many at a time, so that they stay in the first-level cache.
 constexpr int64_t kFloatsAtATime = 2048;
+// A single step needs only to be stoppable.
+constexpr int64_t kMaxFloatsAtATime = 1 << 18;
 
 BinaryKind function_of(StepKind kind) {
   if (kind == StepKind::kPRelu) return BinaryKind::kPRelu;
@@ -40,12 +42,20 @@ std::span<const EpilogueStep> Epilogue::in_tile(Stages stages) const {
 }
 
 void LaterSteps::operator()(const Microkernels& ukernels, const ResultBlock& block) const {
-  const int64_t rows = steps.size() > 1 ? std::max<int64_t>(kFloatsAtATime / block.n, 1) : block.m;
+  const int64_t floats = steps.size() > 1 ? kFloatsAtATime : kMaxFloatsAtATime;
+  const int64_t rows = block.m * block.n <= floats ? block.m : std::max<int64_t>(floats / block.n, 1);
   for (int64_t row = 0; row < block.m; row += rows) {
-    const int64_t skipped = row * block.stride;
-    const ResultBlock part{block.c + skipped, block.stride,           std::min(rows, block.m - row),
-                           block.n,           block.offset + skipped, block.column};
-    for (const EpilogueStep& step : steps) apply(ukernels, *this, step, part);
+    for (int64_t column = 0; column < block.n; column += kMaxFloatsAtATime) {
+      const int64_t skipped = row * block.stride + column;
+      const ResultBlock part{block.c + skipped,
+                             block.stride,
+                             std::min(rows, block.m - row),
+                             std::min(kMaxFloatsAtATime, block.n - column),
+                             block.offset + skipped,
+                             block.column + column};
+      for (const EpilogueStep& step : steps) apply(ukernels, *this, step, part);
+      count_work(part.m * part.n);
+    }
   }
 }
 

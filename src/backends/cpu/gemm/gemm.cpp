@@ -14,6 +14,10 @@ constexpr int64_t kShortMC = 96;
 // More tasks than threads, so that a delayed thread holds up little.
 constexpr int64_t kTasksPerThread = 4;
 
+// A run cannot be stopped within the product of some rows and one panel. These bound its K, and its rows times K.
+constexpr int64_t kMaxWholeK = 1 << 15;
+constexpr int64_t kMaxRowWords = kMaxUncountedCycles;
+
 }  // namespace
 
 Gemm::Gemm(const Microkernels& ukernels, Geometry geometry, const Threads& threads)
@@ -46,7 +50,8 @@ void Gemm::split_k() {
   // A single tile of rows meets each weight once, and does best to read them straight through.
   const bool keeps_whole =
       geometry_.splits_k == SplitsK::kNever || (geometry_.splits_k == SplitsK::kWhereFaster && m_ <= geometry_.mr);
-  const int64_t limit = keeps_whole ? std::max(k_, kMaxKC) : kMaxKC;
+  const int64_t whole = geometry_.splits_k == SplitsK::kNever ? k_ : std::min(k_, kMaxWholeK);
+  const int64_t limit = keeps_whole ? std::max(whole, kMaxKC) : kMaxKC;
   if (length <= limit) {
     const int64_t blocks = div_up(taps, limit / std::max<int64_t>(length, 1));
     for (int64_t i = 0; i < blocks; ++i) {
@@ -73,6 +78,8 @@ void Gemm::split_work() {
   row_blocks_ = div_up(tiles, block_rows / geometry_.mr);
   // Rows that nearly fit one block are not worth a second pass over the weights.
   if (geometry_.prepares_rows && tiles * geometry_.mr <= std::min(kMaxMC, 2 * block_rows)) row_blocks_ = 1;
+  const int64_t most_tiles = std::max<int64_t>(kMaxRowWords / std::max<int64_t>(kc_, 1) / geometry_.mr, 1);
+  row_blocks_ = std::max(row_blocks_, div_up(tiles, most_tiles));
   if (thread_count_ == 1) return;
 
   // Threads divide the larger operand, so that each reads only its share of it.
@@ -192,6 +199,7 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
         p.upcoming = panel_at(place.next_column, place.next_k);
       }
       multiply(p, place);
+      count_work((p.m + 4) * (next - done + 4));
     }
     done = next;
   }

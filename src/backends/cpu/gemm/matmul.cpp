@@ -1,4 +1,4 @@
-// Products whose right operand is no constant matrix, and so is packed on each run.
+// Products whose right operand is no constant matrix, or stays in its file, and so is packed on each run.
 
 #include "backends/cpu/creators.hpp"
 #include "backends/cpu/fusion/fused_ops.hpp"
@@ -27,14 +27,33 @@ struct View {
   Extents strides;
 };
 
+constexpr int64_t kMaxUnpackedRows = 4;
+
+// Microkernels::gemm_unpacked for dense columns, in pieces that are short enough to stop between.
+void inner_products(const Microkernels& ukernels, Rows<const float> a, int64_t m, const Matrix& b, Rows<float> c) {
+  constexpr int64_t kColumns = 16;
+  if (b.k * b.n <= kMaxUncountedCycles) return ukernels.gemm_unpacked(a, m, b, c);
+  for (int64_t column = 0; column < b.n; column += kColumns) {
+    const int64_t n = std::min(kColumns, b.n - column);
+    in_pieces(b.k, kColumns, [&](int64_t k, int64_t count) {
+      std::array<float, kMaxUnpackedRows * kColumns> sums;
+      ukernels.gemm_unpacked({a.data + k, a.stride}, m, {b.data + column * b.n_stride + k, count, n, 1, b.n_stride},
+                             {sums.data(), kColumns});
+      for (int64_t row = 0; row < m; ++row) {
+        float* const totals = c.data + row * c.stride + column;
+        for (int64_t i = 0; i < n; ++i) totals[i] = (k == 0 ? 0 : totals[i]) + sums[row * kColumns + i];
+      }
+    });
+  }
+}
+
 // A product with so few rows, or with one column, that packing would take longer than all the rest.
 struct UnpackedProduct {
   static std::optional<UnpackedProduct> of(const Gemm::Geometry& g, const Matrix& right) {
-    constexpr int64_t kMaxRows = 4;
     const LoopNest rows(g.row_shape, std::array{g.row_strides});
     if (rows.rank() > 1 || g.tap_k == 0) return std::nullopt;
     const UnpackedProduct product{rows.shape[0], rows.strides[0][0], g.c_stride, right};
-    return product.is_of_one_column() || (product.m <= kMaxRows && (right.k_stride == 1 || right.n_stride == 1))
+    return product.is_of_one_column() || (product.m <= kMaxUnpackedRows && (right.k_stride == 1 || right.n_stride == 1))
                ? std::optional(product)
                : std::nullopt;
   }
@@ -46,12 +65,12 @@ struct UnpackedProduct {
   ResultBlock run(const Microkernels& ukernels, const float* a, const float* right, float* c, int64_t first,
                   int64_t count) const {
     if (is_of_one_column()) {
-      ukernels.gemm_unpacked({right, 0}, 1, {a + first * a_stride, b.k, count, 1, a_stride}, {c + first, 0});
+      inner_products(ukernels, {right, 0}, 1, {a + first * a_stride, b.k, count, 1, a_stride}, {c + first, 0});
       return {c + first, 1, count, 1, first, 0};
     }
     right += first * b.n_stride;
     if (b.k_stride == 1)
-      ukernels.gemm_unpacked({a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
+      inner_products(ukernels, {a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
     // The processor foresees only a few runs of memory at once.
     constexpr int64_t kRowsAtOnce = 4;
     for (int64_t k = 0; b.k_stride != 1 && k < b.k; k += kRowsAtOnce) {
@@ -59,6 +78,7 @@ struct UnpackedProduct {
       ukernels.gemm_cached({a + k, a_stride}, m,
                            {DType::kFloat32, rows, std::min(kRowsAtOnce, b.k - k), count, b.k_stride, {a, a}},
                            {c + first, c_stride}, k > 0);
+      count_work(kRowsAtOnce * (count + 16));
     }
     return {c + first, c_stride, m, count, first, first};
   }
@@ -90,6 +110,8 @@ class MatMulKernel final : public Kernel {
                                   .c_stride = batch_axes == 0 ? result.shape.back() : result.strides[rank - 2]};
     if (const auto product = UnpackedProduct::of(geometry, right.matrix(nullptr)))
       return prepare_unpacked(call, *product, batch, {left.strides, right.strides, result.strides});
+    if (batch_axes == 0 && geometry.tap_k * geometry.n * kFloatBytes > l2_cache_bytes() / 4)
+      return prepare_by_panels(call, geometry, right);
     // Threads take whole products while there are enough to go round.
     const bool shares_batch = batch.product() >= 2 * int64_t{context_.threads.count()};
     const Threads outer = shares_batch ? context_.threads : Threads(1);
@@ -116,6 +138,28 @@ class MatMulKernel final : public Kernel {
   }
 
  private:
+  // A right operand that would leave the cache is packed a panel at a time, by the thread that multiplies by it.
+  Task prepare_by_panels(const Call& call, Gemm::Geometry geometry, const View& right) const {
+    geometry.splits_k = Gemm::SplitsK::kAlways;
+    const int64_t floats = scratch_floats(Gemm::kMaxKC * context_.ukernels.nr);
+    const auto execute = [this, &call, floats, right,
+                          gemm = Gemm(context_.ukernels, geometry, context_.threads)](std::byte* scratch) {
+      const Matrix b = right.matrix(call.input(1).as<float>());
+      const Gemm::Operands operands{call.input(0).data, nullptr, call.output().as<float>(),
+                                    FloatEpilogue::bind(op_->epilogue, call)};
+      gemm.run(operands, 0, gemm.rows(), [&](Panel panel, const Gemm::Place& place) {
+        float* const buffer = as_floats(scratch) + place.thread * floats;
+        context_.ukernels.pack(
+            {b.data + place.k * b.k_stride + place.column * b.n_stride, panel.k, panel.n, b.k_stride, b.n_stride},
+            buffer);
+        panel.weights = panel.upcoming = buffer;
+        context_.ukernels.gemm_f32(panel, gemm.tile_epilogue(operands, place));
+      });
+    };
+    return {execute, floats * context_.threads.count() * kFloatBytes, "product",
+            operations_of(call.output(), geometry.tap_k)};
+  }
+
   // `strides` are those of the two operands and the result.
   Task prepare_unpacked(const Call& call, const UnpackedProduct& product, const Extents& batch,
                         const std::array<Extents, 3>& strides) const {

@@ -16,6 +16,7 @@ template <class Step>
 void combine_rows(const Step step, float identity, const float* x, int64_t length, int64_t stride, float* y,
                   int64_t count) {
   if (length > kMaxRows) {
+    count_work(kMaxRows * (count + 16));
     std::array<float, kWidth> others;
     combine_rows(step, identity, x, length / 2, stride, y, count);
     combine_rows(step, identity, x + length / 2 * stride, length - length / 2, stride, others.data(), count);
@@ -65,6 +66,7 @@ void find_in_columns(Extreme extreme, const float* x, int64_t length, int64_t st
       hn::StoreU(hn::Zero(kInts), kInts, &places[i]);
     });
     for (int64_t j = 1; j < length; ++j) {
+      if (j % kMaxRows == 0) count_work(kMaxRows * (width + 16));
       const IntVec place = hn::Set(kInts, static_cast<std::int32_t>(j));
       for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
         const Vec v = load(x + j * stride + first + i, n);
@@ -86,15 +88,18 @@ void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, i
     combine_rows([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, x, length, stride, highest.data(),
                  width);
     for (int64_t at = 0; at < length * stride; at += stride) {
+      count_work(width + 16);
       for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
         store(exp_of_nonpositive(load(x + at + i, n) - load(&highest[i])), y + at + i, n);
       });
     }
     reduce_columns(ReduceKind::kSum, y, length, stride, sums.data(), width);
     for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR { store(splat(1) / load(&sums[i], n), &sums[i]); });
-    for (int64_t at = 0; at < length * stride; at += stride)
+    for (int64_t at = 0; at < length * stride; at += stride) {
+      count_work(width + 16);
       for_each_vector(width,
                       [&](int64_t i, auto n) HWY_ATTR { store(load(y + at + i, n) * load(&sums[i]), y + at + i, n); });
+    }
   }
 }
 

@@ -25,6 +25,28 @@ struct BFloats : Floats<kLanes == 1> {
 };
 #endif
 
+HWY_INLINE void pack_panel(const Matrix matrix, float* panel) {
+  const int64_t width = round_up(matrix.n, kLanes);
+  if (matrix.n_stride == 1) {
+    for (int64_t k = 0; k < matrix.k; ++k) {
+      const float* row = matrix.data + k * matrix.k_stride;
+      // The processor does not foresee such short runs so far apart.
+      const float* ahead = matrix.data + std::min(k + 8, matrix.k - 1) * matrix.k_stride;
+      for_each_vector(matrix.n, [&](int64_t i, auto n) HWY_ATTR {
+        __builtin_prefetch(ahead + i);
+        store(load(row + i, n), panel + k * width + i);
+      });
+    }
+    return;
+  }
+  if (matrix.n < width) std::fill_n(panel, matrix.k * width, 0.0F);
+  if (matrix.k_stride == 1) return transpose(matrix.data, matrix.n_stride, panel, width, matrix.k, matrix.n);
+  for (int64_t k = 0; k < matrix.k; ++k) {
+    for (int64_t i = 0; i < matrix.n; ++i)
+      panel[k * width + i] = matrix.data[k * matrix.k_stride + i * matrix.n_stride];
+  }
+}
+
 }  // namespace
 
 #if REDPOLL_HAS_DOTS
@@ -69,30 +91,16 @@ void pack_words(const MatrixOf<Word>& matrix, Word* packed) {
 }
 
 void pack(const Matrix& matrix, float* packed) {
+  constexpr int64_t kRowsAtOnce = 4096;
   for (int64_t first = 0; first < matrix.n; first += kNR) {
     const int64_t columns = std::min(kNR, matrix.n - first);
     const int64_t width = round_up(columns, kLanes);
-    const float* source = matrix.data + first * matrix.n_stride;
-    float* panel = packed + first * matrix.k;
-    if (matrix.n_stride == 1) {
-      for (int64_t k = 0; k < matrix.k; ++k) {
-        const float* row = source + k * matrix.k_stride;
-        // The processor does not foresee such short runs so far apart.
-        const float* ahead = source + std::min(k + 8, matrix.k - 1) * matrix.k_stride;
-        for_each_vector(columns, [&](int64_t i, auto n) HWY_ATTR {
-          __builtin_prefetch(ahead + i);
-          store(load(row + i, n), panel + k * width + i);
-        });
-      }
-      continue;
-    }
-    if (columns < width) std::fill_n(panel, matrix.k * width, 0.0F);
-    if (matrix.k_stride == 1) {
-      transpose(source, matrix.n_stride, panel, width, matrix.k, columns);
-      continue;
-    }
-    for (int64_t k = 0; k < matrix.k; ++k) {
-      for (int64_t i = 0; i < columns; ++i) panel[k * width + i] = source[k * matrix.k_stride + i * matrix.n_stride];
+    for (int64_t k = 0; k < matrix.k; k += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, matrix.k - k);
+      pack_panel({matrix.data + first * matrix.n_stride + k * matrix.k_stride, rows, columns, matrix.k_stride,
+                  matrix.n_stride},
+                 packed + first * matrix.k + k * width);
+      count_work(rows * width);
     }
   }
 }

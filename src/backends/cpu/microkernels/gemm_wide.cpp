@@ -13,11 +13,12 @@ HWY_NOINLINE void multiply_wide(const T* a, int64_t m, const MatrixOf<void> b, T
   constexpr int64_t kDepth = 256;
   using Vector [[gnu::vector_size(kBytes)]] = T;
   Vector panel[kDepth][2];
-  for (int64_t row = 0; row < m; ++row) std::fill_n(c + row * b.k_stride, b.n, T{});
+  for (int64_t row = 0; row < m; ++row) fill_bytes(c + row * b.k_stride, 0, b.n * int64_t{sizeof(T)});
   for (int64_t done = 0; done < b.k; done += kDepth) {
     const int64_t depth = std::min(kDepth, b.k - done);
     for (int64_t column = 0; column < b.n; column += kWidth) {
       const int64_t width = std::min(kWidth, b.n - column);
+      count_work((m + kRows) * depth);
       if (width < kWidth) std::memset(panel, 0, sizeof panel);
       copy_tile({sizeof(T), {depth, b.k_stride, kWidth}, {width, 1, 1}},
                 static_cast<const T*>(b.data) + done * b.k_stride + column, panel);

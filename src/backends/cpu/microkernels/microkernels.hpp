@@ -1,5 +1,6 @@
 // The SIMD kernels: one source, compiled once for each instruction set, behind one table of functions.
-// They allocate nothing, and touch no byte outside the arrays that they are given.
+// They allocate nothing, and touch no byte outside the arrays that they are given. Those whose callers cannot cut up a
+// long piece of work count it themselves, and so throw when a run is stopped.
 #pragma once
 
 #include <redpoll/tensor.hpp>

@@ -35,6 +35,7 @@ template <class Step, class Term>
 HWY_FLATTEN Vec combine_halves(const Step step, float identity, int64_t first, int64_t last, const Term term) {
   if (last - first <= kMaxRun) return combine_run(step, identity, first, last, term);
   const int64_t middle = first + (last - first) / 2;
+  count_work(kMaxRun * kLanes);
   return step(combine_halves(step, identity, first, middle, term), combine_halves(step, identity, middle, last, term));
 }
 
@@ -53,6 +54,13 @@ HWY_INLINE Vec combine_row(const Step& step, float identity, int64_t length, con
 template <class Term>
 HWY_INLINE float sum_row(int64_t length, const Term& term) {
   return sum_of_lanes(combine_row([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0, length, term));
+}
+
+// For a loop that goes through a row a vector at a time.
+HWY_INLINE void count_now_and_then(int64_t position) {
+  constexpr int64_t kEvery = 1 << 18;
+  if (position % kEvery >= kEvery - kLanes) [[unlikely]]
+    count_work(kEvery);
 }
 
 // In a short row each stage would wait for the one before, so each is done for several rows in turn.
@@ -101,10 +109,10 @@ void find_in_rows(Extreme extreme, const float* x, int64_t length, int64_t* y, i
     };
     int64_t i = extreme.is_last_of_ties ? length - 1 : 0;
     if (extreme.is_last_of_ties) {
-      while (i >= kLanes && !has_best(i + 1 - kLanes)) i -= kLanes;
+      for (; i >= kLanes && !has_best(i + 1 - kLanes); i -= kLanes) count_now_and_then(i);
       while (i > 0 && !is_best(i)) --i;
     } else {
-      while (i + kLanes < length && !has_best(i)) i += kLanes;
+      for (; i + kLanes < length && !has_best(i); i += kLanes) count_now_and_then(i);
       while (i + 1 < length && !is_best(i)) ++i;
     }
     y[row] = i;
@@ -133,8 +141,8 @@ void softmax(const float* x, int64_t length, bool logarithmic, float* y, int64_t
                           HWY_ATTR { return hn::IfThenElseZero(load(y + i, n) == splat(0), splat(1)); };
     const Vec scale = splat(logarithmic ? 1 : 1 / sum);
     const Vec shift = splat(logarithmic ? -std::log1p(sum_row(length, ones) - 1 + sum) : 0);
-    for_each_vector(length,
-                    [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
+    for_each_vector_of_long_row(
+        length, [&](int64_t i, auto n) HWY_ATTR { store(hn::MulAdd(load(y + i, n), scale, shift), y + i, n); });
   }
 }
 
@@ -161,7 +169,7 @@ void norm(const NormRow& row, const float* x, float* y, int64_t rows) {
     if (fine != 0) variance = variance_about(fine);
     const auto deviation = [=](int64_t i, int64_t n) HWY_ATTR { return load(x + i, n) - splat(coarse) - splat(fine); };
     const float factor = 1 / std::sqrt(variance + row.epsilon);
-    for_each_vector(length, [=](int64_t i, auto n) HWY_ATTR {
+    for_each_vector_of_long_row(length, [=](int64_t i, auto n) HWY_ATTR {
       Vec v = deviation(i, n) * splat(factor);
       if (scale != nullptr) v = v * load(scale + i, n);
       if (bias != nullptr) v = v + load(bias + i, n);

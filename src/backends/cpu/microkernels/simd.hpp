@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "backends/cpu/microkernels/microkernels.hpp"
+#include "base/pieces.hpp"
 #include "base/small_float.hpp"
 
 // Loops over registers must be unrolled, or the arrays that name them end up in memory.
@@ -161,6 +162,16 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) body(i, std::integral_constant<int64_t, kLanes>());
   if (i < count) body(i, count - i);
+}
+
+/// The same over a row that may be long enough for a run to be stopped within it.
+template <class Body>
+HWY_INLINE void for_each_vector_of_long_row(int64_t count, const Body& body) {
+  constexpr int64_t kPiece = 1 << 18;
+  for (int64_t start = 0; start < count; start += kPiece) {
+    if (start > 0) count_work(kPiece);
+    for_each_vector(std::min(kPiece, count - start), [&](int64_t i, auto n) HWY_ATTR { body(start + i, n); });
+  }
 }
 
 /// Applies a Requantization to a block of sums that already hold their bias, and whose rows are padded to whole

@@ -114,6 +114,17 @@ bool copy_short_rows(const Tile tile, const std::byte* source, std::byte* target
 
 void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                int64_t columns) {
+  if (constexpr int64_t kMaxAtOnce = 1 << 18; rows * columns > kMaxAtOnce) {
+    const int64_t half = std::max(rows, columns) / 2;
+    count_work(kMaxAtOnce);
+    if (rows > columns) {
+      transpose(source, source_stride, target, target_stride, half, columns);
+      return transpose(source + half, source_stride, target + half * target_stride, target_stride, rows - half,
+                       columns);
+    }
+    transpose(source, source_stride, target, target_stride, rows, half);
+    return transpose(source + half * source_stride, source_stride, target + half, target_stride, rows, columns - half);
+  }
 #if HWY_TARGET != HWY_SCALAR
   if (rows >= 4 && columns >= 4)
     return transpose_blocks(kFloats, source, source_stride, target, target_stride, rows, columns);

@@ -166,6 +166,7 @@ class ChainTask {
         run_step(step, addresses, target, result.is_scalar ? 1 : count);
         addresses[step.result] = target;
       }
+      count_work(rows * columns * std::ssize(steps_));  // Some functions take a hundred times what the ranges assume.
     }
   }
 

@@ -18,7 +18,7 @@ void gather_runs(const Picks& picks, const Runs& runs, const Threads& threads, c
       const std::byte* const source = in.address(outer * picks.outer_stride);
       std::byte* const target = out.address(outer * picks.count * picks.block);
       for (const Picks::Run& run : runs)
-        std::memcpy(target + run.target * size, source + run.source * size, run.length * size);
+        copy_bytes(target + run.target * size, source + run.source * size, run.length * size);
     }
   });
 }
@@ -84,8 +84,11 @@ Task prepare_picked(const Scatter& op, const Picks& picks, Runs runs, const Cont
                                              (std::min(last * kTaskElements, out.count()) - start) * size);
                                });
     const auto update = [&](std::byte* target, const std::byte* source, int64_t count) {
-      if (combine == nullptr) return void(std::memcpy(target, source, count * size));
-      combine(std::array<const void*, 2>{target, source}.data(), target, count);
+      if (combine == nullptr) return copy_bytes(target, source, count * size);
+      in_pieces(count, 2, [&](int64_t first, int64_t part) {
+        combine(std::array<const void*, 2>{target + first * size, source + first * size}.data(), target + first * size,
+                part);
+      });
     };
     context.threads.for_ranges(picks.outer, picks.count * (picks.block + 2), [&](int64_t first, int64_t last, int) {
       std::array<int64_t, Picks::kChunk> offsets;

@@ -100,8 +100,7 @@ void gather_blocks(const std::byte* source, std::span<const int64_t> offsets, in
     default: break;
   }
   // clang-format on
-  for (const int64_t offset : offsets)
-    std::memcpy(std::exchange(target, target + bytes), source + offset * size, bytes);
+  for (const int64_t offset : offsets) copy_bytes(std::exchange(target, target + bytes), source + offset * size, bytes);
 }
 
 }  // namespace redpoll::cpu

@@ -48,6 +48,7 @@ void find_maxima(const Sliding& sliding, const Sliding::Piece& piece, const Tens
     const int64_t left = x * row.stride - row.pad + first_tap * row.dilation;
     for (int64_t c = 0; c < channels; ++c) {
       const bool is_empty = row.planes * row.rows * taps == 0;
+      count_work(4 * row.planes * row.rows * taps);
       float highest = is_empty ? 0 : row.input[left * channels + c];
       int64_t best = left;
       for (int64_t z = 0; z < row.planes; ++z) {
@@ -95,14 +96,18 @@ Task prepare_pool(const Pool& op, const Context& context, const Call& call) {
     bands.run(
         as_floats(scratch),
         [&](const Bands::Band& band) {
-          context.ukernels.to_floats(in.dtype, in.address(band.first * channels), band.pixels, band.count * channels);
+          in_pieces(band.count * channels, 1, [&](int64_t first, int64_t count) {
+            context.ukernels.to_floats(in.dtype, in.address(band.first * channels + first), band.pixels + first, count);
+          });
         },
         [&](const Sliding::Piece& piece, const Bands::Band&) {
           pool_piece(op, context.ukernels, bands.sliding(), piece);
         },
         [&](const Bands::Band& band) {
-          context.ukernels.from_floats(out.dtype, band.pixels, out.address(band.first * channels),
-                                       band.count * channels);
+          in_pieces(band.count * channels, 1, [&](int64_t first, int64_t count) {
+            context.ukernels.from_floats(out.dtype, band.pixels + first, out.address(band.first * channels + first),
+                                         count);
+          });
         });
   };
   return {execute, bands.scratch_size() * kFloatBytes, "bands"};

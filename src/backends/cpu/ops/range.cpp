@@ -7,7 +7,7 @@ namespace {
 template <class T, class Sum>
 Task prepare_range(const Range& /*op*/, const Context& context, const Call& call) {
   return {[&context, &call](std::byte*) {
-    context.threads.for_ranges(call.output().count(), 1, [&](int64_t first, int64_t last, int) {
+    context.threads.for_ranges(call.output().count(), 2, [&](int64_t first, int64_t last, int) {
       const Sum start = *call.input(0).as<T>();
       const Sum step = *call.input(1).as<T>();
       T* const y = call.output().as<T>();

@@ -57,22 +57,22 @@ class RecurrentTask {
     const float* packed = weights_.get(call_.input(Recurrent::kWeights), as_floats(scratch));
     float* sums = as_floats(scratch) + weights_.scratch_size();
     float* scaled = sums + batch_ * stride_;
-    std::copy_n(call_.input(Recurrent::kState).as<float>(), batch_ * width_, state(0));
-    std::copy_n(call_.input(Recurrent::kMemory).as<float>(), batch_ * width_, memory(0));
+    copy_bytes(state(0), call_.input(Recurrent::kState).data, batch_ * width_ * kFloatBytes);
+    copy_bytes(memory(0), call_.input(Recurrent::kMemory).data, batch_ * width_ * kFloatBytes);
     const int64_t steps = call_.output().shape[0];
     int64_t shortest = steps;
     for (int64_t row = 0; row < batch_; ++row) shortest = std::min(shortest, Recurrent::length_of(call_, row));
-    if (shortest < steps) std::fill_n(call_.output().as<float>(), call_.output().count(), 0.0F);
+    if (shortest < steps) fill_bytes(call_.output().data, 0, call_.output().bytes());
 
     for (int64_t step = 0; step < steps; ++step) {
       // Calls `body(row, at)` for the rows that have not ended, where `at` numbers their row of the inputs and states.
       const auto for_each_row = [&](const auto& body) {
         for (int64_t row = 0; row < batch_; ++row) {
           const int64_t length = shortest == steps ? steps : Recurrent::length_of(call_, row);
+          count_work(4 * stride_);
           if (step < length) body(row, (cell_.reverse ? length - 1 - step : step) * batch_ + row);
         }
       };
-      count_work(static_cast<int64_t>(early_.cycles()));
       early_.run({cell_.rounds_state ? rounded_state(scaled) : state(0), packed, sums, {}, false, step % 2 == 1});
       if (is_usual_) {
         for_each_row([&](int64_t row, int64_t at) { advance_at_once(row, at, sums + row * stride_); });

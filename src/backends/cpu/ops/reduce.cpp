@@ -60,6 +60,7 @@ class Combiner {
 
   void fold(std::byte* totals, const std::byte* x, int64_t count) const {
     step_(std::array<const void*, 2>{totals, x}.data(), totals, count);
+    count_work(count + 16);
   }
 
   const Microkernels& ukernels_;
@@ -107,8 +108,10 @@ class ReduceTask {
     }
     if (op_.kind != ReduceKind::kMean) return;
     const auto divisor = static_cast<float>(length_);
-    context_.ukernels.binary(BinaryKind::kDiv, {out.as<float>(), false}, {&divisor, true}, out.as<float>(),
-                             out.count());
+    in_pieces(out.count(), 1, [&](int64_t first, int64_t count) {
+      float* const sums = out.as<float>() + first;
+      context_.ukernels.binary(BinaryKind::kDiv, {sums, false}, {&divisor, true}, sums, count);
+    });
   }
 
  private:
@@ -182,10 +185,14 @@ Task prepare_arg_reduce(const ArgReduce& op, const Context& context, const Call&
 template <class T, class Total>
 void cumulate_line(ReduceKind kind, const T* x, T* y, int64_t length, int64_t stride) {
   Total total = kind == ReduceKind::kProd ? 1 : 0;
-  for (int64_t i = 0; i < length; ++i) {
-    total = kind == ReduceKind::kProd ? total * x[i * stride] : total + x[i * stride];
-    y[i * stride] = static_cast<T>(total);
-  }
+  in_pieces(length, 8, [=, &total](int64_t first, int64_t count) {
+    Total own = total;
+    for (int64_t i = first; i < first + count; ++i) {
+      own = kind == ReduceKind::kProd ? own * x[i * stride] : own + x[i * stride];
+      y[i * stride] = static_cast<T>(own);
+    }
+    total = own;
+  });
 }
 
 // Many lines side by side go a row at a time, in their own precision.
@@ -208,8 +215,10 @@ Task prepare_cumulate(const Cumulate& op, const Context& context, const Call& ca
         return;
       }
       std::copy_n(x, count, y);
-      for (int64_t i = 1; i < length; ++i)
+      for (int64_t i = 1; i < length; ++i) {
         step(std::array<const void*, 2>{y + (i - 1) * stride, x + i * stride}.data(), y + i * stride, count);
+        count_work(count + 16);
+      }
     });
   }};
 }

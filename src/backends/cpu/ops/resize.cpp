@@ -84,8 +84,14 @@ class ResizeTask {
       table.room.grow(2 * bytes - table.reserved);
       table.reserved = 2 * bytes;
     };
+    // Growing a long list would be one step that cannot be stopped. Most results have no more taps than the middle one.
+    int64_t usual_taps = 1;
+    op_.for_each_tap(call_, to_.length / 2, [&](int64_t, double) { ++usual_taps; });
+    reserve(checked_mul(to_.length, (usual_taps + 2) * int64_t{sizeof(BlendTap)}));
     table.offsets.clear();
+    table.offsets.reserve(to_.length);
     table.taps.clear();
+    table.taps.reserve(to_.length * usual_taps);
     const int64_t step = to_.inner * (is_turned_ ? kTurnedLines : 1);
     for (int64_t position = 0; position < to_.length; ++position) {
       count_work(64);
@@ -96,8 +102,10 @@ class ResizeTask {
       table.offsets.push_back(picks_ ? (table.taps.empty() ? 0 : table.taps.back().offset) : std::ssize(table.taps));
     }
     table.blends.clear();
+    table.blends.reserve(picks_ ? 0 : to_.length);
     for (int64_t position = 0, first = 0; !picks_ && position < to_.length; first = table.offsets[position++]) {
       const auto taps = std::span(table.taps).subspan(first, table.offsets[position] - first);
+      count_work(16);
       table.blends.push_back({taps, taps.empty() ? op_.how.outside : -0.0F});
     }
     table.is_made = true;
@@ -107,7 +115,9 @@ class ResizeTask {
   const float* read(int64_t start, int64_t lines, float* buffer) const {
     const TensorRef& in = call_.input(0);
     if (!widens()) return in.as<float>() + start;
-    context_.ukernels.to_floats(in.dtype, in.address(start), buffer, lines * from_.length * from_.inner);
+    in_pieces(lines * from_.length * from_.inner, 1, [&](int64_t first, int64_t count) {
+      context_.ukernels.to_floats(in.dtype, in.address(start + first), buffer + first, count);
+    });
     return buffer;
   }
 
@@ -117,7 +127,7 @@ class ResizeTask {
     const int64_t made = to_.length * to_.inner;
     float* const columns = scratch + kTurnedLines * given;
     float* const results = columns + kTurnedLines * given;
-    if (lines < kTurnedLines) std::fill_n(columns, kTurnedLines * given, 0.0F);
+    if (lines < kTurnedLines) fill_bytes(columns, 0, kTurnedLines * given * kFloatBytes);
     context_.ukernels.transpose(read(first * given, lines, scratch), given, columns, kTurnedLines, given, lines);
     context_.ukernels.blend(columns, table_->blends, to_.inner * kTurnedLines, results);
     context_.ukernels.transpose(results, kTurnedLines, call_.output().as<float>() + first * made, made, lines, made);

@@ -30,14 +30,13 @@ uint64_t order_of(T x) {
 // By one byte of the keys at a time, which keeps equal ones in their order. Returns where the result is.
 Ranked* sort_by_bytes(Ranked* list, Ranked* spare, int64_t count) {
   uint64_t varying = 0;
-  for (int64_t i = 0; i < count; ++i) varying |= list[i].key ^ list[0].key;
+  for_each_item(count, [&](int64_t i) { varying |= list[i].key ^ list[0].key; });
   for (int shift = 0; shift < 64; shift += 8) {
     if ((varying >> shift & 0xFF) == 0) continue;
-    count_work(4 * count);
     std::array<int64_t, 257> starts{};
-    for (int64_t i = 0; i < count; ++i) ++starts[(list[i].key >> shift & 0xFF) + 1];
+    for_each_item(count, [&](int64_t i) { ++starts[(list[i].key >> shift & 0xFF) + 1]; });
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (int64_t i = 0; i < count; ++i) spare[starts[list[i].key >> shift & 0xFF]++] = list[i];
+    for_each_item(count, [&](int64_t i) { spare[starts[list[i].key >> shift & 0xFF]++] = list[i]; });
     std::swap(list, spare);
   }
   return list;
@@ -50,19 +49,22 @@ const Ranked* select_best(const T* x, int64_t length, int64_t stride, int64_t wa
   const auto ranked = [&](int64_t i) {
     return Ranked{kGreatest ? ~order_of(x[i * stride]) : order_of(x[i * stride]), i};
   };
-  int64_t count = 0;
-  for (; count < room; ++count) list[count] = ranked(count);
+  int64_t count = room;
+  for_each_item(room, [&](int64_t i) { list[i] = ranked(i); });
   if (room == length && wanted >= kMinByBytes) return sort_by_bytes(list, list + room, count);
   for (int64_t i = room; i < length;) {
-    count_work(16 * room);
+    constexpr int64_t kMaxScanned = 1 << 18;
+    const int64_t start = i;
     std::nth_element(list, list + wanted - 1, list + count);
     const T worst = x[list[wanted - 1].index * stride];
-    for (count = wanted; i < length; ++i) {
+    count = wanted;
+    for (const int64_t end = std::min(length, i + kMaxScanned); i < end; ++i) {
       if (kGreatest ? x[i * stride] <= worst : x[i * stride] >= worst) [[likely]]
         continue;
       if (count == room) break;
       list[count++] = ranked(i);
     }
+    count_work(16 * room + i - start);
   }
   std::nth_element(list, list + wanted - 1, list + count);
   std::sort(list, list + wanted);
@@ -72,7 +74,7 @@ const Ranked* select_best(const T* x, int64_t length, int64_t stride, int64_t wa
 template <class T>
 Task prepare_top_k(const TopK& op, const Context& context, const Call& call) {
   // A longer list would take too long to sort in one go, where the run cannot be stopped.
-  constexpr int64_t kMaxSorted = 1 << 17;
+  constexpr int64_t kMaxSorted = 1 << 16;
   const AxisSplit from(call.input(0).shape, op.axis);
   const AxisSplit to(call.output().shape, op.axis);
   const int64_t room = to.length > kMaxSorted ? from.length : std::min(from.length, 2 * to.length + 4);
@@ -85,10 +87,10 @@ Task prepare_top_k(const TopK& op, const Context& context, const Call& call) {
             (op.greatest ? select_best<T, true>
                          : select_best<T, false>)(x, from.length, from.inner, to.length,
                                                   reinterpret_cast<Ranked*>(scratch) + thread * 2 * room, room);
-        for (int64_t i = 0, at = to.start(line); i < to.length; ++i, at += to.inner) {
-          call.output(0).as<T>()[at] = x[best[i].index * from.inner];
-          call.output(1).as<int64_t>()[at] = best[i].index;
-        }
+        for_each_item(to.length, [&, start = to.start(line)](int64_t i) {
+          call.output(0).as<T>()[start + i * to.inner] = x[best[i].index * from.inner];
+          call.output(1).as<int64_t>()[start + i * to.inner] = best[i].index;
+        });
       }
     };
     context.threads.for_ranges(from.lines(), 2 * from.length + 64 * to.length, select);
