@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/os/machine.hpp"
-#include "base/watch.hpp"
+#include "base/pieces.hpp"
 
 namespace redpoll {
 namespace {
@@ -24,8 +24,8 @@ constexpr double kMinRangesPerThread = 4;
 constexpr double kMaxRangesPerThread = 16;
 constexpr double kCyclesPerRange = 100'000;
 
-// Work can be stopped only between ranges, so none takes much more than ten milliseconds.
-constexpr double kMaxCyclesPerRange = 4e7;
+// Work that does not count itself is stopped between ranges.
+constexpr double kMaxCyclesPerRange = kMaxUncountedCycles;
 constexpr double kMaxRanges = 1 << 20;
 
 // The caller moves a worker from kIdle or kAsleep to kInvited, and takes back an invitation that was not taken up.
@@ -44,6 +44,9 @@ bool spin_while(const std::atomic<int>& state, int value) {
   } while (clock_nanoseconds() < deadline);
   return false;
 }
+
+// How often a pool that is too small asks whether the process has been given more cores.
+constexpr int64_t kLookNanoseconds = 100'000'000;
 
 std::atomic<ThreadPool*> shared_pool = nullptr;
 
@@ -108,7 +111,7 @@ struct ThreadPool::Worker {
     if (lane.is_claimed.load(std::memory_order_relaxed) || lane.is_claimed.exchange(true, std::memory_order_acquire))
       return false;
     try {
-      if (!thread.joinable()) thread = std::thread([this] { serve(); });
+      if (!thread.joinable()) unpin(thread = std::thread([this] { serve(); }));
       return true;
     } catch (const std::exception&) {
       lane.is_claimed.store(false, std::memory_order_release);
@@ -145,11 +148,17 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-ThreadPool& ThreadPool::shared() {
-  // The pool is never destroyed: other threads may run models during exit, and a child has no workers to join.
+ThreadPool& ThreadPool::shared(int wanted) {
   ThreadPool* pool = shared_pool.load(std::memory_order_acquire);
-  if (pool != nullptr && pool->generation_ == fork_generation()) return *pool;
-  auto fresh = std::make_unique<ThreadPool>(logical_cores());
+  const bool is_alive = pool != nullptr && pool->generation_ == fork_generation();
+  if (is_alive && (wanted <= pool->size() || coarse_clock_nanoseconds() < pool->next_look_)) return *pool;
+  const int cores = logical_cores();
+  if (is_alive && cores <= pool->size()) {
+    pool->next_look_ = coarse_clock_nanoseconds() + kLookNanoseconds;
+    return *pool;
+  }
+  auto fresh = std::make_unique<ThreadPool>(cores);
+  fresh->replaced_ = pool;
   return shared_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
@@ -220,13 +229,16 @@ int Threads::worthwhile(double cycles) const {
 
 void Threads::run(int64_t tasks, int threads, ThreadPool::Task task) const {
   if (tasks == 1) return task(0, 0);
-  (pool_ != nullptr ? *pool_ : ThreadPool::shared()).run(tasks, threads, task);
+  (pool_ != nullptr ? *pool_ : ThreadPool::shared(threads)).run(tasks, threads, task);
 }
 
 void Threads::for_ranges(int64_t items, int64_t cycles_each, FunctionRef<void(int64_t, int64_t, int)> body) const {
   const double cycles = static_cast<double>(items) * static_cast<double>(cycles_each);
   const int threads = worthwhile(cycles);
-  if (threads == 1 && cycles <= kMaxCyclesPerRange) return body(0, items, 0);
+  if (threads == 1 && cycles <= kMaxCyclesPerRange) {
+    count_work(static_cast<int64_t>(cycles));
+    return body(0, items, 0);
+  }
   const auto needed = static_cast<int64_t>(std::min(cycles / kMaxCyclesPerRange, kMaxRanges));
   const auto each =
       static_cast<int64_t>(std::clamp(cycles / threads / kCyclesPerRange, kMinRangesPerThread, kMaxRangesPerThread));

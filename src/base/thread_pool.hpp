@@ -26,8 +26,9 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  /// The process's pool, with a thread for each logical core. A forked child gets a new one.
-  static ThreadPool& shared();
+  /// The process's pool, with a thread for each logical core. A forked child gets a new one, and so does a caller that
+  /// wants more threads, once the process has more cores.
+  static ThreadPool& shared(int wanted);
 
   int size() const { return static_cast<int>(workers_.size()) + 1; }
 
@@ -44,6 +45,10 @@ class ThreadPool {
   std::vector<std::unique_ptr<Worker>> workers_;
   int generation_;  // That of the process in which the workers live.
   std::atomic<int> callers_ = 0;
+  std::atomic<int64_t> next_look_ = 0;
+  // A shared pool is never destroyed: other threads may be using it, even during exit, and a child has no workers to
+  // join. This keeps it within a leak checker's sight.
+  const ThreadPool* replaced_ = nullptr;
 };
 
 /// A model's share of a pool.

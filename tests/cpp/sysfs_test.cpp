@@ -28,6 +28,12 @@ class MadeUpSysfs : public testing::Test {
       write(text("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", i), lists[i]);
   }
 
+  void set_cache(int processor, const std::string& size, const std::string& sharers) const {
+    write(text("/sys/devices/system/cpu/cpu{}/cache/index2/size", processor), size);
+    write(text("/sys/devices/system/cpu/cpu{}/cache/index2/shared_cpu_list", processor), sharers);
+  }
+
+  int64_t l2_kibibytes(const std::vector<int>& processors) const { return sysfs().l2_cache_bytes(processors) >> 10; }
   Sysfs sysfs() const { return Sysfs(root_); }
   int cores(const std::vector<int>& processors) const { return sysfs().count_cores(processors); }
 
@@ -53,7 +59,7 @@ TEST_F(MadeUpSysfs, DoesWithoutFiles) {
   EXPECT_EQ(cores({0, 1, 2, 9}), 4);
   EXPECT_EQ(sysfs().cpu_quota(), kInt64Max);
   EXPECT_EQ(sysfs().memory_limit(), kInt64Max);
-  EXPECT_EQ(sysfs().l2_cache_bytes(), 0);
+  EXPECT_EQ(l2_kibibytes({0}), 0);
 }
 
 TEST_F(MadeUpSysfs, TakesTheTightestCgroupOfVersion2) {
@@ -78,9 +84,44 @@ TEST_F(MadeUpSysfs, ReadsACgroupOfVersion1) {
   EXPECT_EQ(sysfs().memory_limit(), 4096);
 }
 
-TEST_F(MadeUpSysfs, ReadsTheSizeOfTheCache) {
-  write("/sys/devices/system/cpu/cpu0/cache/index2/size", "1280K");
-  EXPECT_EQ(sysfs().l2_cache_bytes(), 1280 << 10);
+TEST_F(MadeUpSysfs, TakesTheTightestCgroupOfVersion1) {
+  write("/proc/self/cgroup", "5:cpuset:/other\n4:memory:/job/a:b\n3:cpu,cpuacct:/job/step\n0::/");
+  write("/proc/self/mountinfo",
+        "30 22 0:26 / /groups/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n"
+        "31 22 0:27 / /groups/cpuset rw - cgroup cgroup rw,cpuset\n"
+        "32 22 0:28 / /groups/memory rw - cgroup cgroup rw,memory");
+  for (const auto& [folder, quota] :
+       {std::pair("", "-1"), {"/job", "150000"}, {"/job/step", "-1"}, {"/other", "1000"}}) {
+    write(text("/groups/cpu,cpuacct{}/cpu.cfs_quota_us", folder), quota);
+    write(text("/groups/cpu,cpuacct{}/cpu.cfs_period_us", folder), "100000");
+  }
+  write("/groups/memory/memory.limit_in_bytes", "9223372036854771712");
+  write("/groups/memory/job/memory.limit_in_bytes", "8192");
+  write("/groups/memory/job/a:b/memory.limit_in_bytes", "4096");
+  EXPECT_EQ(sysfs().cpu_quota(), 2);
+  EXPECT_EQ(sysfs().memory_limit(), 4096);
+}
+
+TEST_F(MadeUpSysfs, FindsCgroupsWithinAContainerThatIsToldItsWholePath) {
+  write("/proc/self/cgroup", "4:memory:/docker/1f/inner\n0::/docker/1f/inner");
+  write("/proc/self/mountinfo",
+        "32 22 0:28 /docker/1f /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n"
+        "33 22 0:29 /docker/1f /sys/fs/cgroup/unified ro - cgroup2 cgroup2 rw");
+  write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "8192");
+  write("/sys/fs/cgroup/memory/inner/memory.limit_in_bytes", "4096");
+  write("/sys/fs/cgroup/unified/inner/cpu.max", "300000 100000");
+  EXPECT_EQ(sysfs().cpu_quota(), 3);
+  EXPECT_EQ(sysfs().memory_limit(), 4096);
+}
+
+// One large core with two threads, and a cluster of four small ones.
+TEST_F(MadeUpSysfs, TakesTheLeastShareOfCachesThatDiffer) {
+  set_siblings({"0-1", "0-1", "2", "3", "4", "5"});
+  for (const int processor : {0, 1}) set_cache(processor, "1280K", "0-1");
+  for (const int processor : {2, 3, 4, 5}) set_cache(processor, "2048K", "2-4,5");
+  EXPECT_EQ(l2_kibibytes({0, 1}), 1280);
+  EXPECT_EQ(l2_kibibytes({3}), 512);
+  EXPECT_EQ(l2_kibibytes({0, 1, 2, 3, 4, 5}), 512);
 }
 
 TEST(Machine, HasNoMorePhysicalCoresThanLogicalOnes) {

@@ -39,11 +39,26 @@ int64_t read_nanoseconds(clockid_t clock) {
   return time.tv_sec * kNanosecondsPerSecond + time.tv_nsec;
 }
 
+// Never destroyed, since other threads may load models during exit.
+const Sysfs& sysfs() {
+  static const Sysfs* const files = new Sysfs();
+  return *files;
+}
+
+// A mask belongs to a thread. That of the process is its main thread's, so a caller that is pinned does not narrow it.
+std::optional<cpu_set_t> allowed_mask() {
+  cpu_set_t own;
+  cpu_set_t process;
+  if (sched_getaffinity(0, sizeof own, &own) != 0) return std::nullopt;
+  if (sched_getaffinity(getpid(), sizeof process, &process) == 0) CPU_OR(&own, &own, &process);
+  return own;
+}
+
 std::vector<int> allowed_processors() {
   std::vector<int> processors;
-  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) {
+  if (const std::optional<cpu_set_t> mask = allowed_mask()) {
     for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-      if (CPU_ISSET(processor, &mask)) processors.push_back(processor);
+      if (CPU_ISSET(processor, &*mask)) processors.push_back(processor);
     }
   } else {
     processors.resize(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
@@ -52,7 +67,7 @@ std::vector<int> allowed_processors() {
   return processors;
 }
 
-int within_quota(int64_t cores) { return static_cast<int>(std::min(cores, Sysfs().cpu_quota())); }
+int within_quota(int64_t cores) { return static_cast<int>(std::min(cores, sysfs().cpu_quota())); }
 
 Mapping map_part(int descriptor, size_t offset, size_t size, int protection, int sharing) {
   const size_t lead = offset % page_bytes();
@@ -82,20 +97,25 @@ int physical_cores() {
   thread_local std::vector<int> counted;
   thread_local int cores = 0;
   if (std::vector<int> processors = allowed_processors(); processors != counted) {
-    cores = Sysfs().count_cores(processors);
+    cores = sysfs().count_cores(processors);
     counted = std::move(processors);
   }
   return within_quota(cores);
 }
 
 int64_t l2_cache_bytes() {
-  static const int64_t bytes = Sysfs().l2_cache_bytes();
-  // Beyond 2 MiB the cache is shared by a cluster of cores.
+  static const int64_t bytes = sysfs().l2_cache_bytes(allowed_processors());
+  // A virtual machine may show a cache that a cluster of cores shares as each one's own.
   return bytes == 0 ? 512 << 10 : std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
 }
 
+void unpin(std::thread& thread) noexcept {
+  if (const std::optional<cpu_set_t> mask = allowed_mask())
+    pthread_setaffinity_np(thread.native_handle(), sizeof *mask, &*mask);
+}
+
 int64_t usable_memory() {
-  static const auto bytes = std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), Sysfs().memory_limit());
+  static const auto bytes = std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), sysfs().memory_limit());
   return bytes;
 }
 
@@ -119,6 +139,11 @@ void prepare_pages(void* block, size_t bytes) {
     mincore(static_cast<char*>(block) + whole - page, page, &is_resident);
     if ((is_resident & 1) == 0) madvise(block, whole, kPopulateWrite);
   }
+}
+
+void discard_pages(void* block, size_t bytes) noexcept {
+  const size_t page = page_bytes();
+  if (std::align(page, page, block, bytes) != nullptr) madvise(block, bytes / page * page, MADV_DONTNEED);
 }
 
 std::shared_ptr<void> map_huge_pages(size_t bytes) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <thread>
 
 #include "base/arithmetic.hpp"
 #include "base/processor.hpp"
@@ -22,14 +23,17 @@ struct ArmFeatures {
 };
 ArmFeatures arm_features();
 
-/// Logical processors in the affinity mask, capped by the cgroup's CPU quota.
+/// Logical processors in the affinity mask of the main thread or the caller, capped by the cgroup's CPU quota.
 int logical_cores();
 
 /// The same, with the hardware threads of one core counted once.
 int physical_cores();
 
-/// Bytes of second-level cache for one core.
+/// Bytes of second-level cache for one of those cores. Any thread may land on any core, so it is the least.
 int64_t l2_cache_bytes();
+
+/// Lets a thread run on all of them. It starts with the mask of the thread that made it.
+void unpin(std::thread& thread) noexcept;
 
 // Memory.
 
@@ -41,6 +45,9 @@ int64_t peak_resident_bytes();
 
 /// Spares a new block most of its page faults: a large one gets huge pages, and a middling one is mapped in one call.
 void prepare_pages(void* block, size_t bytes);
+
+/// Gives the pages of a block that is about to be freed back to the system, which the allocator might not.
+void discard_pages(void* block, size_t bytes) noexcept;
 
 inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 
