@@ -128,17 +128,19 @@ struct Map {
   Tensor values;
 };
 
+class TensorList;
+
 /// What a model takes or gives: a tensor, a sequence of tensors, a map, or nothing (an empty optional).
 class REDPOLL_API Data {
  public:
   Data() = default;
   Data(Tensor tensor) : content_(std::move(tensor)) {}
-  Data(std::vector<Tensor> sequence) : content_(std::move(sequence)) {}
+  Data(std::vector<Tensor> sequence);
   Data(Map map) : content_(std::make_shared<const Map>(std::move(map))) {}
 
   bool is_none() const { return std::holds_alternative<std::monostate>(content_); }
   bool is_tensor() const { return std::holds_alternative<Tensor>(content_); }
-  bool is_sequence() const { return std::holds_alternative<std::vector<Tensor>>(content_); }
+  bool is_sequence() const { return std::holds_alternative<std::shared_ptr<const TensorList>>(content_); }
   bool is_map() const { return std::holds_alternative<std::shared_ptr<const Map>>(content_); }
 
   /// These throw InputError if the content is of another kind.
@@ -147,7 +149,9 @@ class REDPOLL_API Data {
   const Map& map() const;
 
  private:
-  std::variant<std::monostate, Tensor, std::vector<Tensor>, std::shared_ptr<const Map>> content_;
+  friend class TensorList;
+
+  std::variant<std::monostate, Tensor, std::shared_ptr<const TensorList>, std::shared_ptr<const Map>> content_;
 };
 
 /// How stored integers map to real numbers: real = (stored - zero_point) * scale.

@@ -6,6 +6,7 @@
 #include "base/extents.hpp"
 #include "base/memory.hpp"
 #include "base/strings.hpp"
+#include "base/tensor_list.hpp"
 
 namespace redpoll {
 namespace {
@@ -30,7 +31,7 @@ Tensor Tensor::from_strings(std::span<const std::string_view> strings, std::vect
 std::vector<std::string_view> Tensor::strings() const {
   expect_dtype(DType::kString);
   const TensorRef ref(*this);
-  std::vector<std::string_view> views(size_);
+  auto views = zeroed_vector<std::string_view>(ref.count());
   for (int64_t i = 0; i < std::ssize(views); ++i) views[i] = string_at(ref, i);
   return views;
 }
@@ -52,15 +53,19 @@ void Tensor::expect_size(size_t size) const {
   if (size != size_) fail<InputError>("the shape {} needs {} elements, but got {}", to_string(shape_), size_, size);
 }
 
+Data::Data(std::vector<Tensor> sequence) : content_(std::make_shared<const TensorList>(std::move(sequence))) {}
+
 const Tensor& Data::tensor() const {
   if (!is_tensor()) fail<InputError>("expected a tensor, but got {}", describe(*this));
   return std::get<Tensor>(content_);
 }
 
-const std::vector<Tensor>& Data::sequence() const {
-  if (!is_sequence()) fail<InputError>("expected a sequence, but got {}", describe(*this));
-  return std::get<std::vector<Tensor>>(content_);
+const TensorList& TensorList::of(const Data& data) {
+  if (!data.is_sequence()) fail<InputError>("expected a sequence, but got {}", describe(data));
+  return *std::get<std::shared_ptr<const TensorList>>(data.content_);
 }
+
+const std::vector<Tensor>& Data::sequence() const { return TensorList::of(*this).items(); }
 
 const Map& Data::map() const {
   if (!is_map()) fail<InputError>("expected a map, but got {}", describe(*this));

@@ -1,8 +1,9 @@
 #include "ops/core/sequence.hpp"
 
-#include <cstring>
 #include <functional>
 
+#include "base/pieces.hpp"
+#include "base/tensor_list.hpp"
 #include "ops/core/movement.hpp"
 
 namespace redpoll {
@@ -67,6 +68,7 @@ Tensor join_items(const Items& items, int64_t axis, bool is_new_axis, const Memo
   std::vector<int64_t> shape;
   int64_t total = 0;
   for (const Tensor& item : items) {
+    count_work(64);
     std::vector<int64_t> own = item.shape();
     const bool fits = own.size() == items[0].shape().size() && item.dtype() == items[0].dtype();
     if (fits && is_new_axis) own.insert(own.begin() + axis, 1);
@@ -83,8 +85,8 @@ Tensor join_items(const Items& items, int64_t axis, bool is_new_axis, const Memo
   for (size_t row = 0; row < rows; ++row) {
     count_work(8 * std::ssize(items));
     for (const Tensor& item : items) {
-      next = std::copy_n(static_cast<const std::byte*>(item.data()) + row * (item.bytes() / rows), item.bytes() / rows,
-                         next);
+      const auto bytes = static_cast<int64_t>(item.bytes() / rows);
+      copy_bytes(std::exchange(next, next + bytes), static_cast<const std::byte*>(item.data()) + row * bytes, bytes);
     }
   }
   return result;
@@ -108,7 +110,7 @@ std::optional<Values> known_items(const Value* sequence) {
 Value* sequence_length(Builder& b, Value* sequence) {
   if (const auto items = known_items(sequence)) return b.from_dim(std::ssize(*items));
   return add_container(b, {sequence}, Type::tensor(DType::kInt64, Shape{}), [](auto inputs, const auto& memory) {
-    return scalar_of(DType::kInt64, std::ssize(inputs[0].sequence()), memory);
+    return scalar_of(DType::kInt64, TensorList::of(inputs[0]).size(), memory);
   });
 }
 
@@ -119,8 +121,8 @@ Value* sequence_at(Builder& b, Value* sequence, Value* position) {
   }
   return add_container(b, {sequence, position}, Type::tensor(sequence->dtype(), std::nullopt),
                        [](auto inputs, const auto&) {
-                         const Items& items = inputs[0].sequence();
-                         return items[resolve(inputs[1].tensor(), std::ssize(items), false)];
+                         const TensorList& items = TensorList::of(inputs[0]);
+                         return items[resolve(inputs[1].tensor(), items.size(), false)];
                        });
 }
 
@@ -133,15 +135,15 @@ Value* sequence_insert(Builder& b, Value* sequence, Value* item, Value* position
   Values operands{sequence, item};
   if (position != nullptr) operands.push_back(position);
   // The type comes from the item: that of a sequence which was empty when its graph was specialised is a guess.
-  return add_container(b, operands, Type::sequence(item->dtype()), [](auto inputs, const auto&) {
-    Items items = inputs[0].sequence();
+  return add_container(b, operands, Type::sequence(item->dtype()), [](auto inputs, const auto& memory) {
+    const TensorList& items = TensorList::of(inputs[0]);
     const Tensor& added = inputs[1].tensor();
-    if (!items.empty() && items[0].dtype() != added.dtype()) {
+    const int64_t length = items.size();
+    if (length > 0 && items[0].dtype() != added.dtype()) {
       fail<InputError>("a sequence of {} cannot hold {}", name_of(items[0].dtype()), name_of(added.dtype()));
     }
-    const int64_t length = std::ssize(items);
-    items.insert(items.begin() + (inputs.size() > 2 ? resolve(inputs[2].tensor(), length, true) : length), added);
-    return items;
+    memory.check_possible(length * kBytesPerListedTensor);
+    return items.with(inputs.size() > 2 ? resolve(inputs[2].tensor(), length, true) : length, memory.keep(added));
   });
 }
 
@@ -152,9 +154,8 @@ Value* sequence_erase(Builder& b, Value* sequence, Value* position) {
     return make_sequence(b, sequence->dtype(), *items);
   }
   return add_container(b, {sequence, position}, Type::sequence(sequence->dtype()), [](auto inputs, const auto&) {
-    Items items = inputs[0].sequence();
-    items.erase(items.begin() + resolve(inputs[1].tensor(), std::ssize(items), false));
-    return items;
+    const TensorList& items = TensorList::of(inputs[0]);
+    return items.without(resolve(inputs[1].tensor(), items.size(), false));
   });
 }
 

@@ -1,5 +1,7 @@
 #include "ops/special/sequence_items.hpp"
 
+#include "base/pieces.hpp"
+#include "base/tensor_list.hpp"
 #include "ops/core/reshape.hpp"
 
 namespace redpoll {
@@ -10,18 +12,21 @@ struct AssignItems final : DynamicOperator {
   std::string_view name() const override { return "AssignItems"; }
 
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
-    std::vector<Tensor> items = host.memory().keep(inputs[0]).sequence();
+    const MemoryBudget& memory = host.memory();
+    Data result = memory.keep(inputs[0]);
     const Tensor& rows = inputs[2].tensor();
-    Tensor zeros = host.memory().tensor(rows.dtype(), {rows.shape().begin() + 1, rows.shape().end()});
-    std::fill_n(static_cast<std::byte*>(zeros.data()), zeros.bytes(), std::byte{});
+    Tensor zeros = memory.tensor(rows.dtype(), {rows.shape().begin() + 1, rows.shape().end()});
+    fill_bytes(zeros.data(), 0, static_cast<int64_t>(zeros.bytes()));
     const auto* next = static_cast<const std::byte*>(rows.data());
     for (const int64_t position : TensorRef(inputs[1].tensor()).to_vector<int64_t>()) {
       if (position < 0) fail<InputError>("position {} is out of range for a sequence", position);
-      host.memory().check_possible(checked_mul(position, kBytesPerListedTensor));
-      if (position >= std::ssize(items)) items.resize(position + 1, zeros);
-      items[position] = host.memory().copy({rows.dtype(), zeros.shape(), std::exchange(next, next + zeros.bytes())});
+      memory.check_possible(checked_mul(position, kBytesPerListedTensor));
+      for (int64_t size = TensorList::of(result).size(); size <= position; ++size)
+        result = TensorList::of(result).with(size, zeros);
+      result = TensorList::of(result).replacing(
+          position, memory.copy({rows.dtype(), zeros.shape(), std::exchange(next, next + zeros.bytes())}));
     }
-    return {std::move(items)};
+    return {std::move(result)};
   }
 };
 
@@ -30,11 +35,11 @@ struct SelectItems final : DynamicOperator {
   std::string_view name() const override { return "SelectItems"; }
 
   std::vector<Data> evaluate(std::span<const Data> inputs, const Host& host) const override {
-    const std::vector<Tensor>& items = inputs[0].sequence();
+    const TensorList& items = TensorList::of(inputs[0]);
     host.memory().check_possible(checked_mul(static_cast<int64_t>(inputs[1].tensor().size()), kBytesPerListedTensor));
     std::vector<Tensor> selected;
     for (const int64_t position : TensorRef(inputs[1].tensor()).to_vector<int64_t>()) {
-      if (position < 0 || position >= std::ssize(items)) {
+      if (position < 0 || position >= items.size()) {
         fail<InputError>("position {} is out of range for a sequence of length {}", position, items.size());
       }
       selected.push_back(host.memory().keep(items[position]));
