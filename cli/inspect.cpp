@@ -1,3 +1,4 @@
+#include "base/idle_blocks.hpp"
 #include "feeds.hpp"
 #include "graphviz.hpp"
 #include "import/custom_operators.hpp"
@@ -104,7 +105,7 @@ void add_costs(Report& report, const Session& session, const Arguments& argument
   report.lines += "One run\n";
   report_feeds(report, session, feeds);
   const auto used = [&, limit = MemoryBudget(arguments.options.memory_limit).available()] {
-    return limit - session.memory().available();
+    return limit - session.memory().available() + session.memory().idle().bytes();
   };
   const int64_t loaded = used();
   const Recorder recorder;

@@ -31,6 +31,7 @@ class Allowance {
 
  private:
   Allowance* outer_;
+  MemoryBudget::Lasting lasting_;
   Reservation structure_;
   int64_t model_bytes_;
   std::array<int64_t, 3> spent_{};

@@ -18,6 +18,7 @@ struct HugeBlock {
 
 // Attention reads a few kilobytes of each page in turn. In the system's small pages, finding them takes as long.
 std::shared_ptr<void> new_page(int64_t bytes, const MemoryBudget& memory) {
+  const MemoryBudget::Lasting lasting;
   if (std::cmp_less(bytes, kHugePageBytes)) return memory.allocate(bytes);
   const auto block = std::make_shared<HugeBlock>(memory, bytes);
   return {block, block->start.get()};

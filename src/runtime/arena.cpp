@@ -1,9 +1,9 @@
 #include "runtime/arena.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "base/pieces.hpp"
 #include "base/poison.hpp"
 
 namespace redpoll {
@@ -55,20 +55,37 @@ void ArenaBuffer::place(ArenaLayout& layout, bool may_pad) {
   offset_ = layout.place(room_);
 }
 
-bool Arena::reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory) {
-  if (block_ && bytes <= capacity_) return false;
-  // Shapes that creep up, as a key-value cache does, should not fault in a new block on every run. Spare room that
-  // is never touched costs nothing, but it must not be what takes a model to its limit.
-  const int64_t roomy = capacity_ + capacity_ / 2;
-  const int64_t capacity = roomy > bytes && roomy < memory.available() / 8 ? roomy : bytes;
-  if (kept == 0) *this = {};
-  std::shared_ptr<void> block = memory.allocate(capacity);
-  set_usable(block_.get(), kept, true);
-  if (kept > 0) std::memcpy(block.get(), block_.get(), kept);
-  set_usable(block.get(), capacity, false);
+bool is_ample(int64_t bytes, const MemoryBudget& memory) { return bytes <= memory.available() / 8; }
+
+void Arena::resume(int64_t expected) {
+  block_ = shelf_.take();
+  if (!block_) return;
+  if (block_->bytes() > expected + small_change(expected) && !is_ample(block_->bytes(), memory_)) block_.reset();
+  if (block_) held_.resize(block_->bytes());
+}
+
+std::byte* Arena::reserve(int64_t bytes, int64_t kept) {
+  const int64_t before = block_ ? block_->bytes() : 0;
+  if (block_ && bytes <= before) return block_->start();
+  // Shapes that creep up, as a key-value cache does, should not fault in a new block on every run.
+  const int64_t roomy = before + before / 2;
+  const int64_t capacity = roomy > bytes && is_ample(roomy, memory_) ? roomy : bytes;
+  if (kept == 0) block_.reset();
+  held_.resize(block_ ? checked_add(before, capacity) : capacity);
+  auto block = std::make_unique<WorkingBlock>(capacity);
+  if (kept > 0) {
+    set_usable(block_->start(), kept, true);
+    copy_bytes(block->start(), block_->start(), kept);
+  }
+  set_usable(block->start(), capacity, false);
   block_ = std::move(block);
-  capacity_ = capacity;
-  return true;
+  held_.resize(capacity);
+  return block_->start();
+}
+
+void Arena::rest(int64_t needed) {
+  shelf_.put(std::move(block_), needed);
+  held_.resize(0);
 }
 
 }  // namespace redpoll

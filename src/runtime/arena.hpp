@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/idle_blocks.hpp"
 #include "base/memory.hpp"
 
 namespace redpoll {
@@ -48,18 +49,30 @@ class ArenaBuffer {
   int64_t placed_bytes_ = 0;
 };
 
-/// The one block that holds a run's intermediate tensors. It only grows. Under AddressSanitizer it starts
-/// poisoned.
+/// Whether a run may hold this much with some of it to spare. Spare room that is never touched costs nothing, but it
+/// must not be what takes a model to its limit.
+bool is_ample(int64_t bytes, const MemoryBudget& memory);
+
+/// The one block that holds a run's intermediate tensors. It counts against the budget only during a run, and may be
+/// elsewhere in the next. Under AddressSanitizer it starts poisoned.
 class Arena {
  public:
-  std::byte* base() const { return static_cast<std::byte*>(block_.get()); }
+  explicit Arena(const MemoryBudget& memory) : memory_(memory), shelf_(memory.idle()), held_(memory) {}
 
-  /// Makes room for `bytes`, keeping the first `kept`. Returns whether the block moved.
-  bool reserve(int64_t bytes, int64_t kept, const MemoryBudget& memory);
+  /// Begins a run that is likely to need so many bytes.
+  void resume(int64_t expected);
+
+  /// Makes room for `bytes`, keeping the first `kept`, and returns where they are.
+  std::byte* reserve(int64_t bytes, int64_t kept);
+
+  /// Ends a run that has needed so many bytes.
+  void rest(int64_t needed);
 
  private:
-  std::shared_ptr<void> block_;
-  int64_t capacity_ = 0;
+  MemoryBudget memory_;
+  IdleBlocks::Shelf shelf_;
+  Reservation held_;
+  std::unique_ptr<WorkingBlock> block_;
 };
 
 }  // namespace redpoll

@@ -26,7 +26,7 @@ class HostedOperator final : public DynamicKernel, private Host {
  private:
   const MemoryBudget& memory() const override { return memory_; }
   std::vector<Data> run_body(size_t index, std::span<const Data> inputs) const override {
-    return bodies_[index]->run(inputs);
+    return bodies_[index]->run_nested(inputs);
   }
 
   std::shared_ptr<const DynamicOperator> op_;

@@ -28,7 +28,11 @@ auto blaming(const OriginPtr& origin, const Action& action) {
 }  // namespace
 
 Execution::Execution(const Program& program, MemoryBudget memory)
-    : program_(program), memory_(std::move(memory)), dims_(*program.dims), slots_(program.slots.size()) {
+    : program_(program),
+      memory_(std::move(memory)),
+      dims_(*program.dims),
+      arena_(memory_),
+      slots_(program.slots.size()) {
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Program::Slot& slot = program.slots[i];
     slots_[i].ref.dtype = slot.type.dtype;
@@ -77,7 +81,7 @@ std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const T
     const Program::Stage& stage = program_.stages[index];
     count_work(kCyclesPerStep);
     sizes_changed = receive(stage, std::exchange(arrivals, {})) || sizes_changed;
-    if (sizes_changed) prepare(index);
+    sizes_changed ? prepare(index) : make_room(index);
     allocate_results(stage, buffers);
     for (const int view : stage.outer_views) locate(view);
     execute(index);
@@ -101,6 +105,7 @@ std::vector<Data> Execution::run(std::span<const Data> inputs, std::span<const T
   for (const Program::Stage& stage : program_.stages) {
     for (const int slot : stage.arrivals) slots_[slot].held = {};
   }
+  arena_.rest(stages_.back().layout.peak());
   return results;
 }
 
@@ -110,7 +115,7 @@ bool Execution::receive(const Program::Stage& stage, std::vector<Data> arrivals)
     SlotState& slot = slots_[stage.arrivals[i]];
     slot.held = std::move(arrivals[i]);
     if (slot.held.is_tensor()) slot.ref = TensorRef(slot.held.tensor());
-    count_work(slot.held.is_sequence() ? kCyclesPerStep * std::ssize(slot.held.sequence()) : slot.ref.count());
+    count_work(kCyclesPerStep);
   }
   bool changed = false;
   for (const Program::Binding& binding : stage.bindings) {
@@ -152,6 +157,7 @@ void Execution::prepare(size_t index) {
     reads_.clear();
   }
   if (state.needs_layout) return lay_out(index);
+  make_room(index);
   for (const int i : stale_slots) locate(stage.slots[i]);
 }
 
@@ -185,16 +191,22 @@ bool Execution::prepare_step(const Program::Step& step, StepState& state) {
 }
 
 void Execution::lay_out(size_t index) {
-  const ArenaLayout& layout = stages_[index].layout;
   place_buffers(index, true);
-  // Room to grow must not be what takes a model to its limit.
-  if (layout.peak() > memory_.available() / 8) place_buffers(index, false);
-  const bool has_moved = arena_.reserve(layout.peak(), index == 0 ? 0 : stages_[index - 1].layout.peak(), memory_);
-  for (size_t stage = has_moved ? 0 : index; stage <= index; ++stage) {
-    for (const int slot : program_.stages[stage].slots) locate(slot);
-  }
+  if (!is_ample(stages_[index].layout.peak(), memory_)) place_buffers(index, false);
   stages_[index].needs_layout = false;
   if (index + 1 < stages_.size()) stages_[index + 1].needs_layout = true;  // It starts from this one's.
+  make_room(index);
+  for (const int slot : program_.stages[index].slots) locate(slot);
+}
+
+void Execution::make_room(size_t index) {
+  const int64_t needed = stages_[index].layout.peak();
+  if (index == 0) arena_.resume(stages_.size() > 1 && !stages_[1].needs_layout ? stages_.back().layout.peak() : needed);
+  std::byte* const base = arena_.reserve(needed, index == 0 ? 0 : stages_[index - 1].layout.peak());
+  if (std::exchange(base_, base) == base) return;
+  for (const Program::Stage& stage : program_.stages) {
+    for (const int slot : stage.slots) locate(slot);
+  }
 }
 
 void Execution::place_buffers(size_t index, bool may_pad) {
@@ -233,7 +245,7 @@ void Execution::allocate_results(const Program::Stage& stage, std::span<const Te
 void Execution::locate(int number) {
   const Program::Slot& slot = program_.slots[number];
   SlotState& state = slots_[number];
-  if (slot.home == Home::kArena) state.ref.data = arena_.base() + state.buffer.offset();
+  if (slot.home == Home::kArena) state.ref.data = base_ + state.buffer.offset();
   // A result has no address before its first run. Its views get theirs once it is allocated.
   if (std::byte* root = slots_[slot.root].ref.as<std::byte>(); slot.home == Home::kView)
     state.ref.data = root != nullptr ? root + state.view_offset : nullptr;
@@ -249,7 +261,7 @@ void Execution::execute(size_t index) {
     expose(step, steps[i], true);
     blaming(step.origin, [&] {
       if ((uncounted += steps[i].least_cycles) > 32 * kCyclesPerStep) count_work(std::exchange(uncounted, 0));
-      steps[i].task.execute(arena_.base() + steps[i].scratch.offset());
+      steps[i].task.execute(base_ + steps[i].scratch.offset());
     });
     expose(step, steps[i], false);
     if (recorder != nullptr) recorder->end();
@@ -292,7 +304,7 @@ void Execution::expose(const Program::Step& step, const StepState& state, bool i
   if (!kPoisons) return;
   expose(step.inputs, is_usable);
   expose(step.outputs, is_usable);
-  set_usable(arena_.base() + state.scratch.offset(), state.task.scratch_bytes, is_usable);
+  set_usable(base_ + state.scratch.offset(), state.task.scratch_bytes, is_usable);
 }
 
 }  // namespace redpoll

@@ -51,6 +51,7 @@ class Execution {
   bool size_slot(int number);
   bool prepare_step(const Program::Step& step, StepState& state);
   void lay_out(size_t index);
+  void make_room(size_t index);
   void place_buffers(size_t index, bool may_pad);
   void allocate_results(const Program::Stage& stage, std::span<const Tensor* const> buffers);
   void locate(int number);
@@ -66,6 +67,7 @@ class Execution {
   Segments segments_;
   std::vector<Dim> reads_;  // Those of the step that is being prepared.
   Arena arena_;
+  std::byte* base_ = nullptr;  // Where the arena was when the slots were given their addresses.
   std::vector<SlotState> slots_;
   std::vector<StageState> stages_;
   bool is_prepared_ = false;

@@ -24,6 +24,13 @@ Plan::~Plan() {
 
 std::vector<Data> Plan::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
                             Segments segments) const {
+  std::vector<Data> results = execute(inputs, buffers, segments);
+  memory_.idle().end_run();
+  return results;
+}
+
+std::vector<Data> Plan::execute(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
+                                Segments segments) const {
   std::unique_ptr<Execution> execution = take_execution();
   std::vector<Data> results = execution->run(inputs, buffers, segments);
   put_back(std::move(execution));

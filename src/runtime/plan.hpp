@@ -28,9 +28,14 @@ class Plan {
   std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers = {},
                         Segments segments = {}) const;
 
+  /// The same for a plan that is one step of another's run.
+  std::vector<Data> run_nested(std::span<const Data> inputs) const { return execute(inputs, {}, {}); }
+
   const Program& program() const { return program_; }
 
  private:
+  std::vector<Data> execute(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
+                            Segments segments) const;
   std::unique_ptr<Execution> take_execution() const;
   void put_back(std::unique_ptr<Execution> execution) const;
 

@@ -1,6 +1,7 @@
 #include "runtime/specializer.hpp"
 
 #include "base/allowance.hpp"
+#include "base/tensor_list.hpp"
 #include "ops/builder/body.hpp"
 #include "runtime/plan.hpp"
 
@@ -28,6 +29,11 @@ class Nesting {
   static inline thread_local int depth = 0;
 };
 
+DType item_dtype(const Value& declared, const Data& sequence) {
+  const TensorList& items = TensorList::of(sequence);
+  return items.size() == 0 ? declared.dtype() : items[0].dtype();
+}
+
 // The type that `data` turns out to have, with any extents that are not needed left open.
 Type observed_type(const Value& declared, Need need, const Data& data, Builder& builder) {
   if (data.is_tensor()) {
@@ -40,7 +46,7 @@ Type observed_type(const Value& declared, Need need, const Data& data, Builder& 
     const auto& [keys, values] = data.map();
     return Type::map(keys.dtype(), values.dtype(), values.shape().size() == 2);
   }
-  return Type::sequence(data.sequence().empty() ? declared.dtype() : data.sequence()[0].dtype());
+  return Type::sequence(item_dtype(declared, data));
 }
 
 }  // namespace
@@ -65,7 +71,7 @@ std::vector<Data> Specializer::run(std::span<const Data> inputs) const {
   std::vector<Data> fed;
   fed.reserve(variant->fed.size());
   for (const size_t index : variant->fed) fed.push_back(inputs[index]);
-  return variant->plan->run(fed);
+  return variant->plan->run_nested(fed);
 }
 
 std::string Specializer::key_of(std::span<const Data> inputs) const {
@@ -81,9 +87,7 @@ std::string Specializer::key_of(std::span<const Data> inputs) const {
       continue;
     }
     if (!inputs[i].is_tensor()) {
-      const bool has_items = inputs[i].is_sequence() && !inputs[i].sequence().empty();
-      key +=
-          {inputs[i].is_none() ? 'n' : 's', static_cast<char>(has_items ? inputs[i].sequence()[0].dtype() : DType{})};
+      key += inputs[i].is_none() ? "n" : std::string{'s', static_cast<char>(item_dtype(declared_[i], inputs[i]))};
       continue;
     }
     const Tensor& tensor = inputs[i].tensor();
