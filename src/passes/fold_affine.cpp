@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/mapped_tensor.hpp"
 #include "ops/core/conv.hpp"
 #include "ops/core/elementwise.hpp"
 #include "ops/core/matmul.hpp"
@@ -57,8 +58,9 @@ Value* fold_into(Builder& b, BinaryKind kind, Value* x, Value* constant) {
     if (operands.size() == kBias) operands.push_back(filled(b, x->dtype(), vector->shape(), -0.0));
   } else {
     Value*& weights = operands[kWeights];
-    // Scaling shared weights would keep a second copy of them.
-    if (!weights->constant || weights->users.size() > 1 || !is_safe_scale(constant)) return nullptr;
+    // Scaling weights that nodes or processes share would keep a second copy of them.
+    if (!weights->constant || weights->users.size() > 1 || is_mapped(*weights->constant) || !is_safe_scale(constant))
+      return nullptr;
     weights = binary(b, kind, weights, along_axis(b, vector, channels.weight_axis, weights->rank()));
   }
   if (operands.size() > kBias) operands[kBias] = binary(b, kind, operands[kBias], vector);

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <map>
 
+#include "base/mapped_tensor.hpp"
 #include "ops/core/decompress.hpp"
 #include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
@@ -85,12 +86,13 @@ class Matrices {
 };
 
 // Float32 gains only that a tied table is stored once, and that a large matrix is packed without being transposed
-// first. A smaller one is left free to take in the factors after its product.
+// first, or stays in its file. A smaller one is left free to take in the factors after its product.
 bool keeps_its_rows(const Value* value) {
   constexpr size_t kMostTransposedBytes = size_t{1} << 20;
   if (std::ranges::none_of(value->users, multiplies_by_rows)) return false;
   return std::ranges::any_of(value->users, [&](const Node* user) { return gathers_rows(user, value); }) ||
-         (value->constant->bytes() > kMostTransposedBytes && is_read_as_stored(value, false));
+         ((value->constant->bytes() > kMostTransposedBytes || is_mapped(*value->constant)) &&
+          is_read_as_stored(value, false));
 }
 
 Value* with_operand(Builder& b, const Node& node, size_t input, Value* operand) {

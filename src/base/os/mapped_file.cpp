@@ -42,10 +42,13 @@ void MappedFile::open(int descriptor) {
   bytes_ = streamed_;
 }
 
-void MappedFile::release(std::string_view part) const {
+bool MappedFile::maps(std::string_view part) const {
   const std::less<> before;
-  if (!mapped_ || before(part.data(), bytes_.data()) || !before(part.data(), bytes_.data() + bytes_.size())) return;
-  drop_pages(part.data(), part.size());
+  return mapped_ && !before(part.data(), bytes_.data()) && before(part.data(), bytes_.data() + bytes_.size());
+}
+
+void MappedFile::release(std::string_view part) const {
+  if (maps(part)) drop_pages(part.data(), part.size());
 }
 
 }  // namespace redpoll

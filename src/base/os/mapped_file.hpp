@@ -20,6 +20,9 @@ class MappedFile {
   /// Keeps the bytes alive beyond this object. Null unless they are mapped.
   const std::shared_ptr<void>& mapping() const { return mapped_; }
 
+  /// Whether `part` starts in the mapping.
+  bool maps(std::string_view part) const;
+
   /// Drops the pages under `part` from memory, if it lies in the mapping. They can still be read again.
   void release(std::string_view part) const;
 

@@ -1,25 +1,14 @@
 #include "import/gguf/weights.hpp"
 
-#include "base/os/machine.hpp"
+#include "base/mapped_tensor.hpp"
 #include "ops/core/decompress.hpp"
 
 namespace redpoll::gguf {
 namespace {
 
-// Keeps the mapping alive, and counts a tensor's part of it as memory in use.
-struct MappedBytes {
-  MappedBytes(const StoredTensor& stored, const MemoryBudget& memory)
-      : mapping(stored.file->mapping()), reservation(memory, std::ssize(stored.bytes)) {
-    prefer_huge_pages(mapping.get(), stored.file->bytes().size());
-  }
-
-  std::shared_ptr<void> mapping;
-  Reservation reservation;
-};
-
 Tensor stored_rows(const StoredTensor& stored, std::vector<int64_t> shape, ModelSource source) {
   if (source.maps_weights && stored.file != nullptr && stored.file->mapping())
-    return {DType::kUInt8, std::move(shape), stored.bytes.data(), std::make_shared<MappedBytes>(stored, source.memory)};
+    return mapped_tensor(DType::kUInt8, std::move(shape), *stored.file, stored.bytes, source.memory);
   Tensor copy = source.memory.tensor(DType::kUInt8, std::move(shape));
   source.file = stored.file;
   source.take(stored.bytes, copy.data());

@@ -4,6 +4,7 @@
 #include "backends/cpu/fusion/fused_ops.hpp"
 #include "backends/cpu/fusion/rewrites.hpp"
 #include "backends/cpu/gemm/packed_matrix.hpp"
+#include "base/mapped_tensor.hpp"
 #include "ops/core/expert_matmul.hpp"
 #include "ops/core/gather.hpp"
 #include "ops/core/matmul.hpp"
@@ -23,6 +24,9 @@ const Pattern& compressed_matrix() {
 Value* expand_if_formatless(Builder& b, const Node& node) {
   if (!compressed_matrix().match(node.output())) return nullptr;
   const Decompress& form = *node.as<Decompress>();
+  // Packing would make a copy of it.
+  if (form.code == DType::kFloat32 && form.block_type == nullptr && is_mapped(*node.inputs[0]->constant))
+    return node.inputs[0];
   const Extents shape = constant_extents(node.output()->shape());
   if (find_format(microkernels_for(Isa::kPortable), form, shape[1]) != nullptr) return nullptr;
   return b.constant(form.expand(node.inputs, shape, b.memory()));
@@ -97,7 +101,7 @@ class MatMulFusion {
         inputs = right->producer->inputs;
         inputs.insert(inputs.begin(), rows != nullptr ? rows : m[x]);
       }
-    } else if (right->constant && right->rank() == 2) {
+    } else if (right->constant && right->rank() == 2 && !is_mapped(*right->constant)) {
       op->weights = {Decompress(DType::kFloat32), constant_extents(right->shape()), is_transposed};
     }
     return add_gemm(b, std::move(op), std::move(inputs), m[bias], node.output());
