@@ -22,7 +22,7 @@ struct ModelFile {
   ModelSource source;
 };
 
-/// A command ends before its file is likely to change, so it leaves weights in the file where the format allows.
+/// A command ends before its file is likely to change, so it leaves a GGUF file's weights where they are.
 inline Session open_session(const std::filesystem::path& model, const Options& options,
                             Session::Mode mode = Session::Mode::kFast) {
   return {model, options, mode, true};

@@ -79,8 +79,10 @@ REDPOLL_API redpoll_status redpoll_options_set_signature(redpoll_options* option
 REDPOLL_API redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision);
 REDPOLL_API void redpoll_options_free(redpoll_options* options);
 
-/* These two are for language models, which also take the threads and the memory limit. They map by default. */
+/* This is for language models, which also take the threads, the memory limit and the next. */
 REDPOLL_API redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens);
+
+/* Leaves weights in the file, which must then not change. Only language models do so by default. */
 REDPOLL_API redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps);
 
 /* A custom operator, as docs/custom-operators.md describes. Each function adds to `outputs`, and returns null, or a
@@ -98,7 +100,7 @@ REDPOLL_API redpoll_status redpoll_options_add_operator(redpoll_options* options
 REDPOLL_API redpoll_status redpoll_shapes_add(redpoll_shapes* shapes, redpoll_dtype dtype, const int64_t* shape,
                                               size_t rank);
 
-/* `options` may be null. Neither the file nor the bytes are needed afterwards. */
+/* `options` may be null. Neither the bytes nor, unless it is mapped, the file are needed afterwards. */
 REDPOLL_API redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model);
 REDPOLL_API redpoll_status redpoll_model_load_bytes(const void* bytes, size_t size, const redpoll_options* options,
                                                     redpoll_model** model);

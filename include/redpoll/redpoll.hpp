@@ -74,6 +74,7 @@ struct Options {
   std::string signature;             ///< One of a TFLite file's signatures, whose names then apply.
   Precision precision = Precision::kFloat32;
   CustomOperators operators{};  ///< They come before Redpoll's own.
+  bool mmap = false;            ///< Leave weights in the file where its layout serves. The file must then not change.
 };
 
 /// Inputs or outputs by name, in order.
@@ -118,7 +119,7 @@ class Session;
 /// A loaded model. Copies share it, and any number of threads may run it at once.
 class REDPOLL_API Model {
  public:
-  /// Opens a model file, whose format is told from its content. The file is not needed afterwards.
+  /// Opens a model file, whose format is told from its content. Without `mmap`, the file is not needed afterwards.
   /// Throws std::filesystem::filesystem_error if it cannot be read, and otherwise only redpoll::Error.
   static Model load(const std::filesystem::path& path, const Options& options = {});
   static Model load(std::span<const std::byte> bytes, const Options& options = {});

@@ -139,7 +139,10 @@ redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tok
 }
 
 redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps) {
-  return guarded([&] { required(options, "options")->language.mmap = maps != 0; });
+  return guarded([&] {
+    required(options, "options")->mmap = maps != 0;
+    options->language.mmap = maps != 0;
+  });
 }
 
 void redpoll_options_free(redpoll_options* options) { delete options; }

@@ -5,6 +5,7 @@
 #include "api/resources.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
+#include "import/gguf/import.hpp"
 #include "import/import.hpp"
 #include "import/model_folder.hpp"
 
@@ -56,7 +57,8 @@ Decoder::Decoder(const std::filesystem::path& path, const LanguageOptions& optio
   const Allowance allowance(memory_, 0);
   const auto read = [&] {
     const MappedFile file(path_);
-    return import_model({file.bytes(), &file, path_, {}, memory_, {}, options.mmap, DecoderRequest{options.context}});
+    const bool maps = options.mmap && gguf::recognises(file.bytes());  // Other formats would be slower for it.
+    return import_model({file.bytes(), &file, path_, {}, memory_, {}, maps, DecoderRequest{options.context}});
   };
   within_memory([&] {
     ImportedModel model = read();

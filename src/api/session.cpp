@@ -1,11 +1,10 @@
 #include "api/session.hpp"
 
-#include <cstring>
-
 #include "api/resources.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "import/gguf/import.hpp"
 
 namespace redpoll {
 namespace {
@@ -44,22 +43,27 @@ Session::Session(const Options& options)
   }
 }
 
-Session::Session(const std::filesystem::path& path, const Options& options, Mode mode, bool maps_weights)
+Session::Session(const std::filesystem::path& path, const Options& options, Mode mode, bool maps_gguf,
+                 const std::optional<SubgraphRequest>& subgraph)
     : Session(options) {
   const Allowance allowance(memory_, 0);
   const auto read_file = [&] {
     const MappedFile file(path);
-    return read({file.bytes(), &file, path, options.outputs, memory_, options.signature, maps_weights});
+    const bool maps = options.mmap || (maps_gguf && gguf::recognises(file.bytes()));
+    return read({file.bytes(), &file, path, options.outputs, memory_, options.signature, maps}, subgraph);
   };
   within_memory([&] { plan(read_file(), mode); });
 }
 
-Session::Session(std::string_view bytes, const Options& options, Mode mode) : Session(options) {
+Session::Session(std::string_view bytes, const Options& options, Mode mode,
+                 const std::optional<SubgraphRequest>& subgraph)
+    : Session(options) {
   const Allowance allowance(memory_, 0);
-  within_memory([&] { plan(read({bytes, nullptr, {}, options.outputs, memory_, options.signature}), mode); });
+  within_memory([&] { plan(read({bytes, nullptr, {}, options.outputs, memory_, options.signature}, subgraph), mode); });
 }
 
-ImportedModel Session::read(ModelSource source) {
+ImportedModel Session::read(ModelSource source, const std::optional<SubgraphRequest>& subgraph) {
+  source.subgraph = subgraph;
   source.operators = &options_.operators;
   ImportedModel model = import_model(source);
   if (!model.defaults.empty()) source_.emplace(source);
@@ -68,8 +72,11 @@ ImportedModel Session::read(ModelSource source) {
 
 void Session::plan(ImportedModel model, Mode mode) {
   Graph& graph = *model.graph;
-  for (size_t i = 0; i < model.input_names.size(); ++i)
-    inputs_.push_back(info_of(graph.inputs()[i]->type, {model.input_names[i]}));
+  for (size_t i = 0; i < model.input_names.size(); ++i) {
+    TensorInfo hint{model.input_names[i]};
+    if (model.resources.contains(hint.name)) hint.dtype = model.resources.at(hint.name).dtype();
+    inputs_.push_back(info_of(graph.inputs()[i]->type, hint));
+  }
   for (size_t i = 0; i < model.output_hints.size(); ++i)
     outputs_.push_back(info_of(graph.outputs()[i]->type, model.output_hints[i]));
   feeds_ = inputs_;
@@ -78,6 +85,8 @@ void Session::plan(ImportedModel model, Mode mode) {
   format_ = std::move(model.format);
   metadata_ = std::move(model.metadata);
   operator_counts_ = std::move(model.operator_counts);
+  declared_ = std::move(model.declared);
+  resources_ = std::move(model.resources);
   unused_inputs_ = std::move(model.unused_inputs);
   if (mode == Mode::kFast)
     backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_, uses_bfloats_);
@@ -117,16 +126,15 @@ std::vector<Data> Session::run(std::span<const Data> feeds, std::span<const Tens
           fail<InputError>("output '{}' is {}, but its buffer is {}", outputs_[i].name, describe(result),
                            describe(buffer));
         }
-        if (result.size() > 0 && result.data() != buffer.data())
-          std::memcpy(buffer.data(), result.data(), result.bytes());
+        if (result.data() != buffer.data()) copy_bytes(buffer.data(), result.data(), TensorRef(result).bytes());
         results[i] = std::move(buffer);
       } else if (results[i].is_tensor()) {
         results[i] = detach(results[i].tensor());
       } else if (results[i].is_map()) {
         results[i] = Map{detach(results[i].map().keys), detach(results[i].map().values)};
       } else if (results[i].is_sequence()) {
-        std::vector<Tensor> items;
-        for (const Tensor& item : results[i].sequence()) items.push_back(detach(item));
+        std::vector<Tensor> items = std::exchange(results[i], {}).sequence();
+        for (Tensor& item : items) item = detach(item);
         results[i] = std::move(items);
       }
     }
@@ -149,6 +157,7 @@ std::vector<Data> Session::run_plan(std::span<const Data> feeds, std::span<const
     std::shared_ptr<const Plan> plan;
     source_->read([&](std::string_view bytes, const MappedFile* file, const std::filesystem::path& path) {
       ModelSource source{bytes, file, path, options_.outputs, memory_};
+      source.maps_weights = options_.mmap;
       source.fed_defaults = names;
       source.operators = &options_.operators;
       plan = std::make_shared<Plan>(*import_model(source).graph, Target{memory_, backend_});

@@ -18,13 +18,18 @@ class Session {
   /// kPlain fuses nothing and uses no kernel. It is the oracle for kFast.
   enum class Mode { kFast, kPlain };
 
-  /// With `maps_weights`, weights may be read where they lie, so the file must not change while this lives.
-  Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast,
-          bool maps_weights = false);
-  Session(std::string_view bytes, const Options& options, Mode mode = Mode::kFast);
+  /// With `maps_gguf`, a GGUF file is mapped whatever the options say, since that costs it no speed.
+  Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast, bool maps_gguf = false,
+          const std::optional<SubgraphRequest>& subgraph = {});
+  Session(std::string_view bytes, const Options& options, Mode mode = Mode::kFast,
+          const std::optional<SubgraphRequest>& subgraph = {});
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
+
+  /// These are as in ImportedModel.
+  const std::vector<TensorInfo>& declared() const { return declared_; }
+  const std::map<std::string, Tensor>& resources() const { return resources_; }
 
   /// The inputs, and then those that have a default value in the file.
   const std::vector<TensorInfo>& feeds() const { return feeds_; }
@@ -39,7 +44,6 @@ class Session {
   /// tensor or null for each.
   std::vector<Data> run(std::span<const Data> feeds, std::span<const Tensor* const> buffers = {}) const;
 
-  bool has_state() const { return program().outputs.size() > outputs_.size(); }
   void reset_state() const { state_.reset(); }
 
   const std::string& format() const { return format_; }
@@ -54,7 +58,7 @@ class Session {
  private:
   explicit Session(const Options& options);
 
-  ImportedModel read(ModelSource source);
+  ImportedModel read(ModelSource source, const std::optional<SubgraphRequest>& subgraph);
   void plan(ImportedModel model, Mode mode);
   std::vector<Data> run_plan(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
   Tensor detach(const Tensor& result) const;
@@ -70,6 +74,8 @@ class Session {
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> feeds_;
   std::vector<TensorInfo> outputs_;
+  std::vector<TensorInfo> declared_;
+  std::map<std::string, Tensor> resources_;
   std::set<std::string> unused_inputs_;
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;

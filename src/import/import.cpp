@@ -5,6 +5,7 @@
 
 #include "base/allowance.hpp"
 #include "base/error.hpp"
+#include "base/mapped_tensor.hpp"
 #include "base/strings.hpp"
 #include "import/custom_operators.hpp"
 #include "import/gguf/import.hpp"
@@ -22,6 +23,8 @@ namespace fs = std::filesystem;
 constexpr size_t kCopyBytes = size_t{1} << 20;
 // The system maps this much around each page that is read, so it would soon bring a smaller part back.
 constexpr size_t kMinReleasedBytes = size_t{64} << 10;
+// Smaller tensors hardly add to a model's memory, and rewrites should be free to fold them.
+constexpr size_t kMinMappedBytes = size_t{64} << 10;
 
 /// One that the build leaves out has only its name, and still knows its files.
 struct FrontEnd {
@@ -82,12 +85,25 @@ size_t character_length(std::string_view text) {
 
 }  // namespace
 
+const TensorInfo* SubgraphRequest::find(std::string_view name) const {
+  const auto found = std::ranges::find(given, name, &TensorInfo::name);
+  return found != given.end() ? &*found : nullptr;
+}
+
 void ModelSource::take(std::string_view part, void* target) const {
   for (size_t done = 0; done < part.size(); done += kCopyBytes) {
     const std::string_view piece = part.substr(done, kCopyBytes);
     std::memcpy(static_cast<char*>(target) + done, piece.data(), piece.size());
     if (file != nullptr && piece.size() >= kMinReleasedBytes) file->release(piece);
   }
+}
+
+std::optional<Tensor> ModelSource::map(DType dtype, const std::vector<int64_t>& shape, std::string_view part) const {
+  if (!maps_weights || file == nullptr || !file->maps(part) || part.size() < kMinMappedBytes) return std::nullopt;
+  // Narrower elements are spread out as they are read, and kernels may read bytes by words.
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(part.data()) % std::max(size_of(dtype), alignof(float)) == 0;
+  if (dtype == DType::kBool || bits_of(dtype) < 8 || !is_aligned) return std::nullopt;
+  return mapped_tensor(dtype, shape, *file, part, memory);
 }
 
 std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) const {

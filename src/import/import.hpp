@@ -17,9 +17,24 @@ namespace redpoll {
 /// The most nodes that a file may have, with its functions and subgraphs written out.
 inline constexpr int64_t kMaxNodes = 1'000'000;
 
+/// One subgraph of a TFLite file, as LiteRT's interpreter has it. Its resource variables belong to the interpreter, so
+/// those that a run changes become inputs and outputs.
+struct SubgraphRequest {
+  /// Null if it is not given.
+  const TensorInfo* find(std::string_view name) const;
+
+  int64_t index = 0;
+  /// Exact types and shapes for inputs, in place of the file's own, and for variables that other subgraphs have
+  /// changed.
+  std::vector<TensorInfo> given;
+};
+
 struct ModelSource {
   /// Copies `part` of the bytes, and lets go of the pages behind it.
   void take(std::string_view part, void* target) const;
+
+  /// A tensor whose elements are `part`, if the weights are to stay in the file and these can.
+  std::optional<Tensor> map(DType dtype, const std::vector<int64_t>& shape, std::string_view part) const;
 
   /// Opens a file that the model refers to. Throws ModelError unless it lies in the model's folder.
   std::unique_ptr<MappedFile> open_beside(const std::string& name) const;
@@ -34,6 +49,7 @@ struct ModelSource {
   std::optional<DecoderRequest> decoder;
   std::vector<std::string> fed_defaults;  ///< These become inputs, after the others and in this order.
   const CustomOperators* operators = nullptr;
+  std::optional<SubgraphRequest> subgraph;
 };
 
 /// Text as the file has it, which may hold any bytes.
@@ -50,8 +66,12 @@ struct ImportedModel {
   std::vector<TensorInfo> output_hints;  ///< The names of its outputs, and what the file says of them.
   std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
   std::vector<TensorInfo> defaults;      ///< Inputs that the file has values for. The graph holds them as constants.
+  std::vector<TensorInfo> declared;      ///< Of ONNX: the inputs and the outputs as the file has them.
   std::map<std::string, int64_t> operator_counts;
   Metadata metadata;
+
+  /// For a SubgraphRequest: the first value of each resource variable that the subgraph uses.
+  std::map<std::string, Tensor> resources;
 
   /// What the model keeps between runs. For each entry the graph has one more input and one more output, after the
   /// named ones: what a run gives there, the next run is given.

@@ -16,6 +16,7 @@ struct Outline {
     Origin origin;
     std::vector<size_t> inputs;  ///< With the outer tensors that its subgraphs read.
     std::vector<size_t> outputs;
+    std::vector<size_t> omitted;  ///< Of TFLite: the places among its inputs that are left empty.
   };
   using Ports = std::vector<std::pair<std::string, size_t>>;
 
@@ -26,6 +27,8 @@ struct Outline {
   Ports inputs;
   Ports outputs;
   std::vector<std::string> signatures;
+  int64_t subgraph = 0;  ///< Of TFLite: which one this is, and of how many.
+  int64_t subgraphs = 1;
   std::map<std::string, int64_t> parameters;  ///< By type, where the format has types of its own.
 };
 

@@ -87,7 +87,9 @@ Tensor Storage::elements(const fb::Blob& blob, int64_t count) {
   const auto size = static_cast<int64_t>(size_of(dtype));
   validate(std::ssize(bytes) / size >= count, "a constant of shape {} has {} elements, and needs {}",
            to_string(integers_of(blob.dims())), std::ssize(bytes) / size, count);
-  return vector(dtype, bytes.substr(0, count * size));
+  const std::string_view part = bytes.substr(0, count * size);
+  const std::optional<Tensor> mapped = source_.map(dtype, {count}, part);
+  return mapped ? *mapped : vector(dtype, part);
 }
 
 }  // namespace redpoll::mnn

@@ -104,8 +104,10 @@ ImportedModel import_model(const ModelSource& source) {
     validate(!scope.contains(input.info.name), "two inputs have the name '{}'", input.info.name);
     scope[input.info.name] = result.graph->add_input(input_type(input, *result.graph->dims()));
     result.input_names.push_back(input.info.name);
+    result.declared.push_back(input.info);
   }
-  for (const DeclaredType& output : graph.outputs) result.output_hints.push_back(output.info);
+  for (const DeclaredType& output : graph.outputs)
+    result.output_hints.push_back(result.declared.emplace_back(output.info));
 
   Builder builder(*result.graph, source.memory);
   for (Value* output : lower_model(builder, graph, std::move(scope))) result.graph->add_output(output);

@@ -105,7 +105,7 @@ Tensor TensorReader::decode(const Message& message) {
     const size_t offset = byte_count(message.external, "offset", 0);
     validate(offset <= file->bytes().size(), "its data starts beyond the end of '{}'", location);
     const size_t needed = div_up(checked_count(message.shape), packing_of(dtype)) * size_of(dtype);
-    return decode_bytes(message, {.file = file.get(), .memory = source_.memory},
+    return decode_bytes(message, {.file = file.get(), .memory = source_.memory, .maps_weights = source_.maps_weights},
                         file->bytes().substr(offset, byte_count(message.external, "length", needed)));
   }
   const auto bytes_of = [](const auto& numbers) {
@@ -127,6 +127,7 @@ Tensor TensorReader::decode_bytes(const Message& message, const ModelSource& fro
   const size_t needed = div_up(count, packing) * size_of(dtype);
   validate(bytes.size() == needed, "{}{} needs {} bytes, but there are {}", name_of(dtype), to_string(message.shape),
            needed, bytes.size());
+  if (std::optional<Tensor> mapped = from.map(dtype, message.shape, bytes)) return *std::move(mapped);
   Tensor tensor = source_.memory.tensor(dtype, message.shape);
   from.take(bytes, tensor.data());
   auto* elements = static_cast<std::uint8_t*>(tensor.data());

@@ -65,15 +65,19 @@ void count_operators(const Subgraph& graph, std::map<std::string, int64_t>& coun
   }
 }
 
-// Fills in the result's graph and its state.
-void build(const Subgraph& main, const InputAxes& axes, Variables variables, const MemoryBudget& memory,
-           ImportedModel& result) {
+// Fills in the result's graph, and returns the variables as that has them.
+Variables build(const Subgraph& main, const InputAxes& axes, Variables variables, const ModelSource& source,
+                ImportedModel& result) {
   for (bool is_settled = false; !is_settled;) {
     Graph& graph = *(result.graph = std::make_unique<Graph>());
-    Builder b(graph, memory);
+    Builder b(graph, source.memory);
     Values arguments;
-    for (size_t i = 0; i < main.inputs.size(); ++i)
-      arguments.push_back(graph.add_input(input_type(main, i, axes, *graph.dims())));
+    for (size_t i = 0; i < main.inputs.size(); ++i) {
+      Type type = input_type(main, i, axes, *graph.dims());
+      if (const TensorInfo* given = source.subgraph ? source.subgraph->find(main.inputs[i]->name) : nullptr)
+        type.shape = exact_type(*given).shape;
+      arguments.push_back(graph.add_input(std::move(type)));
+    }
     const Values before = variables.enter(b);
     arguments.insert(arguments.end(), before.begin(), before.end());
     const Values results = lower_subgraph(b, main, arguments);
@@ -83,23 +87,27 @@ void build(const Subgraph& main, const InputAxes& axes, Variables variables, con
     }
     const Values after(results.begin() + std::ssize(main.outputs), results.end());
     is_settled = !variables.widen(before, after);
-    result.initial_state = variables.leave(graph, after);
+    variables.leave(graph, after);
   }
+  return variables;
 }
 
-void build_resizable(const Model& model, const MemoryBudget& memory, ImportedModel& result) {
-  const Variables variables(model, memory);
+Variables build_resizable(const Model& model, const ModelSource& source, ImportedModel& result) {
+  const Variables variables(model, source);
+  const auto is_given = [&](const TensorPtr& input) { return source.subgraph->find(input->name) != nullptr; };
+  if (source.subgraph && std::ranges::any_of(model.main.inputs, is_given))
+    return build(model.main, {}, variables, source, result);
   InputAxes axes = marked_axes(model.main);
   if (const InputAxes candidates = candidate_axes(model.main); axes.empty() && !candidates.empty()) {
     try {
-      build(model.main, candidates, variables, memory, result);
+      Variables settled = build(model.main, candidates, variables, source, result);
       axes = resizable_axes(*result.graph, model.main, candidates);
-      if (axes == candidates) return;
+      if (axes == candidates) return settled;
     } catch (const Error&) {
       axes.clear();  // If the file's own sizes fail too, the message will be in their terms.
     }
   }
-  build(model.main, axes, variables, memory, result);
+  return build(model.main, axes, variables, source, result);
 }
 
 TensorInfo hint_of(const std::string& name, const TensorDef& tensor) {
@@ -128,14 +136,14 @@ ImportedModel import_model(const ModelSource& source) {
   result.input_names = model.input_names;
   validate(std::set(model.input_names.begin(), model.input_names.end()).size() == model.input_names.size(),
            "two inputs have the same name");
-  validate(!model.main.outputs.empty(), "the graph has no outputs");
+  validate(source.subgraph || !model.main.outputs.empty(), "the graph has no outputs");
   for (size_t i = 0; i < model.main.outputs.size(); ++i)
     result.output_hints.push_back(hint_of(model.output_names[i], *model.main.outputs[i]));
   count_operators(model.main, result.operator_counts);
 
   std::set<std::string> missing = find_all_missing(model);
   try {
-    build_resizable(model, source.memory, result);
+    build_resizable(model, source, result).describe(result);
   } catch (const UnsupportedError& error) {
     missing.insert(error.what());
   } catch (const Error&) {

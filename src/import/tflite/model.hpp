@@ -67,9 +67,11 @@ inline constexpr DType kUnassigned = DType::kFloat4E2M1;
 struct Model {
   Metadata metadata;
   Subgraph main;
+  int64_t main_index = 0;
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::vector<Tensor> variables;                              ///< Their values before the initializers run.
+  std::map<std::string, size_t> resources;                    ///< Those of them that VAR_HANDLE names.
   std::vector<std::shared_ptr<const Subgraph>> initializers;  ///< What CALL_ONCE calls.
 };
 
@@ -78,7 +80,7 @@ const schema::Model& verified(std::string_view bytes);
 
 Metadata metadata_of(const ModelSource& source, const schema::Model& file);
 
-/// Reads the source's signature, or else the first subgraph under its tensors' names.
+/// Reads the source's signature, or else its subgraph or the first one, under its tensors' names.
 Model parse_model(const ModelSource& source);
 
 }  // namespace redpoll::tflite

@@ -56,12 +56,18 @@ Outline read_outline(const ModelSource& source) {
     const std::vector<size_t> outputs = positions_of(op->outputs);
     outline.steps.push_back(
         {{op->name, outputs.empty() ? "" : outline.name(outputs[0])}, positions_of(op->inputs), outputs});
+    for (size_t i = 0; i < op->inputs.size(); ++i) {
+      if (op->inputs[i] == nullptr) outline.steps.back().omitted.push_back(i);
+    }
   }
   for (size_t i = 0; i < main.inputs.size(); ++i)
     outline.inputs.emplace_back(model.input_names[i], positions.at(main.inputs[i]));
   for (size_t i = 0; i < main.outputs.size(); ++i)
     outline.outputs.emplace_back(model.output_names[i], positions.at(main.outputs[i]));
-  const auto* signatures = verified(source.bytes).signatures();
+  const schema::Model& file = verified(source.bytes);
+  outline.subgraph = model.main_index;
+  outline.subgraphs = file.subgraphs()->size();
+  const auto* signatures = file.signatures();
   for (size_t i = 0; signatures != nullptr && i < signatures->size(); ++i) {
     outline.signatures.push_back(printable(raw(signatures->Get(i)->name())));
   }

@@ -31,7 +31,8 @@ class Parser {
   Model parse() && {
     model_.metadata = metadata_of(source_, file_);
     const schema::Signature* signature = source_.signature.empty() ? nullptr : &find_signature();
-    model_.main = *subgraph(signature != nullptr ? signature->graph() : 0, 0).graph;
+    model_.main_index = signature != nullptr ? signature->graph() : (source_.subgraph ? source_.subgraph->index : 0);
+    model_.main = *subgraph(model_.main_index, 0).graph;
     Subgraph& main = model_.main;
     if (signature != nullptr) {
       const std::set<TensorPtr> own(main.inputs.begin(), main.inputs.end());
@@ -180,7 +181,8 @@ class Parser {
     def->custom_options = reader_.bytes(op.custom_options(), op.custom_offset(), op.custom_size());
     reader_.charge(def->custom_options.size());
     if (const auto* handle = def->options.AsVarHandle()) {
-      const auto [entry, is_new] = handles_.try_emplace({handle->container, handle->name}, model_.variables.size());
+      const std::string name = text("variable {:?} in {:?}", handle->name, handle->container);
+      const auto [entry, is_new] = model_.resources.try_emplace(name, model_.variables.size());
       if (is_new) model_.variables.push_back(source_.memory.tensor(kUnassigned, {0}));
       def->handle = entry->second;
     }
@@ -201,7 +203,6 @@ class Parser {
   FileReader reader_;
   Model model_;
   std::map<int64_t, Parsed> parsed_;
-  std::map<std::pair<std::string, std::string>, size_t> handles_;
   std::map<int, size_t> tables_;
 };
 

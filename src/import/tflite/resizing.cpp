@@ -61,6 +61,14 @@ InputAxes resizable_axes(const Graph& graph, const Subgraph& main, const InputAx
   return resizable;
 }
 
+Type exact_type(const TensorInfo& info) {
+  check_rank(info.shape->size());
+  Shape shape;
+  for (const Dimension& extent : *info.shape) shape.emplace_back(std::get<int64_t>(extent));
+  checked_count(constant_extents(shape));
+  return Type::tensor(*info.dtype, std::move(shape));
+}
+
 Type input_type(const Subgraph& main, size_t input, const InputAxes& axes, DimTable& dims) {
   const TensorDef& tensor = *main.inputs[input];
   Type type = Type::tensor(tensor.encoding.dtype, to_shape(tensor.shape));

@@ -17,6 +17,9 @@ InputAxes candidate_axes(const Subgraph& main);
 /// Those of `axes` on which `graph`, built with a symbol for each, is seen to accept another extent.
 InputAxes resizable_axes(const Graph& graph, const Subgraph& main, const InputAxes& axes);
 
+/// Of one of SubgraphRequest::given.
+Type exact_type(const TensorInfo& info);
+
 /// The type of an input, with a new symbol for each of `axes`.
 Type input_type(const Subgraph& main, size_t input, const InputAxes& axes, DimTable& dims);
 

@@ -190,7 +190,8 @@ std::optional<Tensor> FileReader::elements(const schema::Tensor& tensor, const T
     const int64_t needed = div_up(checked_mul(count, stored_bits(dtype)), 8);
     validate(needed <= std::ssize(stored), "the tensor '{}' needs {} bytes, but has {}", def.name, needed,
              stored.size());
-    entry->second = unpack(stored.substr(0, needed), dtype, def.shape);
+    const std::optional<Tensor> mapped = source_.map(dtype, def.shape, stored.substr(0, needed));
+    entry->second = mapped ? *mapped : unpack(stored.substr(0, needed), dtype, def.shape);
   }
   return Tensor(dtype, def.shape, entry->second.data(), entry->second.owner());
 }

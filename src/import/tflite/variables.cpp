@@ -1,6 +1,7 @@
 #include "import/tflite/variables.hpp"
 
 #include "import/tflite/operation.hpp"
+#include "import/tflite/resizing.hpp"
 
 namespace redpoll::tflite {
 namespace {
@@ -21,9 +22,9 @@ bool cover(Type& state, const Type& type) {
 
 }  // namespace
 
-Variables::Variables(const Model& model, const MemoryBudget& memory) {
+Variables::Variables(const Model& model, const ModelSource& source) {
   Graph scratch;
-  Builder b(scratch, memory, Builder::Folding::kAll);
+  Builder b(scratch, source.memory, Builder::Folding::kAll);
   Values values;
   for (const Tensor& initial : model.variables) values.push_back(b.constant(initial));
   for (const auto& initializer : model.initializers) {
@@ -32,26 +33,34 @@ Variables::Variables(const Model& model, const MemoryBudget& memory) {
   }
   for (const Value* value : values) {
     if (!value->constant) fail<UnsupportedError>("a CALL_ONCE whose results are not constants");
-    variables_.push_back({*value->constant});
+    variables_.push_back({*value->constant, variables_.size()});
   }
+  if (!source.subgraph) return;
+  for (const auto& [name, number] : model.resources) {
+    variables_[number].name = name;
+    if (const TensorInfo* given = source.subgraph->find(name)) {
+      variables_[number].state = exact_type(*given);
+      variables_[number].initial = source.memory.tensor(*given->dtype, {0});  // The caller has its value.
+    }
+  }
+  std::ranges::stable_partition(variables_, [](const Variable& variable) { return !variable.name.empty(); });
 }
 
 Values Variables::enter(Builder& b) const {
-  Values values;
+  Values values(variables_.size());
   for (const Variable& variable : variables_) {
     Type type = variable.state.value_or(Type());
     for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
       if ((*type.shape)[axis] == -1) (*type.shape)[axis] = b.new_extent();
     }
-    values.push_back(variable.state ? b.graph().add_input(type) : b.constant(variable.initial));
+    values[variable.number] = variable.state ? b.graph().add_input(type) : b.constant(variable.initial);
   }
   return values;
 }
 
 bool Variables::widen(const Values& before, const Values& after) {
   bool widened = false;
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    std::optional<Type>& state = variables_[i].state;
+  for (auto& [initial, i, name, state] : variables_) {
     if (after[i] == before[i]) continue;
     if (!state) {
       state = before[i]->type;
@@ -62,14 +71,23 @@ bool Variables::widen(const Values& before, const Values& after) {
   return widened;
 }
 
-std::vector<Data> Variables::leave(Graph& graph, const Values& after) const {
-  std::vector<Data> initial;
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    if (!variables_[i].state) continue;
-    graph.add_output(after[i]);
-    initial.emplace_back(variables_[i].initial);
+void Variables::leave(Graph& graph, const Values& after) const {
+  for (const Variable& variable : variables_) {
+    if (variable.state) graph.add_output(after[variable.number]);
   }
-  return initial;
+}
+
+void Variables::describe(ImportedModel& result) const {
+  for (const auto& [initial, number, name, state] : variables_) {
+    if (name.empty()) {
+      if (state) result.initial_state.emplace_back(initial);
+      continue;
+    }
+    result.resources.emplace(name, initial);
+    if (!state) continue;
+    result.input_names.push_back(name);
+    result.output_hints.push_back({name});
+  }
 }
 
 }  // namespace redpoll::tflite

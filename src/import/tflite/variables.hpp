@@ -9,7 +9,7 @@ namespace redpoll::tflite {
 class Variables {
  public:
   /// Runs the model's initializers.
-  Variables(const Model& model, const MemoryBudget& memory);
+  Variables(const Model& model, const ModelSource& source);
 
   /// Each variable's value at the start of a run. Adds an input to the graph for each that is state.
   Values enter(Builder& b) const;
@@ -17,16 +17,21 @@ class Variables {
   /// Returns whether the values at the end show that the graph must be built again.
   bool widen(const Values& before, const Values& after);
 
-  /// Adds an output to the graph for each variable that is state, and returns the state's first values.
-  std::vector<Data> leave(Graph& graph, const Values& after) const;
+  /// Adds an output to the graph for each variable that is state.
+  void leave(Graph& graph, const Values& after) const;
+
+  /// Gives the result the names of those that its caller keeps, and the first values of all.
+  void describe(ImportedModel& result) const;
 
  private:
   struct Variable {
     Tensor initial;
+    size_t number;              // In the model.
+    std::string name;           // Empty unless the caller keeps it.
     std::optional<Type> state;  // An extent of -1 varies.
   };
 
-  std::vector<Variable> variables_;
+  std::vector<Variable> variables_;  // In the order of their inputs: those with names come first.
 };
 
 }  // namespace redpoll::tflite
