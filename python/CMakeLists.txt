@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS native.cpp arrays.cpp gguf.cpp language.cpp
-                    operators.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS native.cpp arrays.cpp gguf.cpp interpreter.cpp
+                    language.cpp operators.cpp)
 target_link_libraries(_native PRIVATE redpoll_engine Python::NumPy)
 if(NOT REDPOLL_GGUF)
   set_source_files_properties(gguf.cpp PROPERTIES COMPILE_DEFINITIONS REDPOLL_WITHOUT_GGUF)

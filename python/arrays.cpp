@@ -28,8 +28,9 @@ PyArray_Descr* descriptor_of(DType dtype) {
     const nb::module_ numpy = nb::module_::import_("numpy");
     const std::string name(name_of(dtype));
     const bool is_builtin = dtype <= DType::kBool && dtype != DType::kBFloat16;
-    nb::object type =
-        numpy.attr("dtype")(is_builtin ? nb::cast(name) : nb::getattr(nb::module_::import_("ml_dtypes"), name.c_str()));
+    nb::object type = numpy.attr("dtype")(
+        is_builtin ? nb::cast(name)
+                   : nb::getattr(call_python([] { return nb::module_::import_("ml_dtypes"); }), name.c_str()));
     descriptor = reinterpret_cast<PyArray_Descr*>(type.release().ptr());
   }
   return descriptor;
@@ -116,9 +117,10 @@ Tensor strings_from(nb::handle object, const TensorInfo& input) {
 // Borrows the elements, of the object itself or of a dense copy. Either is kept alive in `held`.
 Tensor tensor_from(nb::handle object, const TensorInfo& input, std::vector<nb::object>& held) {
   if (input.dtype == DType::kString) return strings_from(object, input);
-  const nb::object source = source_of(object, input);
-  PyObject* dense =
-      PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr);
+  const nb::object source = call_python([&] { return source_of(object, input); });
+  PyObject* dense = call_python([&] {
+    return PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr);
+  });
   if (dense == nullptr)
     fail<InputError>("input '{}' is no array: {}", input.name, nb::str(nb::python_error().value()).c_str());
   auto* array = reinterpret_cast<PyArrayObject*>(held.emplace_back(nb::steal(dense)).ptr());
@@ -169,6 +171,13 @@ void import_numpy() {
 
 nb::object numpy_dtype(std::optional<DType> dtype) {
   return dtype ? nb::borrow(reinterpret_cast<PyObject*>(descriptor_of(*dtype))) : nb::none();
+}
+
+DType dtype_named(const std::string& name) {
+  for (int code = 0; code < kDTypeCount; ++code) {
+    if (name_of(static_cast<DType>(code)) == name) return static_cast<DType>(code);
+  }
+  fail<InputError>("Redpoll has no type {}", name);
 }
 
 nb::object array_from(const Tensor& tensor) {

@@ -4,24 +4,17 @@
 #include <nanobind/nanobind.h>
 #include <redpoll/redpoll.hpp>
 
-#include "base/watch.hpp"
+#include "interpreter.hpp"
 
 namespace redpoll {
-
-namespace nb = nanobind;
-
-/// While this lives, other Python threads run, and a signal, the timeout or the cancellation can stop this one.
-struct InEngine {
-  explicit InEngine(std::optional<double> timeout = {}, const Cancellation* cancellation = nullptr);
-
-  Watch watch;
-  nb::gil_scoped_release unlocked;
-};
 
 void import_numpy();
 
 /// None for an absent type, and `object` for strings.
 nb::object numpy_dtype(std::optional<DType> dtype);
+
+/// Throws InputError for a name that is no type's.
+DType dtype_named(const std::string& name);
 
 /// A numpy array that shares the elements, unless they are strings.
 nb::object array_from(const Tensor& tensor);

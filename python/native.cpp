@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "api/profile.hpp"
@@ -31,12 +32,6 @@ std::vector<Data> feeds_from(const Session& session, nb::handle given, std::vect
     feeds[0] = data_from(given, session.inputs()[0], held);
   }
   return feeds;
-}
-
-// Runs Python's signal handlers, of which the one for Ctrl-C raises KeyboardInterrupt.
-void handle_signals() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 nb::tuple run_profiled(const Session& session, nb::handle given) {
@@ -65,39 +60,70 @@ nb::dict run(const Session& session, nb::handle given, std::optional<double> tim
 }
 
 // `source` is a path or bytes.
-Outline outline_from(nb::handle source, const std::string& signature) {
-  if (nb::bytes bytes; nb::try_cast(source, bytes))
-    return read_outline({{bytes.c_str(), bytes.size()}, nullptr, {}, {}, MemoryBudget(0), signature});
-  const auto path = nb::cast<std::filesystem::path>(source);
-  const MappedFile file(path);
-  return read_outline({file.bytes(), &file, path, {}, MemoryBudget(0), signature});
+Outline outline_from(nb::handle source, const std::string& signature, int64_t subgraph) {
+  ModelSource request{
+      .memory = MemoryBudget(0), .signature = signature, .maps_weights = true, .subgraph = {{subgraph}}};
+  std::optional<MappedFile> file;
+  if (nb::bytes bytes; nb::try_cast(source, bytes)) {
+    request.bytes = {bytes.c_str(), bytes.size()};
+  } else {
+    request.file = &file.emplace(request.path = nb::cast<std::filesystem::path>(source));
+    request.bytes = file->bytes();
+  }
+  return read_outline(request);
 }
 
-// Each tensor with its signature, the inputs, the outputs, the tensors that nodes compute, and the signatures' names.
-nb::tuple outline_of(nb::handle source, const std::string& signature) {
-  const Outline outline = outline_from(source, signature);
+// The fields of Outline by name, with its entries and steps as tuples.
+nb::dict outline_of(nb::handle source, const std::string& signature, int64_t subgraph) {
+  const Outline outline = outline_from(source, signature, subgraph);
   nb::list tensors;
   for (const Outline::Entry& entry : outline.tensors)
-    tensors.append(nb::make_tuple(describe_infos({entry.info})[0], entry.signature));
-  std::vector<size_t> computed;
+    tensors.append(nb::make_tuple(describe_infos({entry.info})[0], entry.signature, entry.is_constant));
+  nb::list steps;
   for (const Outline::Step& step : outline.steps)
-    computed.insert(computed.end(), step.outputs.begin(), step.outputs.end());
-  return nb::make_tuple(tensors, outline.inputs, outline.outputs, computed, outline.signatures);
+    steps.append(nb::make_tuple(step.origin.op, step.inputs, step.outputs, step.omitted));
+  nb::dict fields;
+  fields["tensors"] = tensors;
+  fields["steps"] = steps;
+  fields["inputs"] = outline.inputs;
+  fields["outputs"] = outline.outputs;
+  fields["signatures"] = outline.signatures;
+  fields["subgraph"] = outline.subgraph;
+  fields["subgraphs"] = outline.subgraphs;
+  return fields;
 }
+
+// The name of a tensor, the name of its type, and its shape.
+using GivenType = std::tuple<std::string, std::string, std::vector<int64_t>>;
 
 void open(Session* session, nb::handle source, int threads, size_t memory_limit,
           const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats,
-          const nb::dict& operators) {
+          const nb::dict& operators, bool maps, std::optional<int64_t> subgraph, const std::vector<GivenType>& given) {
   const Precision precision = bfloats ? Precision::kBFloat16 : Precision::kFloat32;
-  const Options options{threads, memory_limit, outputs, signature, precision, operators_from(operators)};
-  const auto open_from = [&](const auto& bytes_or_path) {
+  const Options options{threads, memory_limit, outputs, signature, precision, operators_from(operators), maps};
+  const Session::Mode mode = plain ? Session::Mode::kPlain : Session::Mode::kFast;
+  std::optional<SubgraphRequest> request;
+  if (subgraph) {
+    request = {*subgraph};
+    for (const auto& [name, dtype, shape] : given)
+      request->given.push_back({name, dtype_named(dtype), {{shape.begin(), shape.end()}}});
+  }
+  if (nb::bytes bytes; nb::try_cast(source, bytes)) {
+    const std::string_view view(bytes.c_str(), bytes.size());
     const InEngine scope;
-    new (session) Session(bytes_or_path, options, plain ? Session::Mode::kPlain : Session::Mode::kFast);
-  };
-  if (nb::bytes bytes; nb::try_cast(source, bytes)) return open_from(std::string_view(bytes.c_str(), bytes.size()));
+    new (session) Session(view, options, mode, request);
+    return;
+  }
   std::filesystem::path path;
   if (!nb::try_cast(source, path)) throw nb::type_error("a model's source must be bytes or a valid path");
-  open_from(path);
+  const InEngine scope;
+  new (session) Session(path, options, mode, false, request);
+}
+
+nb::dict resources_of(const Session& session) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : session.resources()) arrays[name.c_str()] = array_from(tensor);
+  return arrays;
 }
 
 void translate(const std::exception_ptr& pointer, void* /*unused*/) {
@@ -122,6 +148,7 @@ void translate(const std::exception_ptr& pointer, void* /*unused*/) {
 
 void define(nb::module_& module) {
   import_numpy();
+  stop_engine_at_exit();
   nb::set_leak_warnings(false);  // A model that lives until exit is no leak.
   nb::register_exception_translator(translate);
   module.attr("version") = version();
@@ -133,14 +160,16 @@ void define(nb::module_& module) {
       .def("cancel", &Cancellation::cancel, "Any thread may call this. It cannot be undone.");
   nb::class_<Session>(module, "Session")
       .def("__init__", open, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg("operators") = nb::dict())
+           nb::arg("operators") = nb::dict(), nb::arg("mmap") = false, nb::arg("subgraph") = nb::none(),
+           nb::arg("given") = nb::list())
       .def("metadata", [](const Session& session) { return describe_metadata(session.metadata().custom); })
       .def("standard_metadata", [](const Session& session) { return describe_metadata(session.metadata().standard); })
       .def("inputs", [](const Session& session) { return describe_infos(session.inputs()); })
       .def("feeds", [](const Session& session) { return describe_infos(session.feeds()); })
       .def("outputs", [](const Session& session) { return describe_infos(session.outputs()); })
+      .def("declared", [](const Session& session) { return describe_infos(session.declared()); })
+      .def("resources", resources_of)
       .def("steps", [](const Session& session) { return step_names(session.program()); })
-      .def("has_state", &Session::has_state)
       .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())
       .def("profile", run_profiled, nb::arg("feeds").none())
       .def("run", run, nb::arg("feeds").none(), nb::arg("timeout") = nb::none(), nb::arg("cancellation") = nb::none());
@@ -149,9 +178,6 @@ void define(nb::module_& module) {
 }
 
 }  // namespace
-
-InEngine::InEngine(std::optional<double> timeout, const Cancellation* cancellation)
-    : watch({std::optional<std::chrono::duration<double>>(timeout), cancellation}, handle_signals) {}
 
 nb::list describe_infos(const std::vector<TensorInfo>& infos) {
   nb::list rows;

@@ -5,7 +5,6 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "common.hpp"
@@ -18,21 +17,14 @@ thread_local PyObject* pending_cause = nullptr;
 
 template <class Action>
 auto in_python(const Action& action) {
-  const nb::gil_scoped_acquire locked;
+  const InPython locked;
   Py_CLEAR(pending_cause);  // An importer may try again after a failure, as with fixed sizes.
   try {
-    return action();
+    return call_python(action);
   } catch (const nb::python_error& error) {
     Py_XSETREF(pending_cause, nb::borrow(error.value()).release().ptr());
     throw std::runtime_error(text("{}: {}", nb::inst_name(error.value()).c_str(), nb::str(error.value()).c_str()));
   }
-}
-
-DType dtype_named(const std::string& name) {
-  for (int code = 0; code < kDTypeCount; ++code) {
-    if (name_of(static_cast<DType>(code)) == name) return static_cast<DType>(code);
-  }
-  fail<InputError>("Redpoll has no type {}", name);
 }
 
 // Python may keep the array, so it must own its elements. Other steps read them too.
@@ -59,7 +51,7 @@ class PythonOperator final : public CustomOperator {
       nb::list rows;
       for (const auto& input : inputs) rows.append(input ? nb::object(describe_infos({*input})[0]) : nb::none());
       std::vector<TensorInfo> outputs;
-      for (const Row& row : nb::cast<std::vector<Row>>(adapter_.attr("shape_rule")(rows, attribute_arrays(attributes))))
+      for (const Row& row : nb::cast<std::vector<Row>>(call("shape_rule", rows, attributes)))
         outputs.push_back({{}, dtype_named(row.first), row.second});
       return outputs;
     });
@@ -73,7 +65,7 @@ class PythonOperator final : public CustomOperator {
       for (const auto& input : inputs) arrays.append(input ? lasting_array(*input) : nb::none());
       std::vector<Tensor> outputs;
       std::vector<nb::object> held;
-      for (const Row& row : nb::cast<std::vector<Row>>(adapter_.attr("kernel")(arrays, attribute_arrays(attributes)))) {
+      for (const Row& row : nb::cast<std::vector<Row>>(call("kernel", arrays, attributes))) {
         const Data output = data_from(row.second, {"result", dtype_named(row.first)}, held);
         outputs.push_back(MemoryBudget(0).keep(output.tensor()));
       }
@@ -82,6 +74,14 @@ class PythonOperator final : public CustomOperator {
   }
 
  private:
+  nb::object call(const char* method, const nb::list& inputs, const AttributeMap& attributes) const {
+    const nb::object function = adapter_.attr(method);
+    const nb::tuple arguments = nb::make_tuple(inputs, attribute_arrays(attributes));
+    nb::object result = nb::steal(call_python([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); }));
+    if (!result) throw nb::python_error();
+    return result;
+  }
+
   // Borrowed from the Model that holds the session. The garbage collector could not see a reference from here, and so
   // would never free an operator that refers to its model.
   nb::handle adapter_;

@@ -1,5 +1,6 @@
 import operator
 import os
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -48,6 +49,30 @@ class Model:
             feeds = dict(feeds)
         return self._session.run(feeds, timeout, cancellation)
 
+    async def run_async(self, feeds: Any, timeout: float | None = None) -> dict[str, Any]:
+        """The same, in a thread of the event loop's executor. Cancelling the task stops the run, and waits for that."""
+        import asyncio  # It is slow to import, and a caller has it already.
+
+        cancellation = Cancellation()
+        started = threading.Event()
+
+        def work() -> dict[str, Any]:
+            started.set()
+            return self.run(feeds, timeout, cancellation)
+
+        running = asyncio.get_running_loop().run_in_executor(None, work)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            cancellation.cancel()
+            try:
+                if started.is_set():  # The caller may then reuse the feeds. One that starts later reads none of them.
+                    await asyncio.wait([running])
+            finally:
+                if not running.cancel():
+                    running.exception()  # Or asyncio would report it as lost.
+            raise
+
     def profile(self, feeds: Any) -> Profile:
         """Run once, and time each step. The first run at a size is slower than later ones."""
         return Profile(*self._session.profile(dict(feeds) if isinstance(feeds, Mapping) else feeds))
@@ -75,6 +100,7 @@ def load(
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
     operators: Mapping[str, OperatorLike] | None = None,
+    mmap: bool = False,
 ) -> Model:
     """Open a model from a path or from bytes. Its format is told from its content.
 
@@ -84,10 +110,11 @@ def load(
     `outputs` names any tensors of the file, to return in place of its own outputs.
     `signature` picks one of a TFLite file's signatures, whose input and output names then apply.
     `operators` supplies custom operators by name, such as {"acme.Frob": redpoll.Operator(shape_rule, kernel)}.
+    With `mmap`, weights stay in the file where its layout serves, so processes share them. It must then not change.
     """
     _check_choice("device", device, offered=["cpu"], absent=["cuda"])
     _check_choice("precision", precision, offered=["f32", "bf16"], absent=["f16"])
-    kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
+    kept = kept_source(source)
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
         raise InputError("outputs names no tensor")
@@ -101,12 +128,14 @@ def load(
         signature or "",
         precision == "bf16",
         adapters,
+        bool(mmap),
     )
     options: dict[str, Any] = {
         "threads": threads,
         "memory_limit": memory_limit,
         "outputs": names,
         "signature": signature,
+        "mmap": mmap,
     }
     if operators:
         options["operators"] = dict(operators)
@@ -125,6 +154,10 @@ def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     if "float" not in dtype.name and not np.array_equal(natural, typed):
         raise InputError(f"input '{name}' holds numbers that {dtype} cannot")
     return typed
+
+
+def kept_source(source: Source) -> str | bytes:
+    return bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

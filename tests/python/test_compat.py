@@ -1,8 +1,10 @@
 """The interfaces of other engines, each driven by one program that also runs on the original."""
 
 import array
+import queue
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
@@ -11,11 +13,9 @@ import onnxruntime
 import pytest
 import redpoll
 import redpoll.backend
-from ai_edge_litert import interpreter as real_litert
 from onnx_helpers import DIGITS, assert_close, noise, parse
-from redpoll.compat import litert
 from redpoll.compat import onnxruntime as ort
-from tflite_helpers import Model, Tensor, one_operator, quantized, result
+from test_stopping import COUNT, FOREVER
 
 X = noise(2, 3)
 
@@ -55,6 +55,67 @@ def test_a_program_for_onnx_runtime():
     assert_close(arrays, wanted_arrays)
 
 
+BOTH = pytest.mark.parametrize("engine", [ort, onnxruntime])
+
+
+@BOTH
+def test_declared_shapes_are_kept(engine):
+    graph = """g (float[s0, ?] x, int64[2] shape) => (float[rows, 4] y, int64[2, count] z, float[s0, 6] w, float[?, ?] v) {
+        y = Reshape(x, shape) z = NonZero(x) w = Concat<axis = 1>(x, x) v = Concat<axis = 0>(x, x) }"""
+    session = engine.InferenceSession(parse(graph).SerializeToString())
+    shapes = [arg.shape for arg in session.get_inputs() + session.get_outputs()]
+    assert shapes == [["s0", None], [2], ["rows", 4], [2, "count"], ["s0", 6], [None, None]]
+
+
+@BOTH
+def test_values_and_bound_addresses(engine):
+    value = engine.OrtValue.ortvalue_from_numpy(X)
+    assert (value.data_ptr(), value.element_type(), value.tensor_size_in_bytes()) == (X.ctypes.data, 1, X.nbytes)
+    assert value.has_value() and not value.is_tensor_sequence()
+    for array_of in np.asarray, np.from_dlpack:
+        assert_close(array_of(value), X)
+    assert (
+        engine.OrtValue.ortvalue_from_shape_and_type([2], onnx.TensorProto.BFLOAT16).data_type() == "tensor(bfloat16)"
+    )
+
+    session, y = engine.InferenceSession(onnx_model()), np.zeros_like(X)
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, X.shape, X.ctypes.data)
+    binding.bind_ortvalue_input("k", engine.OrtValue.from_dlpack(np.array([1])))
+    binding.bind_output("y", "cpu", 0, onnx.TensorProto.FLOAT, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_close(y, np.exp(X))
+
+
+@BOTH
+def test_paths_callbacks_and_a_missing_input(engine):
+    engine.preload_dlls(cuda=False, cudnn=False)
+    assert engine.InferenceSession(DIGITS)._model_path == str(DIGITS)
+    options, answers = engine.SessionOptions(), queue.Queue()
+    options.intra_op_num_threads = 2
+    session = engine.InferenceSession(onnx_model(), options)
+    with pytest.raises(ValueError, match="'k'"):
+        session.run(None, {"x": X})
+    for k in np.array([4]), np.array([4, 5]):
+        session.run_async(["j"], {"x": X, "k": k}, lambda *answer: answers.put(answer), "note")
+        results, note, message = answers.get(timeout=600)
+        assert ([j.tolist() for j in results], note, bool(message)) == (
+            [[-4]] if len(k) == 1 else [],
+            "note",
+            len(k) > 1,
+        )
+
+
+def test_terminate_stops_a_run_and_can_be_taken_back():
+    session, options = ort.InferenceSession(parse(COUNT).SerializeToString()), ort.RunOptions()
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    for trips in FOREVER, 1:
+        with pytest.raises(ort.Fail):
+            session.run(None, {"trips": trips}, options)
+    options.terminate = False
+    assert session.run(None, {"trips": 3}, options) == [3]
+
+
 @pytest.mark.parametrize(
     "action",
     [
@@ -79,54 +140,6 @@ def test_mistakes_and_absent_providers_are_reported():
         session.run(["z"], {"x": X, "k": [1]})
     with pytest.raises(AttributeError):
         ort.SessionOptions().intra_op_threads = 2
-
-
-def tflite_model():
-    model = Model()
-    x = model.main.add(Tensor(X, signature=(-1, 3)))
-    model.main.returns(model.main.op("EXP", [model.main.op("NEG", [x])]))
-    model.sign("serve", model.main, {"in": x}, {"out": 2})
-    return bytes(model)
-
-
-def litert_program(engine):
-    interpreter = engine.Interpreter(model_content=tflite_model(), experimental_preserve_all_tensors=True)
-    found = [interpreter.get_input_details(), interpreter.get_signature_list()]
-    interpreter.resize_tensor_input(0, [4, 3], strict=True)
-    interpreter.allocate_tensors()
-    found.append(interpreter.get_output_details()[0]["shape"])
-    interpreter.set_tensor(0, noise(4, 3))
-    interpreter.tensor(0)()[0] = 1
-    interpreter.invoke()
-    arrays = [interpreter.get_tensor(index) for index in (1, 2)]
-    arrays.append(interpreter.get_signature_runner()(**{"in": noise(5, 3)})["out"])
-    integers = bytes(one_operator("RELU", [quantized(3, scale=0.5, zero=2)], result(np.int8, 0.25, -128)))
-    return [*found, engine.Interpreter(model_content=integers).get_input_details()], arrays
-
-
-def test_a_program_for_litert():
-    (facts, arrays), (wanted_facts, wanted_arrays) = litert_program(litert), litert_program(real_litert)
-    np.testing.assert_equal(facts, wanted_facts)
-    assert_close(arrays, wanted_arrays)
-
-
-@pytest.mark.parametrize("engine", [litert, real_litert])
-def test_litert_raises_the_same_errors(engine, tmp_path):
-    interpreter = engine.Interpreter(model_content=tflite_model())
-    with pytest.raises(RuntimeError):
-        interpreter.invoke()
-    with pytest.raises(RuntimeError):
-        interpreter.resize_tensor_input(0, [2, 4], strict=True)
-    interpreter.allocate_tensors()
-    for action in (
-        lambda: interpreter.set_tensor(0, X.astype(np.float64)),
-        lambda: interpreter.set_tensor(0, X[:1]),
-        lambda: interpreter.get_tensor(9),
-        lambda: interpreter.get_signature_runner("absent"),
-        lambda: engine.Interpreter(model_path=str(tmp_path / "absent")),
-    ):
-        with pytest.raises(ValueError):
-            action()
 
 
 def test_install_takes_the_original_names():

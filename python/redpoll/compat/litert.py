@@ -1,21 +1,26 @@
 """LiteRT's, and TensorFlow Lite's, Python interface: `from redpoll.compat.litert import Interpreter`."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 import redpoll
 from redpoll import _native
-from redpoll._info import info_from
-from redpoll._model import Source
+from redpoll._model import Source, _count, kept_source
+from redpoll.compat import _originals
+from redpoll.compat._litert_subgraph import Arrays, Details, Subgraph
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
 
-Details = dict[str, Any]
+_PACKAGES = "ai_edge_litert", "tflite_runtime"
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class OpResolverType(Enum):
@@ -27,9 +32,21 @@ class OpResolverType(Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-def load_delegate(library: str, options: Any = None) -> NoReturn:
+class _SignatureError(ValueError, RuntimeError):
+    """A signature's runner raises either in LiteRT, by how far it has got."""
+
+
+def _fallback() -> ModuleType | None:
+    """The original's module, if it is to run what Redpoll refuses."""
+    package = next((package for package in _PACKAGES if _originals.falls_back(package)), None)
+    return None if package is None else _originals.original(f"{package}.interpreter")
+
+
+def load_delegate(library: str, options: Any = None) -> Any:
     """Raises ValueError, which is what programs catch in order to go on without the delegate."""
-    raise ValueError(f"Redpoll cannot load the delegate {library}")
+    if (litert := _fallback()) is None:
+        raise ValueError(f"Redpoll cannot load the delegate {library}")
+    return litert.load_delegate(library, options)
 
 
 @contextlib.contextmanager
@@ -40,65 +57,59 @@ def _raising(kind: type[Exception]) -> Iterator[None]:
         raise kind(str(error)) from error
 
 
-class _Graph:
-    """One of the file's graphs, with the current shape of each tensor. Tensors go by their numbers in the file."""
+def _passed_on(method: _Method) -> _Method:
+    """An interpreter that has fallen back leaves this method to the original's."""
 
-    def __init__(self, source: str | bytes, signature: str) -> None:
-        rows, inputs, outputs, self.computed, self.signatures = _native.outline(source, signature)
-        self.tensors = [info_from(*row) for row, _ in rows]
-        self.marks: list[list[int]] = [marks for _, marks in rows]
-        self.shapes: list[Any] = [info.shape for info in self.tensors]
-        self.inputs, self.outputs = dict(inputs), dict(outputs)
+    @functools.wraps(method)
+    def choose(interpreter: "Interpreter", *arguments: Any, **keywords: Any) -> Any:
+        if interpreter._original is None:
+            return method(interpreter, *arguments, **keywords)
+        return getattr(interpreter._original, method.__name__)(*arguments, **keywords)
 
-    def checked(self, index: int) -> int:
-        if not 0 <= index < len(self.tensors):
-            raise ValueError(f"there is no tensor {index} among {len(self.tensors)}")
-        return int(index)
-
-    def details(self, index: int) -> Details:
-        info = self.tensors[index]
-        q = info.quantization or redpoll.Quantization((), (), 0, 0)
-        return {
-            "name": info.name,
-            "index": index,
-            "shape": np.array(self.shapes[index], np.int32),
-            "shape_signature": np.array(self.marks[index], np.int32),
-            "dtype": np.bytes_ if info.dtype == object else np.dtype(info.dtype).type,
-            "quantization": (q.scales[0], q.zero_points[0]) if len(q.scales) == 1 else (0.0, 0),
-            "quantization_parameters": {
-                "scales": np.array(q.scales, np.float32),
-                "zero_points": np.array(q.zero_points, np.int32),
-                "quantized_dimension": q.axis,
-                "block_size": q.block_size,
-            },
-            "sparsity_parameters": {},
-        }
+    return cast(_Method, choose)
 
 
-def _with_bytes(results: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """LiteRT gives strings as bytes."""
-    encode = np.vectorize(lambda string: string.encode(errors="surrogateescape"), [object])
-    return {name: encode(array) if array.dtype == object else array for name, array in results.items()}
+def _write(graph: Subgraph, index: int, value: Any) -> None:
+    target, array = graph.array(index), np.asarray(value)
+    if array.dtype.kind in "SU":
+        array = array.astype(object)
+    if (array.dtype, array.shape) != (target.dtype, target.shape):
+        own, given = (f"{x.dtype}{list(x.shape)}" for x in (target, array))
+        raise ValueError(f"input '{graph.tensors[index].name}' is {own}, but is given {given}")
+    target[...] = array
 
 
 class SignatureRunner:
-    def __init__(self, model: redpoll.Model, graph: _Graph) -> None:
-        self._model = model
-        self._graph = graph
-
-    def __call__(self, **inputs: Any) -> dict[str, Any]:
+    def __init__(self, interpreter: "Interpreter", signature_key: str) -> None:
         with _raising(ValueError):
-            results = _with_bytes(self._model.run(inputs))
-        for ports, arrays in (self._graph.inputs, inputs), (self._graph.outputs, results):
-            for name, index in ports.items():
-                self._graph.shapes[index] = np.shape(arrays[name])
-        return results
+            outline = _native.outline(interpreter._source, signature_key, 0)
+        self._graph = interpreter._subgraph(outline["subgraph"])
+        self._inputs: dict[str, int] = dict(sorted(outline["inputs"]))
+        self._outputs: dict[str, int] = dict(sorted(outline["outputs"]))
+
+    def __call__(self, **kwargs: Any) -> Arrays:
+        if kwargs.keys() != self._inputs.keys():
+            raise ValueError(f"the signature's inputs are {list(self._inputs)}, but it is given {list(kwargs)}")
+        graph = self._graph
+        # Python's own numbers and lists have no element type, so they take the input's.
+        arrays = {
+            index: np.asarray(kwargs[name], None if hasattr(kwargs[name], "dtype") else graph.tensors[index].dtype)
+            for name, index in self._inputs.items()
+        }
+        with _raising(_SignatureError):
+            for index, array in arrays.items():
+                graph.resize(index, array.shape)
+            graph.allocate(finds_shapes=False)
+            for index, array in arrays.items():
+                _write(graph, index, array)
+            graph.invoke()
+        return {name: graph.array(index).copy() for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:
-        return {name: self._graph.details(index) for name, index in self._graph.inputs.items()}
+        return {name: self._graph.details(index) for name, index in self._inputs.items()}
 
     def get_output_details(self) -> dict[str, Details]:
-        return {name: self._graph.details(index) for name, index in self._graph.outputs.items()}
+        return {name: self._graph.details(index) for name, index in self._outputs.items()}
 
 
 class Interpreter:
@@ -112,116 +123,155 @@ class Interpreter:
         experimental_preserve_all_tensors: bool = False,
         experimental_disable_delegate_clustering: bool = False,
         experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
     ) -> None:
-        if experimental_delegates:
-            raise ValueError("Redpoll cannot use delegates")
         source = model_content if model_path is None else model_path
         if source is None or (model_path is not None and model_content is not None):
             raise ValueError("give either model_path or model_content")
-        self._threads = None if num_threads == -1 else num_threads or None
-        with _raising(ValueError):
-            self._model = redpoll.load(source, self._threads)
-            self._graph = graph = _Graph(self._model._source, "")
-            self._results = dict(graph.outputs)
-            if experimental_preserve_all_tensors:
-                self._results |= {graph.tensors[index].name: index for index in graph.computed}
-                self._model = redpoll.load(source, self._threads, outputs=self._results)
-        self._arrays: dict[int, NDArray[Any]] = {}
+        self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
+        self._source = kept_source(source)
+        self._keeps_all = experimental_preserve_all_tensors
+        self._variables: Arrays = {}
+        self._subgraphs: dict[int, Subgraph] = {}
         self._runners: dict[str, SignatureRunner] = {}
-        self._is_allocated = False
-        self._is_resized = False
+        self._original: Any = None
+        with _raising(ValueError):
+            self._threads = _count("num_threads", None if num_threads == -1 else num_threads or None, 31)
+            try:
+                self._load(bool(experimental_delegates))
+            except redpoll.Error as error:
+                if (litert := _fallback()) is None:
+                    raise
+                resolver = litert.OpResolverType[experimental_op_resolver_type.name]
+                self._original = litert.Interpreter(
+                    model_path, model_content, experimental_delegates, num_threads, resolver, self._keeps_all
+                )
+                _originals.warn_of_fallback("LiteRT", error, stacklevel=2)
 
-    def get_input_details(self) -> list[Details]:
-        return [self._graph.details(index) for index in self._graph.inputs.values()]
+    def _load(self, has_delegates: bool) -> None:
+        if has_delegates:
+            raise redpoll.UnsupportedError("Redpoll cannot use delegates")
+        graphs = [self._subgraph(0)]
+        if _originals.falls_back(*_PACKAGES):  # Signatures share their variables, so all must run on one engine.
+            graphs += [self.get_signature_runner(name)._graph for name in graphs[0].signatures]
+        for graph in dict.fromkeys(graphs):
+            graph.load()
 
-    def get_output_details(self) -> list[Details]:
-        return [self._graph.details(index) for index in self._graph.outputs.values()]
+    def _subgraph(self, number: int) -> Subgraph:
+        if number not in self._subgraphs:
+            self._subgraphs[number] = Subgraph(self._source, number, self._threads, self._keeps_all, self._variables)
+        return self._subgraphs[number]
 
-    def get_tensor_details(self) -> list[Details]:
-        return [self._graph.details(index) for index in range(len(self._graph.tensors))]
-
-    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
-        index, shape = self._input(input_index), tuple(map(int, tensor_size))
-        marks = self._graph.marks[index]
-        if strict and (len(marks) != len(shape) or any(m not in (-1, s) for m, s in zip(marks, shape, strict=True))):
-            raise RuntimeError(f"a strict resize to {list(shape)} does not fit the shape {marks}")
-        if shape != self._graph.shapes[index]:
-            self._graph.shapes[index] = shape
-            self._is_allocated, self._is_resized = False, True
-
-    def allocate_tensors(self) -> None:
-        if self._is_allocated:
-            return
-        graph = self._graph
-        for index in [*graph.inputs.values(), *self._results.values()]:
-            dtype = graph.tensors[index].dtype
-            self._arrays[index] = np.full(graph.shapes[index], b"" if dtype == np.dtype(object) else 0, dtype)
-        if self._is_resized:
-            # A run shows the outputs' new shapes. If zeros cannot be run, the first real inputs will.
-            with contextlib.suppress(redpoll.InputError):
-                self._run()
-        self._model.reset_state()
-        self._is_allocated = True
-
-    def set_tensor(self, tensor_index: int, value: Any) -> None:
-        target, array = self._array(self._input(tensor_index)), np.asarray(value)
-        if array.dtype.kind in "SU":
-            array = array.astype(object)
-        if (array.dtype, array.shape) != (target.dtype, target.shape):
-            own, given = (f"{x.dtype}{list(x.shape)}" for x in (target, array))
-            raise ValueError(f"input '{self._graph.tensors[tensor_index].name}' is {own}, but is given {given}")
-        target[...] = array
-
-    def get_tensor(self, tensor_index: int) -> NDArray[Any]:
-        return self._array(tensor_index).copy()
-
-    def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
-        """A function that gives the tensor itself, to read or to write in place."""
-        return lambda: self._array(tensor_index)
-
-    def invoke(self) -> None:
-        if not self._is_allocated:
-            raise RuntimeError("call allocate_tensors() before invoke()")
-        with _raising(RuntimeError):
-            self._run()
-
-    def reset_all_variables(self) -> None:
-        for model in [self._model, *(runner._model for runner in self._runners.values())]:
-            model.reset_state()
-
-    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
-        graphs = {name: _Graph(self._model._source, name) for name in self._graph.signatures}
-        return {name: {"inputs": sorted(g.inputs), "outputs": sorted(g.outputs)} for name, g in graphs.items()}
-
-    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
-        if signature_key is None:
-            if len(self._graph.signatures) != 1:
-                raise ValueError(f"name one of the model's signatures: {self._graph.signatures}")
-            signature_key = self._graph.signatures[0]
-        if signature_key not in self._runners:
-            with _raising(ValueError):
-                model = redpoll.load(self._model._source, self._threads, signature=signature_key)
-            if model._session.has_state() and any(r._model._session.has_state() for r in self._runners.values()):
-                raise ValueError("Redpoll cannot share variables among signatures")
-            self._runners[signature_key] = SignatureRunner(model, _Graph(model._source, signature_key))
-        return self._runners[signature_key]
-
-    def _run(self) -> None:
-        results = _with_bytes(
-            self._model.run({name: self._arrays[index] for name, index in self._graph.inputs.items()})
-        )
-        for name, index in self._results.items():
-            self._arrays[index] = results[name]
-            self._graph.shapes[index] = results[name].shape
+    def _checked_subgraph(self, number: int) -> Subgraph:
+        if not 0 <= number < self.num_subgraphs():
+            raise ValueError(f"there is no subgraph {number} among {self.num_subgraphs()}")
+        with _raising(ValueError):
+            return self._subgraph(int(number))
 
     def _input(self, index: int) -> int:
-        if self._graph.checked(index) not in self._graph.inputs.values():
+        if self._subgraph(0).checked(index) not in self._subgraph(0).inputs:
             raise ValueError(f"tensor {index} is no input, and Redpoll cannot change any other")
         return int(index)
 
-    def _array(self, index: int) -> NDArray[Any]:
-        if not self._is_allocated:
-            raise ValueError("call allocate_tensors() first")
-        if self._graph.checked(index) not in self._arrays:
-            raise ValueError(f"tensor {index} is not kept; experimental_preserve_all_tensors keeps all but constants")
-        return self._arrays[index]
+    @_passed_on
+    def num_subgraphs(self) -> int:
+        return self._subgraph(0).siblings
+
+    @_passed_on
+    def get_input_details(self) -> list[Details]:
+        return [self._subgraph(0).details(index) for index in self._subgraph(0).inputs]
+
+    @_passed_on
+    def get_output_details(self) -> list[Details]:
+        return [self._subgraph(0).details(index) for index in self._subgraph(0).outputs]
+
+    @_passed_on
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        graph = self._checked_subgraph(subgraph_index)
+        return [graph.details(index) for index in range(len(graph.tensors))]
+
+    @_passed_on
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        return self._checked_subgraph(subgraph_index).details(tensor_index)
+
+    @_passed_on
+    def _get_op_details(self, op_index: int) -> Details:
+        graph = self._subgraph(0)
+        if not 0 <= op_index < len(graph.steps):
+            raise ValueError(f"there is no operator {op_index} among {len(graph.steps)}")
+        name, inputs, outputs, omitted = graph.steps[op_index]
+        places = list(inputs)
+        for place in omitted:
+            places.insert(place, -1)
+        return {
+            "index": int(op_index),
+            "op_name": name.removeprefix("custom."),
+            "inputs": np.array(places, np.int32),
+            "outputs": np.array(outputs, np.int32),
+            "operand_types": [graph.details(index)["dtype"] for index in inputs],
+            "result_types": [graph.details(index)["dtype"] for index in outputs],
+        }
+
+    @_passed_on
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(index) for index in range(len(self._subgraph(0).steps))]
+
+    @_passed_on
+    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
+        index, shape = self._input(input_index), tuple(map(int, tensor_size))
+        marks = self._subgraph(0).marks[index]
+        if strict and (len(marks) != len(shape) or any(m not in (-1, s) for m, s in zip(marks, shape, strict=True))):
+            raise RuntimeError(f"a strict resize to {list(shape)} does not fit the shape {marks}")
+        self._subgraph(0).resize(index, shape)
+
+    @_passed_on
+    def allocate_tensors(self) -> None:
+        with _raising(RuntimeError):
+            self._subgraph(0).allocate(finds_shapes=True)
+
+    @_passed_on
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        _write(self._subgraph(0), self._input(tensor_index), value)
+
+    @_passed_on
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
+        return self._checked_subgraph(subgraph_index).array(tensor_index).copy()
+
+    @_passed_on
+    def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
+        """A function that gives the tensor itself, to read or to write in place."""
+        return lambda: self._subgraph(0).array(tensor_index)
+
+    @_passed_on
+    def invoke(self) -> None:
+        if not self._subgraph(0).is_allocated:
+            raise RuntimeError("call allocate_tensors() before invoke()")
+        with _raising(RuntimeError):
+            self._subgraph(0).invoke()
+
+    @_passed_on
+    def reset_all_variables(self) -> None:
+        self._subgraph(0).reset_layers()
+
+    @_passed_on
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        runners = {name: self.get_signature_runner(name) for name in self._subgraph(0).signatures}
+        return {name: {"inputs": dict(r._inputs), "outputs": dict(r._outputs)} for name, r in runners.items()}
+
+    @_passed_on
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signatures = self._get_full_signature_list().items()
+        return {name: {side: list(ports) for side, ports in sides.items()} for name, sides in signatures}
+
+    @_passed_on
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        signatures = self._subgraph(0).signatures
+        if signature_key is None and len(signatures) == 1:
+            signature_key = signatures[0]
+        if signature_key is None or signature_key not in signatures:
+            raise ValueError(f"name one of the model's signatures, {signatures}, and not {signature_key!r}")
+        if signature_key not in self._runners:
+            self._runners[signature_key] = SignatureRunner(self, signature_key)
+        return self._runners[signature_key]
