@@ -20,7 +20,7 @@ RECORDED := $(BUILD)/recorded
 REPLAY := find $(RECORDED)/runs -type f | xargs -n 1 -P $(JOBS)
 # The slices that `test-quick` runs. The sweeps of kernels over awkward sizes take most of the C++ tests' time, and
 # without them each kernel is still called once. The Python tests are those that read damaged files.
-SWEEPS := *Microkernels.*:FusedKernels.*:Quantized.*:WeightFormats.*:StoredWeights.*:PagedCaches.*:Epilogues.*:Copyless.*
+SWEEPS := *Microkernels.*:FusedKernels.*:Quantized.*:WeightFormats.*:StoredWeights.*:PagedCaches.*:Epilogues.*:Copyless.*:LongWork.*
 NO_SWEEPS := --gtest_brief=1 --gtest_filter='-$(SWEEPS)'
 FILE_TESTS := tests/python/test_*_files.py tests/python/test_mnn_graphs.py tests/python/test_mnn_weights.py
 QEMU_ARM := qemu-aarch64 -L /usr/aarch64-linux-gnu
@@ -29,6 +29,10 @@ ADDRESS_PYTEST := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(una
   PYTHONPATH=$(CURDIR)/build-address/site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
   REDPOLL_BUILD=build-address $(PYTHON) -m pytest --capture=sys
 THREAD_TESTS := TSAN_OPTIONS=halt_on_error=1 build-thread/bin/redpoll_tests
+SOAK_MODELS := $(addprefix $(BUILD)/soak/,convolutions.onnx transformer.onnx loop.onnx)
+SOAK_SECONDS ?= 600
+# A forked child starts a pool of its own, which the sanitizer forbids by default.
+THREAD_SOAK := TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 build-thread/bin/redpoll_soak 10 $(SOAK_MODELS)
 ROUNDS ?= 100
 SEED ?= 0
 FUZZ ?=
@@ -41,7 +45,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-language test-models bench bench-kernels lint format clean build-tools build-tests
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
-.PHONY: test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
+.PHONY: test-soak test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
 build: build-tools .venv/text
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -63,11 +67,17 @@ test: build-tests
 test-generated: build .venv/dev
 	REDPOLL_ROUNDS=$(ROUNDS) REDPOLL_SEED=$(SEED) $(PYTHON) -m pytest tests/python/test_generated.py
 
-test-long: test-arm test-old-x86 test-sanitize
+test-soak: build-tests $(SOAK_MODELS)
+	$(BUILD)/bin/redpoll_soak $(SOAK_SECONDS) $(SOAK_MODELS)
+
+$(SOAK_MODELS) &: tests/soak/models.py | build .venv/dev
+	PYTHONPATH=tests/python $(PYTHON) $< $(BUILD)/soak
+
+test-long: test-arm test-old-x86 test-sanitize test-soak
 
 test-quick: test-quick-qemu test-quick-sanitize
 
-# Arm's kernels run nowhere else, so they also get every fourth sweep.
+# Arm's kernels run nowhere else, so they also get every fourth sweep. A virtual machine can hide any one feature.
 test-quick-qemu: configure-arm build-tests
 	cmake --build build-arm -j $(JOBS) --target redpoll_tests
 	$(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests $(NO_SWEEPS)
@@ -75,14 +85,18 @@ test-quick-qemu: configure-arm build-tests
 	  $(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests --gtest_brief=1 --gtest_filter='$(SWEEPS)'
 	$(QEMU_ARM) -cpu cortex-a53 build-arm/bin/redpoll_tests $(NO_SWEEPS)
 	qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_tests $(NO_SWEEPS)
+	for hidden in f16c fma bmi1 bmi2 popcnt; do \
+	  qemu-x86_64 -cpu max,-$$hidden $(BUILD)/bin/redpoll_tests --gtest_brief=1 --gtest_filter='Halves.*:Isa.*' || exit; \
+	done
 
 # AddressSanitizer keeps the sweeps, since a kernel overruns at awkward sizes if at all.
-test-quick-sanitize: configure-address build-thread
+test-quick-sanitize: configure-address build-thread $(SOAK_MODELS)
 	cmake --build build-address -j $(JOBS) --target redpoll_tests _native
 	cmake --install build-address --component python --prefix build-address/site >/dev/null
 	ctest --test-dir build-address -j $(JOBS) --output-on-failure -R engine
 	$(ADDRESS_PYTEST) $(FILE_TESTS)
 	$(THREAD_TESTS) $(NO_SWEEPS)
+	$(THREAD_SOAK)
 
 configure-arm:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) g++-aarch64-linux-gnu qemu-user
@@ -133,10 +147,11 @@ test-address: build-address
 build-thread:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) $(SANITIZER_PACKAGES)
 	cmake -S . -B build-thread $(SANITIZED) $(WITH_HIGHWAY) -DREDPOLL_SANITIZE=thread -DREDPOLL_CLI=OFF -DREDPOLL_TFLITE=OFF -DREDPOLL_MNN=OFF -DREDPOLL_GGUF=OFF
-	cmake --build build-thread -j $(JOBS) --target redpoll_tests
+	cmake --build build-thread -j $(JOBS) --target redpoll_tests redpoll_soak
 
-test-thread: build-thread
+test-thread: build-thread $(SOAK_MODELS)
 	$(THREAD_TESTS) --gtest_brief=1
+	$(THREAD_SOAK)
 
 fuzz: $(RECORDED)/done build-address
 	$(PYTHON) tools/fuzz.py build-address $(RECORDED)/seeds $(FUZZ) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
@@ -160,6 +175,7 @@ bench: build .venv/bench
 bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench
 	$(PYTHON) bench/graph_size.py
+	$(PYTHON) bench/stopping.py
 
 lint: .venv/dev
 	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
@@ -203,7 +219,7 @@ build-tools:
 	$(PYTHON) -m pip install --quiet -r $<
 	touch $@
 
-# Optimum needs an older transformers, so it has a folder of its own, which only its exports see.
+# Optimum needs an older transformers, so it has a folder of its own, which only its users see.
 .venv/optimum/ready: tests/models/requirements-optimum.txt .venv/models
 	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(@D) -r $<
 	touch $@

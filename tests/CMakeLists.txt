@@ -25,6 +25,9 @@ endforeach()
 add_executable(redpoll_replay replay/replay.cpp)
 target_link_libraries(redpoll_replay PRIVATE redpoll_engine)
 
+add_executable(redpoll_soak soak/soak.cpp)
+target_link_libraries(redpoll_soak PRIVATE redpoll_engine)
+
 if(REDPOLL_SANITIZE STREQUAL "address")
   add_subdirectory(fuzz)
 elseif(REDPOLL_CLI)
