@@ -1,7 +1,6 @@
 """What Optimum and ONNX Runtime GenAI's builder write, as language models. The exports are made once, into a cache."""
 
 import functools
-import os
 import subprocess
 import sys
 
@@ -11,8 +10,9 @@ import onnx
 import pytest
 import redpoll
 import zoo
+from environments import environment
 from onnx_decoder_helpers import Reference
-from onnx_helpers import ROOT, relative_error
+from onnx_helpers import relative_error
 
 EXPORTS = [(tool, export) for tool, exports in export_decoders.EXPORTS.items() for export in exports]
 TOLERANCES = {"fp16": 0.01, "bf16": 0.05}
@@ -22,10 +22,8 @@ ONE_AT_A_TIME = {"bloom", "gemma2", "gemma3_text", "phi3 fp16 dml"}
 
 @functools.cache
 def exports_of(tool):
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    if tool == "optimum":
-        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / ".venv/optimum"), *sys.path])
-    subprocess.run([sys.executable, export_decoders.__file__, tool, zoo.CACHE / tool], env=environment, check=True)
+    command = [sys.executable, export_decoders.__file__, tool, zoo.CACHE / tool]
+    subprocess.run(command, env=environment(tool == "optimum"), check=True)
     return zoo.CACHE / tool
 
 

@@ -9,24 +9,28 @@ import ml_dtypes
 import numpy as np
 import pytest
 import redpoll
+from environments import environment
 from onnx_helpers import DIGITS, parse, relative_error
 from PIL import Image
 
+OPTIMUM_USERS = ["optimum_encoder", "optimum_whisper", "sentence_transformers"]
+OTHERS = ["ddddocr", "fastembed", "magika", "piper", "rapidocr", "silero_vad"]
 
-@pytest.mark.parametrize("package", ["magika", "rapidocr", "piper"])
+
+@pytest.mark.parametrize("package", OPTIMUM_USERS + OTHERS)
 def test_an_unmodified_package(package, tmp_path, capsys):
     def run(engine):
         file = tmp_path / f"{engine}.npz"
-        subprocess.run([sys.executable, Path(__file__).with_name("applications.py"), engine, package, file], check=True)
+        command = [sys.executable, Path(__file__).with_name("applications.py"), engine, package, file]
+        subprocess.run(command, env=environment(package in OPTIMUM_USERS), check=True)
         return np.load(file)
 
     theirs, ours = run("onnxruntime"), run("redpoll")
     with capsys.disabled():
         print(f"\n{package}: ONNX Runtime {theirs['seconds']:.3f} s, Redpoll {ours['seconds']:.3f} s")
-    assert theirs["loaded_onnx_runtime"]
-    assert not ours["loaded_onnx_runtime"]
-    assert len(set(theirs["results"])) > 2
-    if package == "piper":
+    assert theirs["calls_of_redpoll"] == 0 < ours["calls_of_redpoll"]
+    assert len(np.unique(theirs["results"])) > 2
+    if theirs["results"].dtype.kind == "f":
         assert relative_error(ours["results"], theirs["results"]) <= 1e-3
     else:
         assert list(ours["results"]) == list(theirs["results"])
