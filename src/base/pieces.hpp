@@ -13,19 +13,26 @@ namespace redpoll {
 /// too low where the memory is new or far apart.
 inline constexpr int64_t kMaxUncountedCycles = int64_t{1} << 21;
 
+/// Counting shorter work would show in its time. Like all that follows, this leaves it to a caller that does much of
+/// it.
+inline void count_unless_short(int64_t cycles) {
+  if (cycles > 1024) count_work(cycles);
+}
+
 /// Calls `body(first, count)` on consecutive pieces of [0, items), where one item takes about `cycles_each`. Each piece
 /// but the last is a multiple of 64 items, if so many fit.
 template <class Body>
 void in_pieces(int64_t items, int64_t cycles_each, const Body& body) {
   int64_t piece = items;
-  if (items > kMaxUncountedCycles || cycles_each > kMaxUncountedCycles || items * cycles_each > kMaxUncountedCycles) {
+  if (items > kMaxUncountedCycles || cycles_each > kMaxUncountedCycles || items * cycles_each > kMaxUncountedCycles)
+      [[unlikely]] {
     piece = std::max<int64_t>(kMaxUncountedCycles / std::max<int64_t>(cycles_each, 1), 1);
     if (piece > 64) piece -= piece % 64;
   }
   for (int64_t first = 0; first < items; first += piece) {
     const int64_t count = std::min(piece, items - first);
     body(first, count);
-    count_work(count * cycles_each);
+    count_unless_short(count * cycles_each);
   }
 }
 
@@ -39,16 +46,22 @@ void for_each_item(int64_t items, const Body& body) {
 
 namespace detail {
 inline constexpr int64_t kCopiedBytesPerCycle = 2;  // Into memory that is new.
+inline constexpr int64_t kPieceBytes = kMaxUncountedCycles * kCopiedBytesPerCycle;
 void copy_long(void* target, const void* source, int64_t bytes);
+void fill_long(void* target, int value, int64_t bytes);
 }  // namespace detail
 
 /// As memcpy and memset, but they count their work, and so may throw. With no bytes, the pointers may be null.
 inline void copy_bytes(void* target, const void* source, int64_t bytes) {
-  if (bytes > kMaxUncountedCycles * detail::kCopiedBytesPerCycle) return detail::copy_long(target, source, bytes);
+  if (bytes > detail::kPieceBytes) return detail::copy_long(target, source, bytes);
   if (bytes > 0) std::memcpy(target, source, bytes);
-  count_work(8 + bytes / detail::kCopiedBytesPerCycle);
+  count_unless_short(bytes / detail::kCopiedBytesPerCycle);
 }
-void fill_bytes(void* target, int value, int64_t bytes);
+inline void fill_bytes(void* target, int value, int64_t bytes) {
+  if (bytes > detail::kPieceBytes) return detail::fill_long(target, value, bytes);
+  if (bytes > 0) std::memset(target, value, bytes);
+  count_unless_short(bytes / detail::kCopiedBytesPerCycle);
+}
 
 /// As std::stable_sort. Short runs are sorted as they are, and then merged.
 template <class T, class Before>

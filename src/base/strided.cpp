@@ -98,6 +98,7 @@ void StridedCopy::transpose_layers(const Tile& tile, int64_t layers, const std::
 void StridedCopy::run(const void* source, void* target, int64_t first_part, int64_t last_part) const {
   const int64_t size = whole_.element_size;
   Tile tile = whole_;
+  WorkBatch work;
   Extents index = unravel(first_part, grid_);
   for (int64_t part = first_part; part < last_part; ++part, advance(index, grid_)) {
     tile.rows.extent = std::min(part_rows_, whole_.rows.extent - index.end()[-2] * part_rows_);
@@ -105,7 +106,7 @@ void StridedCopy::run(const void* source, void* target, int64_t first_part, int6
     const int64_t from = source_offset_ + dot(index, source_steps_);
     const int64_t to = target_offset_ + dot(index, target_steps_);
     const int64_t layers = std::min(part_layers_, layers_.extent - index.end()[-3] * part_layers_);
-    count_work(layers * tile.rows.extent * tile.columns.extent);
+    work.count(layers * tile.rows.extent * tile.columns.extent);
     if (joins_layers_) {
       transpose_layers(tile, layers, static_cast<const std::byte*>(source) + from * size,
                        static_cast<std::byte*>(target) + to * size);

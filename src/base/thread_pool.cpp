@@ -236,7 +236,7 @@ void Threads::for_ranges(int64_t items, int64_t cycles_each, FunctionRef<void(in
   const double cycles = static_cast<double>(items) * static_cast<double>(cycles_each);
   const int threads = worthwhile(cycles);
   if (threads == 1 && cycles <= kMaxCyclesPerRange) {
-    count_work(static_cast<int64_t>(cycles));
+    count_unless_short(static_cast<int64_t>(cycles));
     return body(0, items, 0);
   }
   const auto needed = static_cast<int64_t>(std::min(cycles / kMaxCyclesPerRange, kMaxRanges));

@@ -64,7 +64,8 @@ class Threads {
 
   void run(int64_t tasks, int threads, ThreadPool::Task task) const;
 
-  /// Calls `body` on ranges that together cover [0, items), where one item takes about `cycles_each`.
+  /// Calls `body` on ranges that together cover [0, items), where one item takes about `cycles_each`. It counts
+  /// the work, unless that is very short.
   void for_ranges(int64_t items, int64_t cycles_each,
                   FunctionRef<void(int64_t first, int64_t last, int thread)> body) const;
 

@@ -6,6 +6,8 @@
 
 #include <redpoll/run_options.hpp>
 
+#include <utility>
+
 #include "base/arithmetic.hpp"
 
 namespace redpoll {
@@ -62,5 +64,20 @@ void settle_work();
 inline void count_work(int64_t cycles) {
   if ((detail::cycles_until_check -= cycles) < 0) detail::settle_work();
 }
+
+/// For the steps of a tight loop, in which even `count_work` would show: in a shared library, finding a thread's
+/// variable is a call. What is short of a batch is never counted.
+class WorkBatch {
+ public:
+  void count(int64_t cycles) {
+    if ((uncounted_ += cycles) > kCycles) [[unlikely]]
+      count_work(std::exchange(uncounted_, 0));
+  }
+
+ private:
+  static constexpr int64_t kCycles = 1 << 16;
+
+  int64_t uncounted_ = 0;
+};
 
 }  // namespace redpoll

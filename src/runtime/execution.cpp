@@ -254,13 +254,13 @@ void Execution::locate(int number) {
 void Execution::execute(size_t index) {
   const std::vector<StepState>& steps = stages_[index].steps;
   Recorder* const recorder = Recorder::current();
-  int64_t uncounted = 0;  // Counting each of a small model's steps by itself would show in its time.
+  WorkBatch work;
   for (size_t i = 0; i < steps.size(); ++i) {
     const Program::Step& step = program_.stages[index].steps[i];
     if (recorder != nullptr) recorder->begin(step, steps[i].task, steps[i].call);
     expose(step, steps[i], true);
     blaming(step.origin, [&] {
-      if ((uncounted += steps[i].least_cycles) > 32 * kCyclesPerStep) count_work(std::exchange(uncounted, 0));
+      work.count(steps[i].least_cycles);
       steps[i].task.execute(base_ + steps[i].scratch.offset());
     });
     expose(step, steps[i], false);

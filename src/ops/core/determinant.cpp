@@ -8,6 +8,7 @@ namespace {
 // Gaussian elimination with partial pivoting.
 double eliminate(std::vector<double>& m, int64_t size) {
   double result = 1;
+  WorkBatch work;
   for (int64_t column = 0; column < size && result != 0; ++column) {
     double* const top = &m[column * size];
     double* pivot = top;
@@ -17,7 +18,7 @@ double eliminate(std::vector<double>& m, int64_t size) {
     if (pivot != top) std::swap_ranges(top, top + size, pivot);
     result *= pivot != top ? -top[column] : top[column];
     for (double* row = top + size; row < m.data() + m.size(); row += size) {
-      count_work(size - column + 4);
+      work.count(size - column + 4);
       const double factor = row[column] / top[column];
       for (int64_t i = column; i < size; ++i) row[i] -= factor * top[i];
     }

@@ -74,12 +74,16 @@ class Transform {
       if (before + 1 < reversed) std::swap(x[before + 1], x[reversed]);
     });
     for (int64_t half = 1, step = size_ / 2; half < size_; half *= 2, step /= 2) {
-      for_each_item(size_ / 2, [half, step, numbers = x.data(), roots = roots_.data()](int64_t pair) {
-        const int64_t i = pair & (half - 1);
-        Complex* const even = numbers + 2 * pair - i;
-        const Complex odd = times(even[half], roots[i * step]);
-        even[half] = *even - odd;
-        *even += odd;
+      in_pieces(size_ / 2, 8, [half, step, numbers = x.data(), roots = roots_.data()](int64_t first, int64_t count) {
+        for (int64_t pair = first, last = first + count; pair < last;) {
+          int64_t i = pair & (half - 1);
+          Complex* const evens = numbers + 2 * (pair - i);
+          for (const int64_t end = std::min(last, pair - i + half); pair < end; ++pair, ++i) {
+            const Complex odd = times(evens[half + i], roots[i * step]);
+            evens[half + i] = evens[i] - odd;
+            evens[i] += odd;
+          }
+        }
       });
     }
   }

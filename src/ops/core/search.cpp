@@ -33,6 +33,7 @@ struct NonZero final : DynamicOperator {
     Extents position = Extents::filled(in.rank(), 0);
     if (in.rank() == 0 || flags.empty()) return {std::move(result)};
     for (auto row = flags.begin(); row != flags.end(); row += in.shape.back(), advance(position, in.shape)) {
+      count_work(16 + in.shape.back());
       for_each_item(in.shape.back(), [&](int64_t column) {
         if (row[column] == 0) return;
         position.back() = column;

@@ -125,6 +125,7 @@ std::vector<Candidate> take_best(std::vector<Candidate> candidates, const Suppre
   count_work(64);
   std::vector<Candidate> taken;
   while (!candidates.empty() && std::ssize(taken) != limit) {
+    count_work(64);
     int64_t best = 0;
     for_each_item(std::ssize(candidates),
                   [&](int64_t i) { best = candidates[best].score < candidates[i].score ? i : best; });

@@ -182,8 +182,8 @@ void WinogradTiles::multiply(std::span<const int64_t> rows, int64_t filter, cons
     steps.multiply({inputs + point * input_stride_, rows.data(), std::ssize(rows), starts.data(), taps,
                     depth_taps_ / taps * words(), weights, columns_from(filter), weights + matrix},
                    outputs + point * output_stride_);
-    count_work(std::ssize(rows) * depth_taps_ * words());
   }
+  count_work(products_ * std::ssize(rows) * depth_taps_ * words());
 }
 
 void WinogradTiles::transform_outputs(int64_t first, int64_t count, int64_t filter, const Word* outputs,

@@ -44,6 +44,7 @@ std::span<const EpilogueStep> Epilogue::in_tile(Stages stages) const {
 void LaterSteps::operator()(const Microkernels& ukernels, const ResultBlock& block) const {
   const int64_t floats = steps.size() > 1 ? kFloatsAtATime : kMaxFloatsAtATime;
   const int64_t rows = block.m * block.n <= floats ? block.m : std::max<int64_t>(floats / block.n, 1);
+  WorkBatch work;
   for (int64_t row = 0; row < block.m; row += rows) {
     for (int64_t column = 0; column < block.n; column += kMaxFloatsAtATime) {
       const int64_t skipped = row * block.stride + column;
@@ -54,7 +55,7 @@ void LaterSteps::operator()(const Microkernels& ukernels, const ResultBlock& blo
                              block.offset + skipped,
                              block.column + column};
       for (const EpilogueStep& step : steps) apply(ukernels, *this, step, part);
-      count_work(part.m * part.n);
+      work.count(part.m * part.n);
     }
   }
 }

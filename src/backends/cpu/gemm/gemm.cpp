@@ -167,6 +167,7 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
     return static_cast<const Word*>(operands.b) + (part.group * padded_n_ + column) * k_ +
            k * std::min(ukernels_.nr, padded_n_ - column);
   };
+  WorkBatch work;
   int64_t done = 0;
   for (const KBlock& block : k_blocks_) {
     const bool is_last = &block == &k_blocks_.back();
@@ -199,7 +200,7 @@ void Gemm::run_task(const Operands& operands, const Part& part, Multiply multipl
         p.upcoming = panel_at(place.next_column, place.next_k);
       }
       multiply(p, place);
-      count_work((p.m + 4) * (next - done + 4));
+      work.count((p.m + 4) * (next - done + 4));
     }
     done = next;
   }

@@ -73,12 +73,13 @@ struct UnpackedProduct {
       inner_products(ukernels, {a, a_stride}, m, {right, b.k, count, 1, b.n_stride}, {c + first, c_stride});
     // The processor foresees only a few runs of memory at once.
     constexpr int64_t kRowsAtOnce = 4;
+    WorkBatch work;
     for (int64_t k = 0; b.k_stride != 1 && k < b.k; k += kRowsAtOnce) {
       const float* const rows = right + k * b.k_stride;
       ukernels.gemm_cached({a + k, a_stride}, m,
                            {DType::kFloat32, rows, std::min(kRowsAtOnce, b.k - k), count, b.k_stride, {a, a}},
                            {c + first, c_stride}, k > 0);
-      count_work(kRowsAtOnce * (count + 16));
+      work.count(kRowsAtOnce * (count + 16));
     }
     return {c + first, c_stride, m, count, first, first};
   }

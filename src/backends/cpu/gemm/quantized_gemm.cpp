@@ -73,6 +73,7 @@ class QuantizedTask {
         input_.multiply(gemm_, panel, place, requantizer.at(offset + place.offset, place.column), zero,
                         rows + place.thread * words_per_thread);
       });
+      count_work(static_cast<int64_t>(gemm_.cycles()) + 256);
       offset += gemm_.rows() * call_.output().shape.back();
     } while (advance(index, batch_));
   }

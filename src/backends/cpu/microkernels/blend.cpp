@@ -22,14 +22,15 @@ HWY_INLINE void blend_vectors(const float* x, const Blend& blend, float* y, int6
 }  // namespace
 
 void blend(const float* x, std::span<const Blend> blends, int64_t inner, float* y) {
+  WorkBatch work;
   for (const Blend one : blends) {
     const int64_t cycles = 4 * std::ssize(one.taps) + 16;
     int64_t i = 0;
     for (; i + 4 * kLanes <= inner; i += 4 * kLanes) {
       blend_vectors<4>(x + i, one, y + i, kLanes);
-      count_work(cycles);
+      work.count(cycles);
     }
-    count_work(cycles);
+    work.count(cycles);
     for (; i < inner; i += kLanes) blend_vectors<1>(x + i, one, y + i, inner - i);
     y += inner;
   }

@@ -59,6 +59,7 @@ void reduce_columns(ReduceKind kind, const float* x, int64_t length, int64_t str
 void find_in_columns(Extreme extreme, const float* x, int64_t length, int64_t stride, int64_t* y, int64_t count) {
   std::array<float, kWidth> best;
   std::array<std::int32_t, kWidth> places;
+  WorkBatch work;
   for (int64_t first = 0; first < count; first += kWidth) {
     const int64_t width = std::min(kWidth, count - first);
     for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
@@ -66,7 +67,7 @@ void find_in_columns(Extreme extreme, const float* x, int64_t length, int64_t st
       hn::StoreU(hn::Zero(kInts), kInts, &places[i]);
     });
     for (int64_t j = 1; j < length; ++j) {
-      if (j % kMaxRows == 0) count_work(kMaxRows * (width + 16));
+      work.count(width + 16);
       const IntVec place = hn::Set(kInts, static_cast<std::int32_t>(j));
       for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
         const Vec v = load(x + j * stride + first + i, n);
@@ -82,13 +83,14 @@ void find_in_columns(Extreme extreme, const float* x, int64_t length, int64_t st
 void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, int64_t count) {
   std::array<float, kWidth> highest;
   std::array<float, kWidth> sums;
+  WorkBatch work;
   for (int64_t first = 0, width = 0; first < count; first += kWidth, x += width, y += width) {
     width = std::min(kWidth, count - first);
     // A NaN may get lost here, but it spoils the sum all the same.
     combine_rows([](Vec a, Vec b) HWY_ATTR { return hn::Max(a, b); }, -INFINITY, x, length, stride, highest.data(),
                  width);
     for (int64_t at = 0; at < length * stride; at += stride) {
-      count_work(width + 16);
+      work.count(width + 16);
       for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR {
         store(exp_of_nonpositive(load(x + at + i, n) - load(&highest[i])), y + at + i, n);
       });
@@ -96,7 +98,7 @@ void softmax_columns(const float* x, int64_t length, int64_t stride, float* y, i
     reduce_columns(ReduceKind::kSum, y, length, stride, sums.data(), width);
     for_each_vector(width, [&](int64_t i, auto n) HWY_ATTR { store(splat(1) / load(&sums[i], n), &sums[i]); });
     for (int64_t at = 0; at < length * stride; at += stride) {
-      count_work(width + 16);
+      work.count(width + 16);
       for_each_vector(width,
                       [&](int64_t i, auto n) HWY_ATTR { store(load(y + at + i, n) * load(&sums[i]), y + at + i, n); });
     }

@@ -56,13 +56,6 @@ HWY_INLINE float sum_row(int64_t length, const Term& term) {
   return sum_of_lanes(combine_row([](Vec a, Vec b) HWY_ATTR { return a + b; }, 0, length, term));
 }
 
-// For a loop that goes through a row a vector at a time.
-HWY_INLINE void count_now_and_then(int64_t position) {
-  constexpr int64_t kEvery = 1 << 18;
-  if (position % kEvery >= kEvery - kLanes) [[unlikely]]
-    count_work(kEvery);
-}
-
 // In a short row each stage would wait for the one before, so each is done for several rows in turn.
 void softmax_short_rows(const float* x, int64_t length, float* y, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -107,12 +100,13 @@ void find_in_rows(Extreme extreme, const float* x, int64_t length, int64_t* y, i
       const Vec v = load(x + i);
       return !hn::AllTrue(kFloats, hn::AndNot(hn::Eq(v, splat(best)), hn::Eq(v, v)));
     };
+    WorkBatch work;
     int64_t i = extreme.is_last_of_ties ? length - 1 : 0;
     if (extreme.is_last_of_ties) {
-      for (; i >= kLanes && !has_best(i + 1 - kLanes); i -= kLanes) count_now_and_then(i);
+      for (; i >= kLanes && !has_best(i + 1 - kLanes); i -= kLanes) work.count(kLanes);
       while (i > 0 && !is_best(i)) --i;
     } else {
-      for (; i + kLanes < length && !has_best(i); i += kLanes) count_now_and_then(i);
+      for (; i + kLanes < length && !has_best(i); i += kLanes) work.count(kLanes);
       while (i + 1 < length && !is_best(i)) ++i;
     }
     y[row] = i;

@@ -50,12 +50,13 @@ HWY_INLINE void slide_vectors(const WindowRow& row, int64_t x, const TapRange& t
 
 template <class Rule>
 HWY_NOINLINE void slide(const WindowRow& row, const Rule rule) {
+  WorkBatch work;
   for (int64_t x = row.first; x < row.last; ++x) {
     const TapRange taps(row, x);
     int64_t c = 0;
     for (; c + 8 * kLanes <= row.channels; c += 8 * kLanes) {
       slide_vectors<8>(row, x, taps, c, kLanes, rule);
-      count_work(8 * row.planes * row.rows * row.taps);  // Callers cut up a row, but not a pixel.
+      work.count(8 * row.planes * row.rows * row.taps);  // Callers cut up a row, but not a pixel.
     }
     for (; c + 4 * kLanes <= row.channels; c += 4 * kLanes) slide_vectors<4>(row, x, taps, c, kLanes, rule);
     for (; c + 2 * kLanes <= row.channels; c += 2 * kLanes) slide_vectors<2>(row, x, taps, c, kLanes, rule);

@@ -133,6 +133,7 @@ class ChainTask {
     const int axis = nest_.rank() - 1;
     const TensorRef& out = call_.output();
     Addresses addresses;
+    WorkBatch work;
     std::array<const std::byte*, Chain::kMaxInputs> written_out{};  // What each input's buffer was last made from.
     Extents block = unravel(first, grid_);
     for (int64_t i = first; i < last; ++i, advance(block, grid_)) {
@@ -166,7 +167,7 @@ class ChainTask {
         run_step(step, addresses, target, result.is_scalar ? 1 : count);
         addresses[step.result] = target;
       }
-      count_work(rows * columns * std::ssize(steps_));  // Some functions take a hundred times what the ranges assume.
+      work.count(rows * columns * std::ssize(steps_));  // Some functions take a hundred times what the ranges assume.
     }
   }
 

@@ -85,7 +85,7 @@ Task prepare_picked(const Scatter& op, const Picks& picks, Runs runs, const Cont
                                });
     const auto update = [&](std::byte* target, const std::byte* source, int64_t count) {
       if (combine == nullptr) return copy_bytes(target, source, count * size);
-      in_pieces(count, 2, [&](int64_t first, int64_t part) {
+      in_pieces(count, 2, [=](int64_t first, int64_t part) {
         combine(std::array<const void*, 2>{target + first * size, source + first * size}.data(), target + first * size,
                 part);
       });

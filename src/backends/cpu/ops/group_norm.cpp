@@ -36,6 +36,7 @@ class GroupNormTask {
           context_.ukernels.sum_moments(start, pixels_in(block), channels_, start, sums, sums + channels_, channels_);
         }
       });
+      count_work(pixels_ * channels_ + 64);
       find_terms(x, moments, totals, terms);
       context_.threads.for_ranges(pixels_, channels_ / 4 + 2, [&](int64_t first, int64_t last, int) {
         context_.ukernels.standardize(x + first * channels_, channels_, terms, terms + channels_, terms + 2 * channels_,

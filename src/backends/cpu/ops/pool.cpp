@@ -43,12 +43,13 @@ void find_maxima(const Sliding& sliding, const Sliding::Piece& piece, const Tens
   const int64_t corner = pixels > 0 ? (row.input - images.as<float>()) / channels % pixels : 0;
   const int64_t plane_pixels = row.plane_step / channels;
   const int64_t row_pixels = row.row_step / channels;
+  WorkBatch work;
   for (int64_t x = row.first; x < row.last; ++x) {
     const auto [first_tap, taps] = sliding.horizontal().taps_within(x, 0, row.width);
     const int64_t left = x * row.stride - row.pad + first_tap * row.dilation;
     for (int64_t c = 0; c < channels; ++c) {
       const bool is_empty = row.planes * row.rows * taps == 0;
-      count_work(4 * row.planes * row.rows * taps);
+      work.count(4 * row.planes * row.rows * taps);
       float highest = is_empty ? 0 : row.input[left * channels + c];
       int64_t best = left;
       for (int64_t z = 0; z < row.planes; ++z) {

@@ -64,12 +64,14 @@ class RecurrentTask {
     for (int64_t row = 0; row < batch_; ++row) shortest = std::min(shortest, Recurrent::length_of(call_, row));
     if (shortest < steps) fill_bytes(call_.output().data, 0, call_.output().bytes());
 
+    WorkBatch work;
     for (int64_t step = 0; step < steps; ++step) {
+      work.count(static_cast<int64_t>(early_.cycles()));
       // Calls `body(row, at)` for the rows that have not ended, where `at` numbers their row of the inputs and states.
       const auto for_each_row = [&](const auto& body) {
         for (int64_t row = 0; row < batch_; ++row) {
           const int64_t length = shortest == steps ? steps : Recurrent::length_of(call_, row);
-          count_work(4 * stride_);
+          work.count(4 * stride_);
           if (step < length) body(row, (cell_.reverse ? length - 1 - step : step) * batch_ + row);
         }
       };

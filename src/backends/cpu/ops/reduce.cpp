@@ -28,7 +28,11 @@ class Combiner {
   void columns(const std::byte* x, int64_t length, int64_t stride, std::byte* y, int64_t count) const {
     if (is_float32_) return ukernels_.reduce_columns(kind_, floats(x), length, stride, as_floats(y), count);
     std::memcpy(y, x, count * size_);
-    for (int64_t row = 1; row < length; ++row) fold(y, x + row * stride * size_, count);
+    WorkBatch work;
+    for (int64_t row = 1; row < length; ++row) {
+      fold(y, x + row * stride * size_, count);
+      work.count(count + 16);
+    }
   }
 
   // From [outer, length, inner], where `inner` is less than kMinRun.
@@ -60,7 +64,6 @@ class Combiner {
 
   void fold(std::byte* totals, const std::byte* x, int64_t count) const {
     step_(std::array<const void*, 2>{totals, x}.data(), totals, count);
-    count_work(count + 16);
   }
 
   const Microkernels& ukernels_;
@@ -215,9 +218,10 @@ Task prepare_cumulate(const Cumulate& op, const Context& context, const Call& ca
         return;
       }
       std::copy_n(x, count, y);
+      WorkBatch work;
       for (int64_t i = 1; i < length; ++i) {
         step(std::array<const void*, 2>{y + (i - 1) * stride, x + i * stride}.data(), y + i * stride, count);
-        count_work(count + 16);
+        work.count(count + 16);
       }
     });
   }};
