@@ -59,23 +59,22 @@ nb::dict run(const Session& session, nb::handle given, std::optional<double> tim
   return named;
 }
 
-// `source` is a path or bytes.
-Outline outline_from(nb::handle source, const std::string& signature, int64_t subgraph) {
-  ModelSource request{
-      .memory = MemoryBudget(0), .signature = signature, .maps_weights = true, .subgraph = {{subgraph}}};
-  std::optional<MappedFile> file;
-  if (nb::bytes bytes; nb::try_cast(source, bytes)) {
-    request.bytes = {bytes.c_str(), bytes.size()};
-  } else {
-    request.file = &file.emplace(request.path = nb::cast<std::filesystem::path>(source));
-    request.bytes = file->bytes();
-  }
-  return read_outline(request);
+// The content of bytes or of a mapped file, for as long as the object lives. Nothing for any other object.
+std::optional<std::string_view> content_of(nb::handle source) {
+  if (PyObject_CheckBuffer(source.ptr()) == 0) return std::nullopt;
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(source.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  const std::string_view content(static_cast<const char*>(buffer.buf), buffer.len);
+  PyBuffer_Release(&buffer);
+  return content;
 }
 
 // The fields of Outline by name, with its entries and steps as tuples.
 nb::dict outline_of(nb::handle source, const std::string& signature, int64_t subgraph) {
-  const Outline outline = outline_from(source, signature, subgraph);
+  const Outline outline = read_outline({.bytes = content_of(source).value_or(""),
+                                        .memory = MemoryBudget(0),
+                                        .signature = signature,
+                                        .subgraph = {{subgraph}}});
   nb::list tensors;
   for (const Outline::Entry& entry : outline.tensors)
     tensors.append(nb::make_tuple(describe_infos({entry.info})[0], entry.signature, entry.is_constant));
@@ -108,10 +107,9 @@ void open(Session* session, nb::handle source, int threads, size_t memory_limit,
     for (const auto& [name, dtype, shape] : given)
       request->given.push_back({name, dtype_named(dtype), {{shape.begin(), shape.end()}}});
   }
-  if (nb::bytes bytes; nb::try_cast(source, bytes)) {
-    const std::string_view view(bytes.c_str(), bytes.size());
+  if (const std::optional<std::string_view> content = content_of(source)) {
     const InEngine scope;
-    new (session) Session(view, options, mode, request);
+    new (session) Session(*content, options, mode, request);
     return;
   }
   std::filesystem::path path;

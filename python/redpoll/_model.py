@@ -114,7 +114,7 @@ def load(
     """
     _check_choice("device", device, offered=["cpu"], absent=["cuda"])
     _check_choice("precision", precision, offered=["f32", "bf16"], absent=["f16"])
-    kept = kept_source(source)
+    kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
         raise InputError("outputs names no tensor")
@@ -154,10 +154,6 @@ def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     if "float" not in dtype.name and not np.array_equal(natural, typed):
         raise InputError(f"input '{name}' holds numbers that {dtype} cannot")
     return typed
-
-
-def kept_source(source: Source) -> str | bytes:
-    return bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

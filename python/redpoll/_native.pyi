@@ -1,10 +1,11 @@
+from mmap import mmap as MappedFile
 from typing import Any
 
 version: str
 
 def operators() -> dict[str, list[str]]: ...
 def gguf_fields(path: str, /) -> dict[str, Any]: ...
-def outline(source: bytes | str, signature: str, subgraph: int, /) -> dict[str, Any]: ...
+def outline(source: bytes | MappedFile, signature: str, subgraph: int, /) -> dict[str, Any]: ...
 
 class Cancellation:
     def cancel(self) -> None: ...
@@ -12,7 +13,7 @@ class Cancellation:
 class Session:
     def __init__(
         self,
-        source: bytes | str,
+        source: bytes | MappedFile | str,
         threads: int,
         memory_limit: int,
         outputs: list[str],

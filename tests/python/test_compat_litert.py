@@ -1,5 +1,7 @@
 """LiteRT's interface, driven by programs that also run on the original."""
 
+import pickle
+
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as real_litert
@@ -58,6 +60,15 @@ def test_litert_raises_the_same_errors(engine, tmp_path):
     ):
         with pytest.raises(ValueError):
             action()
+
+
+@BOTH
+def test_the_file_may_be_deleted_once_it_is_open(engine, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(tflite_model())
+    interpreter = engine.Interpreter(tmp_path / "model.tflite")
+    (tmp_path / "model.tflite").unlink()
+    for each in [interpreter, pickle.loads(pickle.dumps(interpreter))] if engine is litert else [interpreter]:
+        assert_close(each.get_signature_runner()(**{"in": X})["out"], np.exp(-X))
 
 
 def opened(engine, model):

@@ -1,5 +1,6 @@
 """With `mmap=True`, weights are read where the file has them."""
 
+import ctypes
 import pickle
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import onnx
 import pytest
 import redpoll
 from mnn_helpers import from_onnx
-from onnx_helpers import assert_close, noise, parse
+from onnx_helpers import COMMAND, assert_close, noise, parse
 from tflite_helpers import const, one_operator
 
 TABLE, COLUMNS, ROWS = noise(300, 200), noise(200, 700), noise(130, 700)
@@ -57,6 +58,16 @@ def test_the_mapping_ends_with_the_model_and_counts_as_memory(layers):
     assert not is_mapped(layers.with_name("weights")) and np.array_equal(rows, 2 * ROWS)
     with pytest.raises(redpoll.LimitError, match="memory limit"):
         redpoll.load(layers, mmap=True, memory_limit=1 << 20)
+
+
+def test_the_c_interface(layers):
+    library = ctypes.CDLL(COMMAND.parent.parent / "lib/libredpoll.so")
+    options, model = ctypes.c_void_p(), ctypes.c_void_p()
+    assert library.redpoll_options_create(ctypes.byref(options)) == library.redpoll_options_set_mmap(options, 1) == 0
+    assert library.redpoll_model_load(bytes(layers), options, ctypes.byref(model)) == 0
+    assert is_mapped(layers.with_name("weights"))
+    library.redpoll_model_free(model)
+    library.redpoll_options_free(options)
 
 
 def test_weights_within_an_onnx_file_stay_only_if_they_are_aligned(tmp_path):

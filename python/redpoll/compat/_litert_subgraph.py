@@ -1,6 +1,7 @@
 """One subgraph of a TFLite file, as LiteRT's interpreter holds it."""
 
 import contextlib
+import mmap
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ def _with_bytes(array: NDArray[Any]) -> NDArray[Any]:
 class Subgraph:
     """Tensors go by their numbers in the file. `variables` are the resource variables that any run has changed."""
 
-    def __init__(self, source: str | bytes, number: int, threads: int, keeps_all: bool, variables: Arrays) -> None:
+    def __init__(
+        self, source: bytes | mmap.mmap, number: int, threads: int, keeps_all: bool, variables: Arrays
+    ) -> None:
         self._source, self._number, self._threads, self._variables = source, number, threads, variables
         outline = _native.outline(source, "", number)
         self.signatures: list[str] = outline["signatures"]
@@ -46,6 +49,9 @@ class Subgraph:
         self._changed: list[str] = []  # Those of them that are its inputs and outputs.
         self.is_allocated = False
         self._is_resized = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_session": None}
 
     def checked(self, index: int) -> int:
         if not 0 <= index < len(self.tensors):

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import mmap
+import os
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from types import ModuleType
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 import redpoll
 from redpoll import _native
-from redpoll._model import Source, _count, kept_source
+from redpoll._model import Source, _count
 from redpoll.compat import _originals
 from redpoll.compat._litert_subgraph import Arrays, Details, Subgraph
 
@@ -34,6 +36,18 @@ class OpResolverType(Enum):
 
 class _SignatureError(ValueError, RuntimeError):
     """A signature's runner raises either in LiteRT, by how far it has got."""
+
+
+class _MappedFile(mmap.mmap):
+    """Parts of a model are read when they are first used, and as in LiteRT its file may be deleted before that."""
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "_MappedFile":
+        with open(path, "rb") as file:
+            return cls(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self[:],)
 
 
 def _fallback() -> ModuleType | None:
@@ -131,13 +145,13 @@ class Interpreter:
         if source is None or (model_path is not None and model_content is not None):
             raise ValueError("give either model_path or model_content")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
-        self._source = kept_source(source)
         self._keeps_all = experimental_preserve_all_tensors
         self._variables: Arrays = {}
         self._subgraphs: dict[int, Subgraph] = {}
         self._runners: dict[str, SignatureRunner] = {}
         self._original: Any = None
         with _raising(ValueError):
+            self._source = _MappedFile.of(source) if isinstance(source, str | os.PathLike) else bytes(source)
             self._threads = _count("num_threads", None if num_threads == -1 else num_threads or None, 31)
             try:
                 self._load(bool(experimental_delegates))

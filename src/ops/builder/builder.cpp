@@ -67,8 +67,7 @@ std::vector<Tensor> evaluate_now(const Operator& op, std::vector<TensorRef> refs
   } catch (const InputError& error) {
     throw ModelError(error.what());  // These inputs are the model's own.
   }
-  for (Tensor& output : outputs)
-    if (!MemoryBudget::owns_elements(output)) output = memory.copy(output);
+  for (Tensor& output : outputs) output = memory.keep(output);
   return outputs;
 }
 

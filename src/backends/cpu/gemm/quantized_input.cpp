@@ -132,7 +132,7 @@ void QuantizedInput::convert(const void* x, int64_t pixels, int zero, Word* word
     std::memcpy(words, x, count);
   }
   if (weights_.fills_words()) return;
-  // The three channels of a picture take one word or two.
+  // The few channels of a first layer take one word or two.
   const int64_t size = weights_.channels * (weights_.uses_bytes() ? 1 : 2);
   const int64_t padded = weights_.words_per_tap() * kWordBytes;
   if (padded == 4) return spread(words, runs, size, std::integral_constant<int64_t, 4>());
