@@ -55,6 +55,10 @@ def noise(*shape: int, dtype: Any = np.float32, high: int = 1) -> Maker:
     return lambda: (np.random.default_rng(0).random(shape, np.float32) * high).astype(dtype, copy=False)
 
 
+def floats(numbers: list[Any]) -> NDArray[np.float32]:
+    return np.array(numbers, np.float32)
+
+
 def products() -> Iterator[Case]:
     u8, i8 = np.uint8, np.int8
     yield Case("MatMul square", [ones(4096, 4096), ones(4096, 4096)])
@@ -112,7 +116,7 @@ def reductions() -> Iterator[Case]:
     yield Case("TopK uint32", [noise(N // 4, dtype=np.uint32, high=1 << 20), [1000]], outputs=2)
     yield Case("Unique", [noise(N // 8)], {"sorted": 0}, outputs=4)
     yield Case("NonZero", [noise(N, dtype=np.uint8, high=2)])
-    yield Case("NonMaxSuppression", [noise(1, N // 16, 4), noise(1, 1, N // 16), [1000], np.float32([0.9])])
+    yield Case("NonMaxSuppression", [noise(1, N // 16, 4), noise(1, 1, N // 16), [1000], floats([0.9])])
     yield Case("NegativeLogLikelihoodLoss", [ones(N // 8, 2), ones(N // 8, dtype=np.int64)])
 
 
@@ -124,11 +128,11 @@ def windows() -> Iterator[Case]:
     yield Case("MaxPool float64", [ones(1, 1, 1024, 1024, dtype=np.float64)], {"kernel_shape": [512, 512]})
     yield Case("GlobalAveragePool", [ones(1, 1, N)])
     for mode in "nearest", "linear":
-        yield Case(f"Resize {mode} signal", [ones(1, 2, N // 32), None, np.float32([1, 1, 4])], {"mode": mode})
-        yield Case(f"Resize {mode} planes", [ones(2, N // 4), None, np.float32([2, 1])], {"mode": mode})
+        yield Case(f"Resize {mode} signal", [ones(1, 2, N // 32), None, floats([1, 1, 4])], {"mode": mode})
+        yield Case(f"Resize {mode} planes", [ones(2, N // 4), None, floats([2, 1])], {"mode": mode})
     yield Case("Resize antialias", [ones(1, 1, N // 8), None, None, [1, 1, 2]], {"mode": "linear", "antialias": 1})
     yield Case("GridSample", [ones(1, N // 4, 2, 2), ones(1, 1, 1, 2)])
-    yield Case("RoiAlign", [ones(1, 64, 1024, 1024), np.float32([[0, 0, 1023, 1023]]), [0]])
+    yield Case("RoiAlign", [ones(1, 64, 1024, 1024), floats([[0, 0, 1023, 1023]]), [0]])
     yield Case("Col2Im", [ones(1, 9, 2046 * 2046), [2048, 2048], [3, 3]])
 
 
@@ -144,7 +148,7 @@ def movement() -> Iterator[Case]:
     yield Case("ScatterND one block", [ones(1, N), [[0]], ones(1, N)], {"reduction": "add"})
     yield Case("ScatterElements", [ones(N), noise(N // 4, dtype=np.int64, high=N - 9), ones(N // 4)])
     yield Case("Compress", [ones(N), noise(N, dtype=np.bool_, high=2)])
-    yield Case("OneHot", [ones(1, dtype=np.int64), N, np.float32([0, 1])])
+    yield Case("OneHot", [ones(1, dtype=np.int64), N, floats([0, 1])])
     yield Case("Trilu", [ones(1, N)])
     yield Case("ReverseSequence", [ones(N, 1), lambda: np.array([N])])
     yield Case("SequenceConstruct", [ones(N), ones(N)])
@@ -181,7 +185,8 @@ def worst_delay(case: Case, threads: int, tries: int) -> float:
         return time.perf_counter() - start
 
     whole = min(seconds(LONGEST_TIMEOUT), LONGEST_TIMEOUT)
-    return max(seconds(timeout) - timeout for timeout in whole * (np.arange(tries) + 0.5) / tries)
+    timeouts = [whole * (i + 0.5) / tries for i in range(tries)]
+    return max(seconds(timeout) - timeout for timeout in timeouts)
 
 
 def main() -> None:

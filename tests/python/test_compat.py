@@ -60,7 +60,8 @@ BOTH = pytest.mark.parametrize("engine", [ort, onnxruntime])
 
 @BOTH
 def test_declared_shapes_are_kept(engine):
-    graph = """g (float[s0, ?] x, int64[2] shape) => (float[rows, 4] y, int64[2, count] z, float[s0, 6] w, float[?, ?] v) {
+    graph = """g (float[s0, ?] x, int64[2] shape) => (float[rows, 4] y, int64[2, count] z, float[s0, 6] w,
+                                                      float[?, ?] v) {
         y = Reshape(x, shape) z = NonZero(x) w = Concat<axis = 1>(x, x) v = Concat<axis = 0>(x, x) }"""
     session = engine.InferenceSession(parse(graph).SerializeToString())
     shapes = [arg.shape for arg in session.get_inputs() + session.get_outputs()]

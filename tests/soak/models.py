@@ -39,7 +39,8 @@ MODELS = {
             => (bool go, float[n, 64] next, seq(float[n, 64]) after, float[n, 64] state) {
             row = Gather(x, i) product = MatMul(h, w) sum = Add(row, product) next = Tanh(sum)
             state = Neg(next) after = SequenceInsert(before, next, zero) }>(trips, "", start, empty)
-        y = ConcatFromSequence<axis = 0, new_axis = 1>(items) is_large = Greater(x, most) large = NonZero(is_large) }""",
+        y = ConcatFromSequence<axis = 0, new_axis = 1>(items)
+        is_large = Greater(x, most) large = NonZero(is_large) }""",
         zero=0,
         most=np.float32(0.9),
         w=weights(64, 64) / 2,
