@@ -117,37 +117,24 @@ std::vector<Data> Session::run(std::span<const Data> feeds, std::span<const Tens
   check_buffers(outputs_, feeds, buffers);
   return within_memory([&] {
     const FlushDenormals flush;
-    std::vector<Data> results = run_plan(feeds, buffers);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (Tensor buffer; i < buffers.size() && buffers[i] != nullptr) {
-        buffer = *buffers[i];
-        const Tensor& result = results[i].tensor();
-        if (result.dtype() != buffer.dtype() || result.shape() != buffer.shape()) {
-          fail<InputError>("output '{}' is {}, but its buffer is {}", outputs_[i].name, describe(result),
-                           describe(buffer));
-        }
-        if (result.data() != buffer.data()) copy_bytes(buffer.data(), result.data(), TensorRef(result).bytes());
-        results[i] = std::move(buffer);
-      } else if (results[i].is_tensor()) {
-        results[i] = detach(results[i].tensor());
-      } else if (results[i].is_map()) {
-        results[i] = Map{detach(results[i].map().keys), detach(results[i].map().values)};
-      } else if (results[i].is_sequence()) {
-        std::vector<Tensor> items = std::exchange(results[i], {}).sequence();
-        for (Tensor& item : items) item = detach(item);
-        results[i] = std::move(items);
-      }
-    }
+    const auto deliver_all = [&](std::span<Data> results) {
+      for (size_t i = 0; i < results.size(); ++i)
+        deliver(results[i], outputs_[i], i < buffers.size() ? buffers[i] : nullptr);
+    };
+    const std::span<const Data> inputs = feeds.first(inputs_.size());
+    if (std::ranges::all_of(feeds.subspan(inputs.size()), &Data::is_none))
+      return state_.run(*plan_, inputs, buffers, deliver_all);
+    std::vector<Data> results = run_with_defaults(feeds, buffers);
+    deliver_all(results);
     return results;
   });
 }
 
-std::vector<Data> Session::run_plan(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const {
-  const std::span<const Data> inputs = feeds.first(inputs_.size());
-  if (std::ranges::all_of(feeds.subspan(inputs.size()), &Data::is_none)) return state_.run(*plan_, inputs, buffers);
-  std::vector<Data> given(inputs.begin(), inputs.end());
+std::vector<Data> Session::run_with_defaults(std::span<const Data> feeds,
+                                             std::span<const Tensor* const> buffers) const {
+  std::vector<Data> given(feeds.begin(), feeds.begin() + std::ssize(inputs_));
   std::vector<std::string> names;
-  for (size_t i = inputs.size(); i < feeds.size(); ++i) {
+  for (size_t i = inputs_.size(); i < feeds.size(); ++i) {
     if (feeds[i].is_none()) continue;
     given.push_back(feeds[i]);
     names.push_back(feeds_[i].name);
@@ -165,6 +152,26 @@ std::vector<Data> Session::run_plan(std::span<const Data> feeds, std::span<const
     return plan;
   };
   return plans_for_defaults_.find_or_make<Plan>(join(names, "\n"), build)->run(given, buffers);
+}
+
+// Puts a result in its buffer, if there is one, or else makes it the caller's own.
+void Session::deliver(Data& result, const TensorInfo& output, const Tensor* buffer) const {
+  if (buffer != nullptr) {
+    Tensor target = *buffer;
+    const Tensor& source = result.tensor();
+    if (source.dtype() != target.dtype() || source.shape() != target.shape())
+      fail<InputError>("output '{}' is {}, but its buffer is {}", output.name, describe(source), describe(target));
+    if (source.data() != target.data()) copy_bytes(target.data(), source.data(), TensorRef(source).bytes());
+    result = std::move(target);
+  } else if (result.is_tensor()) {
+    result = detach(result.tensor());
+  } else if (result.is_map()) {
+    result = Map{detach(result.map().keys), detach(result.map().values)};
+  } else if (result.is_sequence()) {
+    std::vector<Tensor> items = std::exchange(result, {}).sequence();
+    for (Tensor& item : items) item = detach(item);
+    result = std::move(items);
+  }
 }
 
 // The caller may write to a result, so one that an input, a constant or another result shares is copied.

@@ -60,7 +60,8 @@ class Session {
 
   ImportedModel read(ModelSource source, const std::optional<SubgraphRequest>& subgraph);
   void plan(ImportedModel model, Mode mode);
-  std::vector<Data> run_plan(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
+  std::vector<Data> run_with_defaults(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
+  void deliver(Data& result, const TensorInfo& output, const Tensor* buffer) const;
   Tensor detach(const Tensor& result) const;
 
   Options options_;

@@ -22,8 +22,13 @@ void State::reset() {
   replace(nullptr);
 }
 
-std::vector<Data> State::run(const Plan& plan, std::span<const Data> feeds, std::span<const Tensor* const> buffers) {
-  if (initial_.empty()) return plan.run(feeds, buffers);
+std::vector<Data> State::run(const Plan& plan, std::span<const Data> feeds, std::span<const Tensor* const> buffers,
+                             FunctionRef<void(std::span<Data>)> deliver) {
+  if (initial_.empty()) {
+    std::vector<Data> results = plan.run(feeds, buffers);
+    deliver(results);
+    return results;
+  }
   const std::lock_guard turn(turn_);
   const std::vector<Data>& current = latest_ != nullptr ? *latest_ : initial_;
   std::vector<Data> inputs(feeds.begin(), feeds.end());
@@ -32,6 +37,7 @@ std::vector<Data> State::run(const Plan& plan, std::span<const Data> feeds, std:
   std::vector<Data> next(results.end() - std::ssize(initial_), results.end());
   results.resize(results.size() - next.size());
   for (Data& kept : next) unshare(kept, feeds);
+  deliver(results);
   replace(std::make_unique<std::vector<Data>>(std::move(next)));
   return results;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/fork_safe_lock.hpp"
+#include "base/function_ref.hpp"
 #include "runtime/plan.hpp"
 
 namespace redpoll {
@@ -15,9 +16,10 @@ class State {
   void start_from(std::vector<Data> initial) { initial_ = std::move(initial); }
   void reset();
 
-  /// Takes and gives the plan's other inputs and outputs. If there is any state, runs take turns, and one that fails
-  /// leaves it as it was.
-  std::vector<Data> run(const Plan& plan, std::span<const Data> feeds, std::span<const Tensor* const> buffers);
+  /// Takes and gives the plan's other inputs and outputs, the latter as `deliver` leaves them. If there is any state,
+  /// runs take turns, and one that fails, even in `deliver`, leaves it as it was.
+  std::vector<Data> run(const Plan& plan, std::span<const Data> feeds, std::span<const Tensor* const> buffers,
+                        FunctionRef<void(std::span<Data>)> deliver);
 
  private:
   void replace(std::unique_ptr<const std::vector<Data>> next) { delete latest_.exchange(next.release()); }

@@ -66,13 +66,14 @@ inline void count_work(int64_t cycles) {
 }
 
 /// For the steps of a tight loop, in which even `count_work` would show: in a shared library, finding a thread's
-/// variable is a call. What is short of a batch is never counted.
+/// variable is a call. What is short of a batch is counted only by `flush`.
 class WorkBatch {
  public:
   void count(int64_t cycles) {
     if ((uncounted_ += cycles) > kCycles) [[unlikely]]
-      count_work(std::exchange(uncounted_, 0));
+      flush();
   }
+  void flush() { count_work(std::exchange(uncounted_, 0)); }
 
  private:
   static constexpr int64_t kCycles = 1 << 16;

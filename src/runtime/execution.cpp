@@ -266,6 +266,7 @@ void Execution::execute(size_t index) {
     expose(step, steps[i], false);
     if (recorder != nullptr) recorder->end();
   }
+  work.flush();  // This may be the body of a loop.
 }
 
 std::vector<Data> Execution::run_dynamic(const Program::Stage& stage) {

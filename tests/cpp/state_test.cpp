@@ -17,7 +17,8 @@ TEST(State, KeepsAFeedAsItWasDuringTheRun) {
   Tensor reused(DType::kInt32, {1});
   for (int32_t step = 1; step <= 3; ++step) {
     reused.values<int32_t>()[0] = step;
-    EXPECT_EQ(state.run(plan, std::array{Data(reused)}, {})[0].tensor().values<int32_t>()[0], step - 1);
+    const std::vector<Data> results = state.run(plan, std::array{Data(reused)}, {}, [](std::span<Data>) {});
+    EXPECT_EQ(results[0].tensor().values<int32_t>()[0], step - 1);
   }
 }
 

@@ -54,12 +54,16 @@ TEST(Stopping, LeavesTheStateAsItWas) {
   const Plan plan(counter, {b.memory()});
   State state;
   state.start_from({floats({}, {0})});
-  const auto count = [&](double trips, const RunOptions& options) {
+  const auto count = [&](double trips, const RunOptions& options, bool delivers_forever = false) {
     const Watch watch(options);
-    return values_of(state.run(plan, std::array{Data(integers({}, {trips}))}, {})[0].tensor())[0];
+    const auto deliver = [&](std::span<Data>) {
+      if (delivers_forever) work_forever();
+    };
+    return values_of(state.run(plan, std::array{Data(integers({}, {trips}))}, {}, deliver)[0].tensor())[0];
   };
   EXPECT_EQ(count(2, {}), 2);
   EXPECT_THROW(count(0x1p62, {.timeout = 10ms}), LimitError);
+  EXPECT_THROW(count(1, {.timeout = 10ms}, true), LimitError);
   EXPECT_EQ(count(3, {}), 5);
 }
 
