@@ -25,8 +25,10 @@ constinit thread_local int lasting_scopes = 0;
 struct MemoryBudget::Account {
   // What the runs of one process hold. A forked child starts anew, because the threads of those runs are not in it.
   struct RunTally {
-    int generation;
-    RunTally* parents = nullptr;  // Owned. Blocks from before the fork still refund to it.
+    explicit RunTally(RunTally* before) : parents(before) {}
+
+    int generation = fork_generation();
+    RunTally* parents;  // Owned. Blocks from before the fork still refund to it.
     Counter bytes = 0;
   };
 
@@ -40,7 +42,7 @@ struct MemoryBudget::Account {
   Counter& running() {
     RunTally* tally = latest.load(std::memory_order_acquire);
     if (tally->generation == fork_generation()) return tally->bytes;
-    std::unique_ptr<RunTally> fresh(new RunTally{fork_generation(), tally});
+    auto fresh = std::make_unique<RunTally>(tally);
     return latest.compare_exchange_strong(tally, fresh.get()) ? fresh.release()->bytes : tally->bytes;
   }
 
@@ -59,7 +61,7 @@ struct MemoryBudget::Account {
 
   int64_t limit;
   Counter lasting = 0;
-  RunTally first{fork_generation()};
+  RunTally first{nullptr};
   std::atomic<RunTally*> latest = &first;
   IdleBlocks idle;
 };

@@ -22,6 +22,7 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 constexpr int kThreads = 8;
+constexpr size_t kSamplesPerTenth = 100;
 
 // With this, bytes that the budget failed to refund would soon fail a run.
 constexpr size_t kMemoryLimit = size_t{2} << 30;
@@ -119,7 +120,8 @@ double resident_mebibytes() {
   return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
 }
 
-double median_of(std::vector<double> values) {
+double median_of(std::span<const double> samples) {
+  std::vector<double> values(samples.begin(), samples.end());
   std::ranges::sort(values);
   return values[values.size() / 2];
 }
@@ -140,25 +142,27 @@ int soak(Seconds length, std::span<char*> paths) {
   }
 
   Counts counts;
-  std::array<std::vector<double>, 10> memory;  // By tenths of the time.
+  std::array<double, 10 * kSamplesPerTenth> memory{};
   {
     const auto start = Clock::now();
     const auto end = start + std::chrono::duration_cast<Clock::duration>(length);
     std::vector<std::jthread> threads;
     for (unsigned seed = 0; seed < kThreads; ++seed)
       threads.emplace_back([&, seed] { serve(cases, seed, end, counts); });
-    for (size_t sample = 0; sample < 200; ++sample) {
-      std::this_thread::sleep_until(start + length * static_cast<double>(sample) / 200);
-      memory.at(sample / 20).push_back(resident_mebibytes());
+    for (size_t sample = 0; sample < memory.size(); ++sample) {
+      std::this_thread::sleep_until(start + length * static_cast<double>(sample) / memory.size());
+      memory.at(sample) = resident_mebibytes();
     }
   }
   std::cout << counts.runs << " runs, " << counts.stopped << " stopped, " << counts.forks << " forks, " << counts.wrong
             << " wrong\nMiB in each tenth:";
-  for (const std::vector<double>& tenth : memory) std::cout << " " << std::lround(median_of(tenth));
+  const auto in_tenths = [&](size_t first, size_t count) {
+    return median_of(std::span(memory).subspan(first * kSamplesPerTenth, count * kSamplesPerTenth));
+  };
+  for (size_t tenth = 0; tenth < 10; ++tenth) std::cout << " " << std::lround(in_tenths(tenth, 1));
   std::cout << "\n";
-  // The allocator takes longer than a short run to settle.
-  const bool is_flat =
-      is_short || median_of(memory.back()) <= 1.1 * std::max(median_of(memory[1]), median_of(memory[2]));
+  // The allocator takes longer than a short run to settle, and what it holds wanders by a tenth from minute to minute.
+  const bool is_flat = is_short || in_tenths(7, 3) <= 1.1 * in_tenths(1, 3);
   return counts.wrong == 0 && counts.runs > 0 && counts.stopped > 0 && counts.forks > 0 && is_flat ? 0 : 1;
 }
 
