@@ -78,6 +78,7 @@ test-long: test-arm test-old-x86 test-sanitize test-soak
 test-quick: test-quick-qemu test-quick-sanitize
 
 # Arm's kernels run nowhere else, so they also get every fourth sweep. A virtual machine can hide any one feature.
+# With BMI2 but no BMI1, not even `ls` starts under qemu.
 test-quick-qemu: configure-arm build-tests
 	cmake --build build-arm -j $(JOBS) --target redpoll_tests
 	$(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests $(NO_SWEEPS)
@@ -85,7 +86,7 @@ test-quick-qemu: configure-arm build-tests
 	  $(QEMU_ARM) -cpu max build-arm/bin/redpoll_tests --gtest_brief=1 --gtest_filter='$(SWEEPS)'
 	$(QEMU_ARM) -cpu cortex-a53 build-arm/bin/redpoll_tests $(NO_SWEEPS)
 	qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_tests $(NO_SWEEPS)
-	for hidden in f16c fma bmi1 bmi2 popcnt; do \
+	for hidden in f16c fma bmi2 bmi1,-bmi2 popcnt; do \
 	  qemu-x86_64 -cpu max,-$$hidden $(BUILD)/bin/redpoll_tests --gtest_brief=1 --gtest_filter='Halves.*:Isa.*' || exit; \
 	done
 
