@@ -43,7 +43,8 @@ Variables::Variables(const Model& model, const ModelSource& source) {
       variables_[number].initial = source.memory.tensor(*given->dtype, {0});  // The caller has its value.
     }
   }
-  std::ranges::stable_partition(variables_, [](const Variable& variable) { return !variable.name.empty(); });
+  std::stable_partition(variables_.begin(), variables_.end(),
+                        [](const Variable& variable) { return !variable.name.empty(); });
 }
 
 Values Variables::enter(Builder& b) const {
