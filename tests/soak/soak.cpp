@@ -8,10 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <barrier>
 #include <cmath>
 #include <fstream>
 #include <iostream>
+#include <mutex>
 #include <random>
+#include <shared_mutex>
 #include <thread>
 
 namespace {
@@ -26,6 +29,29 @@ constexpr size_t kSamplesPerTenth = 100;
 
 // With this, bytes that the budget failed to refund would soon fail a run.
 constexpr size_t kMemoryLimit = size_t{2} << 30;
+
+// A sanitizer's allocator can be left locked in a child, so under one a fork waits for the others to end their work.
+class ForkGate {
+ public:
+  std::shared_lock<std::shared_mutex> for_work() { return pass<std::shared_lock<std::shared_mutex>>(); }
+  std::unique_lock<std::shared_mutex> for_fork() { return pass<std::unique_lock<std::shared_mutex>>(); }
+
+ private:
+  template <class Lock>
+  Lock pass() {
+#if defined(REDPOLL_SANITIZED)
+    const std::lock_guard turn(queue_);
+    return Lock(working_);
+#else
+    return {};
+#endif
+  }
+
+  std::mutex queue_;  // Without it, new work would keep a fork waiting for ever.
+  std::shared_mutex working_;
+};
+
+ForkGate gate;
 
 struct Case {
   const Model* model;
@@ -68,10 +94,14 @@ bool gives_its_results(const Case& trial, const RunOptions& options = {}) {
 }
 
 bool gives_its_results_in_a_child(const Case& trial) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(300);
-    _exit(gives_its_results(trial) ? 0 : 1);
+  pid_t child = 0;
+  {
+    const auto alone = gate.for_fork();
+    child = fork();
+    if (child == 0) {
+      alarm(300);
+      _exit(gives_its_results(trial) ? 0 : 1);
+    }
   }
   int status = -1;
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
@@ -93,6 +123,7 @@ void serve(const std::vector<Case>& cases, unsigned seed, Clock::time_point end,
       counts.wrong += gives_its_results_in_a_child(trial) ? 0 : 1;
       continue;
     }
+    const auto working = gate.for_work();
     const Seconds delay = std::uniform_real_distribution(0.0, 0.005)(engine) * 1s;
     const auto kind = engine() % 4;
     Cancellation cancellation;
@@ -114,6 +145,7 @@ void serve(const std::vector<Case>& cases, unsigned seed, Clock::time_point end,
 }
 
 double resident_mebibytes() {
+  const auto working = gate.for_work();
   std::ifstream file("/proc/self/statm");
   double pages = 0;
   file >> pages >> pages;
@@ -146,9 +178,15 @@ int soak(Seconds length, std::span<char*> paths) {
   {
     const auto start = Clock::now();
     const auto end = start + std::chrono::duration_cast<Clock::duration>(length);
+    std::barrier together(kThreads);  // Starting and ending a thread use the allocator too.
     std::vector<std::jthread> threads;
-    for (unsigned seed = 0; seed < kThreads; ++seed)
-      threads.emplace_back([&, seed] { serve(cases, seed, end, counts); });
+    for (unsigned seed = 0; seed < kThreads; ++seed) {
+      threads.emplace_back([&, seed] {
+        together.arrive_and_wait();
+        serve(cases, seed, end, counts);
+        together.arrive_and_wait();
+      });
+    }
     for (size_t sample = 0; sample < memory.size(); ++sample) {
       std::this_thread::sleep_until(start + length * static_cast<double>(sample) / memory.size());
       memory.at(sample) = resident_mebibytes();
