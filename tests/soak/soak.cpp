@@ -1,5 +1,5 @@
 // soak SECONDS MODEL...: a server's life in short. Eight threads run the models at random sizes, with timeouts,
-// cancellations and forks. Every result must be right, and the process must end no larger than it was early on.
+// cancellations and forks. Every result must be right, and the process must end at most 10% larger than early on.
 #include <redpoll/redpoll.hpp>
 
 #include <sys/wait.h>
