@@ -124,7 +124,7 @@ REDPOLL_API int redpoll_info_rank(const redpoll_info* info);
 REDPOLL_API int64_t redpoll_info_extent(const redpoll_info* info, int axis);
 
 /* Gives every output, in the model's order, as a new list. Outputs that `buffers` names are written into those
- * tensors; it may be null.
+ * tensors, which may be the memory of inputs; it may be null.
  *
  * In these lists a sequence is its items, each under the sequence's name, and an empty optional is left out.
  * A map is its N keys and then its values, which for a sequence of maps have the shape [rows, N]. */

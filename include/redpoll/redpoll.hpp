@@ -137,7 +137,8 @@ class REDPOLL_API Model {
   NamedData run(const Tensor& input) const;
 
   /// Writes the outputs that `buffers` names into those tensors, and allocates the others. Each buffer must have
-  /// its output's type and shape, and may not overlap an input or another buffer.
+  /// its output's type and shape, and may not overlap another buffer. It may be an input's memory, and a cache that is
+  /// given as both past and present is updated in place.
   NamedData run(const NamedData& feeds, const NamedData& buffers) const;
 
   /// The same, for a run that a timeout or another thread can stop. `buffers` may be empty.

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/extents.hpp"
 #include "base/memory.hpp"
+#include "runtime/shared_buffers.hpp"
 
 namespace redpoll {
 namespace {
@@ -22,16 +23,6 @@ void check_tensor(const TensorInfo& info, const Tensor& tensor) {
   }
   if (tensor.dtype() == DType::kString && !MemoryBudget::owns_elements(tensor))
     fail<InputError>("the strings of input '{}' must come from Tensor::from_strings", info.name);
-}
-
-bool overlap(const Tensor& x, const Tensor& y) {
-  const auto start = [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); };
-  return std::max(start(x), start(y)) < std::min(start(x) + x.bytes(), start(y) + y.bytes());
-}
-
-std::span<const Tensor> tensors_of(const Data& data) {
-  if (data.is_none() || data.is_map()) return {};
-  return data.is_tensor() ? std::span(&data.tensor(), 1) : data.sequence();
 }
 
 void check_map(const TensorInfo& info, const Map& map) {
@@ -77,18 +68,14 @@ void check_feed(const TensorInfo& info, const Data& feed) {
   }
 }
 
-void check_buffers(std::span<const TensorInfo> outputs, std::span<const Data> feeds,
-                   std::span<const Tensor* const> buffers) {
+void check_buffers(std::span<const TensorInfo> outputs, std::span<const Tensor* const> buffers) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i] == nullptr) continue;
     if (buffers[i]->dtype() == DType::kString)
       fail<InputError>("strings cannot be written into a buffer, as for output '{}'", outputs[i].name);
-    bool is_shared = std::ranges::any_of(
-        buffers.first(i), [&](const Tensor* other) { return other != nullptr && overlap(*other, *buffers[i]); });
-    for (const Data& feed : feeds) {
-      for (const Tensor& tensor : tensors_of(feed)) is_shared = is_shared || overlap(tensor, *buffers[i]);
-    }
-    if (is_shared) fail<InputError>("the buffer of output '{}' overlaps an input or another buffer", outputs[i].name);
+    const auto is_shared = [&](const Tensor* other) { return other != nullptr && overlap(*other, *buffers[i]); };
+    if (std::ranges::any_of(buffers.first(i), is_shared))
+      fail<InputError>("the buffer of output '{}' overlaps another buffer", outputs[i].name);
     if (reinterpret_cast<std::uintptr_t>(buffers[i]->data()) % size_of(buffers[i]->dtype()) != 0) {
       fail<InputError>("the buffer of output '{}' is not aligned", outputs[i].name);
     }

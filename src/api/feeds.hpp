@@ -11,7 +11,6 @@ std::string describe(const Tensor& tensor);
 
 /// These throw InputError. `buffers` is empty, or has a tensor or null for each output.
 void check_feed(const TensorInfo& info, const Data& feed);
-void check_buffers(std::span<const TensorInfo> outputs, std::span<const Data> feeds,
-                   std::span<const Tensor* const> buffers);
+void check_buffers(std::span<const TensorInfo> outputs, std::span<const Tensor* const> buffers);
 
 }  // namespace redpoll

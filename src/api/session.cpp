@@ -114,7 +114,7 @@ std::vector<Data> Session::run(std::span<const Data> feeds, std::span<const Tens
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (i < inputs_.size() || !feeds[i].is_none()) check_feed(feeds_[i], feeds[i]);
   }
-  check_buffers(outputs_, feeds, buffers);
+  check_buffers(outputs_, buffers);
   return within_memory([&] {
     const FlushDenormals flush;
     const auto deliver_all = [&](std::span<Data> results) {

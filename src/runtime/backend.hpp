@@ -37,6 +37,10 @@ class Kernel {
 
   /// False for a constant of which the kernel keeps a form of its own. The original can then be freed.
   virtual bool reads(size_t /*input*/) const { return true; }
+
+  /// True if the result is the first input with some part replaced, and the two may be given the same memory. The task
+  /// then writes that part alone.
+  virtual bool can_update_in_place() const { return false; }
 };
 
 /// Packed forms of constants, so that the nodes of a graph can share them. A key is the constants and a description of

@@ -2,6 +2,7 @@
 
 #include "passes/passes.hpp"
 #include "runtime/execution.hpp"
+#include "runtime/shared_buffers.hpp"
 
 namespace redpoll {
 
@@ -24,7 +25,9 @@ Plan::~Plan() {
 
 std::vector<Data> Plan::run(std::span<const Data> inputs, std::span<const Tensor* const> buffers,
                             Segments segments) const {
-  std::vector<Data> results = execute(inputs, buffers, segments);
+  const SharedBuffers shared(program_, inputs, buffers);
+  std::vector<Data> results = execute(inputs, shared.usable(), segments);
+  shared.separate(results, memory_);
   memory_.idle().end_run();
   return results;
 }

@@ -24,7 +24,8 @@ class Plan {
   /// The inputs must have the types and the constant extents that the graph declares.
   ///
   /// The results own their elements, but may share them with inputs, constants and each other. The exception is a
-  /// result that went straight into its entry of `buffers`, which may happen if the sizes agree.
+  /// result that went straight into its entry of `buffers`, which may happen if the sizes agree. A buffer may
+  /// overlap inputs, but not another buffer.
   std::vector<Data> run(std::span<const Data> inputs, std::span<const Tensor* const> buffers = {},
                         Segments segments = {}) const;
 

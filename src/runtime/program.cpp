@@ -51,6 +51,7 @@ class Scheduler {
     place_guards();
     mark_last_uses();
     list_outer_slots();
+    find_updated_inputs();
     return std::move(program_);
   }
 
@@ -173,6 +174,30 @@ class Scheduler {
         const Home home = program_.slots[slot.root].home;
         if (home != Home::kGiven && home != Home::kResult) continue;
         (slot.home == Home::kView ? stage.outer_views : stage.results).push_back(number);
+      }
+    }
+  }
+
+  // A step may write over an input that nothing else reads.
+  void find_updated_inputs() {
+    std::vector<int> readers(program_.slots.size());
+    const auto count_readers = [&](const std::vector<int>& slots) {
+      for (const int slot : slots) ++readers[program_.slots[slot].root];
+    };
+    count_readers(program_.outputs);
+    for (const Program::Stage& stage : program_.stages) {
+      count_readers(stage.dynamic_step.inputs);
+      for (const Program::Step& step : stage.steps) count_readers(step.inputs);
+    }
+    program_.updated_inputs.assign(program_.outputs.size(), -1);
+    const std::vector<int>& inputs = program_.stages.front().arrivals;
+    for (const Program::Stage& stage : program_.stages) {
+      for (const Program::Step& step : stage.steps) {
+        if (!step.kernel->can_update_in_place()) continue;
+        const int result = program_.slots[step.outputs[0]].result;
+        const auto input = std::ranges::find(inputs, step.inputs[0]);
+        if (result >= 0 && input != inputs.end() && readers[*input] == 1)
+          program_.updated_inputs[result] = static_cast<int>(input - inputs.begin());
       }
     }
   }

@@ -67,6 +67,7 @@ struct Program {
   std::vector<Slot> slots;
   std::vector<Stage> stages;
   std::vector<int> outputs;
+  std::vector<int> updated_inputs;  ///< For each output, the input whose memory it may be given, or -1.
 };
 
 /// The operator of each step that does work, in order.

@@ -38,8 +38,11 @@ TEST(Model, WritesIntoTheCallersBuffer) {
     return error_of<InputError>([&] { model.run(feeds, {{name, wrong}}); });
   };
   EXPECT_TRUE(mentions(refusal("probabilities", Tensor(DType::kFloat32, {10, 2})), {"[2, 10]", "[10, 2]"}));
-  EXPECT_TRUE(mentions(refusal("probabilities", Tensor(DType::kFloat32, {2, 10}, feeds[0].data())), {"overlaps"}));
   EXPECT_TRUE(mentions(refusal("scores", buffer), {"scores"}));
+
+  const Tensor over_the_image(DType::kFloat32, {2, 10}, feeds[0].data());
+  model.run(feeds, {{"probabilities", over_the_image}});
+  EXPECT_TRUE(is_close(over_the_image, buffer, 0));
 }
 
 TEST(Model, ErrorsNameTheCauseAndLeaveItWorking) {

@@ -26,7 +26,7 @@ struct Context {
 
 /// A kernel that keeps nothing but its operator, and is all in the function that prepares it.
 template <class OpType>
-class SimpleKernel final : public Kernel {
+class SimpleKernel : public Kernel {
  public:
   using Prepare = Task (*)(const OpType& op, const Context& context, const Call& call);
 

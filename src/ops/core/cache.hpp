@@ -13,7 +13,7 @@ struct AppendToCache final : Operator {
     kStarts,  ///< Integers of [batch].
   };
 
-  /// What lies after the new tokens.
+  /// What lies after the new tokens. A cache that is updated in place keeps what it has there.
   enum class Rest { kPast, kZeros };
 
   explicit AppendToCache(Rest after) : rest(after) {}

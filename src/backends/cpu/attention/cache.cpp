@@ -1,4 +1,5 @@
-// Each element of the result is written once: a task takes a run of one head's positions.
+// Each element of the result is written once: a task takes a run of one head's positions. Where the result is the past
+// itself, only the new tokens are written.
 #include "ops/core/cache.hpp"
 
 #include "backends/cpu/attention/strided.hpp"
@@ -26,17 +27,20 @@ Task prepare_append(const Strided<AppendToCache>& node, const Context& context, 
            tokens = operand(AppendToCache::kTokens)](std::byte*) {
     const Extents& shape = call.output().shape;
     const int64_t capacity = shape[2];
+    const bool is_in_place = past.tensor->data == call.output().data && past.rows() == capacity;
+    const int64_t written = is_in_place ? tokens.rows() : capacity;
     const int64_t bytes = shape[3] * call.output().element_size();
     const int64_t run = div_up(kCacheRunBytes, bytes);
-    const int64_t runs = div_up(capacity, run);
-    const int64_t cycles = std::min(run, capacity) * bytes / 4;  // The result is memory that no cache holds.
+    const int64_t runs = div_up(written, run);
+    const int64_t cycles = std::min(run, written) * bytes / 4;  // The result is memory that no cache holds.
     context.threads.for_ranges(shape.product(0, 2) * runs, cycles, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t head = task / runs;
         const Extents index{head / shape[1], head % shape[1]};
         const int64_t start = AppendToCache::start(call, index[0], tokens.rows());
-        int64_t position = task % runs * run;
-        const int64_t end = std::min(position + run, capacity);
+        const int64_t skipped = is_in_place ? start : 0;
+        int64_t position = skipped + task % runs * run;
+        const int64_t end = std::min(position + run, skipped + written);
         // Goes on up to `limit`, from an operand whose first position lands at `origin`, or with zeros.
         const auto write = [&](int64_t limit, const StridedOperand* from, int64_t origin = 0) {
           const int64_t count = std::clamp(limit, position, end) - position;
@@ -55,10 +59,16 @@ Task prepare_append(const Strided<AppendToCache>& node, const Context& context, 
   }};
 }
 
+class AppendKernel final : public SimpleKernel<Strided<AppendToCache>> {
+ public:
+  using SimpleKernel::SimpleKernel;
+  bool can_update_in_place() const override { return true; }
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> create_append_to_cache(const Node& node, const Context& context, PackedWeights& /*packed*/) {
-  return simple_kernel(node, context, prepare_append);
+  return std::make_unique<AppendKernel>(node, context, prepare_append);
 }
 
 }  // namespace redpoll::cpu

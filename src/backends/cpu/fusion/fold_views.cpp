@@ -102,7 +102,7 @@ ViewNeed need_of(const CachedAttention& /*op*/, size_t input) {
 ViewNeed need_of(const Rotary& /*op*/, size_t /*input*/) { return ViewNeed::kDenseRows; }
 
 ViewNeed need_of(const AppendToCache& /*op*/, size_t input) {
-  return input == AppendToCache::kStarts ? ViewNeed::kWhole : ViewNeed::kDenseRows;
+  return input == AppendToCache::kTokens ? ViewNeed::kDenseRows : ViewNeed::kWhole;
 }
 
 template <class Base>

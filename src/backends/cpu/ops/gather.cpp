@@ -77,12 +77,13 @@ Task prepare_picked(const Scatter& op, const Picks& picks, Runs runs, const Cont
   return {[=, runs = std::move(runs), &context, &call](std::byte*) {
     const TensorRef& out = call.output();
     const int64_t size = out.element_size();
-    context.threads.for_ranges(div_up(out.count(), kTaskElements), kTaskElements / 2,
-                               [&](int64_t first, int64_t last, int) {
-                                 const int64_t start = first * kTaskElements;
-                                 std::memcpy(out.address(start), call.input(0).address(start),
-                                             (std::min(last * kTaskElements, out.count()) - start) * size);
-                               });
+    const auto copy = [&](int64_t first, int64_t last, int) {
+      const int64_t start = first * kTaskElements;
+      std::memcpy(out.address(start), call.input(0).address(start),
+                  (std::min(last * kTaskElements, out.count()) - start) * size);
+    };
+    if (out.data != call.input(0).data)
+      context.threads.for_ranges(div_up(out.count(), kTaskElements), kTaskElements / 2, copy);
     const auto update = [&](std::byte* target, const std::byte* source, int64_t count) {
       if (combine == nullptr) return copy_bytes(target, source, count * size);
       in_pieces(count, 2, [=](int64_t first, int64_t part) {
@@ -120,6 +121,7 @@ class PickingKernel final : public Kernel {
     const Picks picks(op_->addressing, call.input(0).shape, call.input(1).shape);
     return prepare_picked(*op_, picks, indices_ ? picks.find_runs(TensorRef(*indices_)) : Runs(), context_, call);
   }
+  bool can_update_in_place() const override { return std::is_same_v<OpType, Scatter>; }
 
  private:
   std::shared_ptr<const OpType> op_;
