@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/packed_elements.hpp"
 #include "base/tensor_ref.hpp"
 #include "import/onnx/wire.hpp"
 
@@ -30,9 +31,6 @@ std::pair<std::string, std::string> read_entry(std::string_view message) {
   }
   return entry;
 }
-
-// How many elements share a stored byte.
-int64_t packing_of(DType dtype) { return dtype != DType::kBool && bits_of(dtype) < 8 ? 8 / bits_of(dtype) : 1; }
 
 }  // namespace
 
@@ -104,7 +102,7 @@ Tensor TensorReader::decode(const Message& message) {
     if (!file) file = source_.open_beside(location);
     const size_t offset = byte_count(message.external, "offset", 0);
     validate(offset <= file->bytes().size(), "its data starts beyond the end of '{}'", location);
-    const size_t needed = div_up(checked_count(message.shape), packing_of(dtype)) * size_of(dtype);
+    const size_t needed = stored_bytes(dtype, checked_count(message.shape));
     return decode_bytes(message, {.file = file.get(), .memory = source_.memory, .maps_weights = source_.maps_weights},
                         file->bytes().substr(offset, byte_count(message.external, "length", needed)));
   }
@@ -122,19 +120,13 @@ Tensor TensorReader::decode(const Message& message) {
 
 Tensor TensorReader::decode_bytes(const Message& message, const ModelSource& from, std::string_view bytes) const {
   const DType dtype = dtype_from(message.type);
-  const int64_t count = checked_count(message.shape);
-  const int64_t packing = packing_of(dtype);
-  const size_t needed = div_up(count, packing) * size_of(dtype);
+  const size_t needed = stored_bytes(dtype, checked_count(message.shape));
   validate(bytes.size() == needed, "{}{} needs {} bytes, but there are {}", name_of(dtype), to_string(message.shape),
            needed, bytes.size());
   if (std::optional<Tensor> mapped = from.map(dtype, message.shape, bytes)) return *std::move(mapped);
   Tensor tensor = source_.memory.tensor(dtype, message.shape);
   from.take(bytes, tensor.data());
-  auto* elements = static_cast<std::uint8_t*>(tensor.data());
-  const int bits = bits_of(dtype);
-  for (int64_t i = count - 1; packing > 1 && i >= 0; --i) {
-    elements[i] = (elements[i / packing] >> (i % packing * bits)) & ((1 << bits) - 1);
-  }
+  if (elements_per_byte(dtype) > 1) unpack_elements(tensor.data(), tensor);
   return tensor;
 }
 
