@@ -56,10 +56,12 @@ Session::Session(const std::filesystem::path& path, const Options& options, Mode
 }
 
 Session::Session(std::string_view bytes, const Options& options, Mode mode,
-                 const std::optional<SubgraphRequest>& subgraph)
+                 const std::optional<SubgraphRequest>& subgraph, const std::filesystem::path& folder)
     : Session(options) {
   const Allowance allowance(memory_, 0);
-  within_memory([&] { plan(read({bytes, nullptr, {}, options.outputs, memory_, options.signature}, subgraph), mode); });
+  within_memory([&] {
+    plan(read({bytes, nullptr, folder / "", options.outputs, memory_, options.signature}, subgraph), mode);
+  });
 }
 
 ImportedModel Session::read(ModelSource source, const std::optional<SubgraphRequest>& subgraph) {
@@ -88,6 +90,7 @@ void Session::plan(ImportedModel model, Mode mode) {
   declared_ = std::move(model.declared);
   resources_ = std::move(model.resources);
   unused_inputs_ = std::move(model.unused_inputs);
+  unread_inputs_ = std::move(model.unread_inputs);
   if (mode == Mode::kFast)
     backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_, uses_bfloats_);
   plan_ = std::make_unique<Plan>(graph, Target{memory_, backend_});

@@ -21,14 +21,16 @@ class Session {
   /// With `maps_gguf`, a GGUF file is mapped whatever the options say, since that costs it no speed.
   Session(const std::filesystem::path& path, const Options& options, Mode mode = Mode::kFast, bool maps_gguf = false,
           const std::optional<SubgraphRequest>& subgraph = {});
+  /// `folder` is where any external data lies.
   Session(std::string_view bytes, const Options& options, Mode mode = Mode::kFast,
-          const std::optional<SubgraphRequest>& subgraph = {});
+          const std::optional<SubgraphRequest>& subgraph = {}, const std::filesystem::path& folder = {});
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
 
   /// These are as in ImportedModel.
   const std::vector<TensorInfo>& declared() const { return declared_; }
+  const std::set<std::string>& unread_inputs() const { return unread_inputs_; }
   const std::map<std::string, Tensor>& resources() const { return resources_; }
 
   /// The inputs, and then those that have a default value in the file.
@@ -78,6 +80,7 @@ class Session {
   std::vector<TensorInfo> declared_;
   std::map<std::string, Tensor> resources_;
   std::set<std::string> unused_inputs_;
+  std::set<std::string> unread_inputs_;
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;
   mutable State state_;

@@ -115,8 +115,9 @@ std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) co
     // A download cache links both the model and its weights into one store, so the model's real folder counts too.
     const fs::path folder = fs::canonical(fs::absolute(path).parent_path());
     const fs::path real = fs::canonical(folder / relative);
-    validate(is_within(real, folder) || real.parent_path() == fs::canonical(path).parent_path(),
-             "the weights file '{}' is a link that leads out of the model's folder", name);
+    validate(
+        is_within(real, folder) || (path.has_filename() && real.parent_path() == fs::canonical(path).parent_path()),
+        "the weights file '{}' is a link that leads out of the model's folder", name);
     validate(fs::is_regular_file(real), "the weights file '{}' is not a regular file", name);
     auto opened = std::make_unique<MappedFile>(real);
     Allowance::extend(std::ssize(opened->bytes()));

@@ -17,6 +17,12 @@ namespace redpoll {
 /// The most nodes that a file may have, with its functions and subgraphs written out.
 inline constexpr int64_t kMaxNodes = 1'000'000;
 
+/// The file could not even be parsed.
+class UnreadableError : public ModelError {
+ public:
+  using ModelError::ModelError;
+};
+
 /// One subgraph of a TFLite file, as LiteRT's interpreter has it. Its resource variables belong to the interpreter, so
 /// those that a run changes become inputs and outputs.
 struct SubgraphRequest {
@@ -40,8 +46,8 @@ struct ModelSource {
   std::unique_ptr<MappedFile> open_beside(const std::string& name) const;
 
   std::string_view bytes;
-  const MappedFile* file = nullptr;  ///< Null, and `path` empty, for a model given as bytes.
-  std::filesystem::path path;
+  const MappedFile* file = nullptr;  ///< Null for a model given as bytes.
+  std::filesystem::path path;        ///< With a separator at its end, it is only the folder of external data.
   std::vector<std::string> outputs;  ///< See Options.
   MemoryBudget memory;
   std::string signature;
@@ -65,6 +71,7 @@ struct ImportedModel {
   std::vector<std::string> input_names;  ///< One for each of the graph's inputs.
   std::vector<TensorInfo> output_hints;  ///< The names of its outputs, and what the file says of them.
   std::set<std::string> unused_inputs;   ///< Inputs of the file that the chosen outputs do not need.
+  std::set<std::string> unread_inputs;   ///< Of ONNX: inputs that must be fed, though no output depends on them.
   std::vector<TensorInfo> defaults;      ///< Inputs that the file has values for. The graph holds them as constants.
   std::vector<TensorInfo> declared;      ///< Of ONNX: the inputs and the outputs as the file has them.
   std::map<std::string, int64_t> operator_counts;

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "import/import.hpp"
 
 namespace redpoll {
 namespace {
@@ -220,7 +221,7 @@ void refuse_lookalikes(std::string_view bytes) {
   const Message message(bytes);
   if (message.has_bytes(kOnnxGraph)) return;
   for (const Verdict& verdict : {name_by_mark(bytes), name_archive(bytes), name_text(bytes), name_message(message)}) {
-    if (verdict) fail<ModelError>("the file is {}; {}", verdict->what, verdict->advice);
+    if (verdict) fail<UnreadableError>("the file is {}; {}", verdict->what, verdict->advice);
   }
 }
 

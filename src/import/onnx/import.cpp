@@ -105,6 +105,7 @@ ImportedModel import_model(const ModelSource& source) {
     scope[input.info.name] = result.graph->add_input(input_type(input, *result.graph->dims()));
     result.input_names.push_back(input.info.name);
     result.declared.push_back(input.info);
+    if (!used.contains(input.info.name)) result.unread_inputs.insert(input.info.name);
   }
   for (const DeclaredType& output : graph.outputs)
     result.output_hints.push_back(result.declared.emplace_back(output.info));

@@ -194,9 +194,9 @@ ModelProto parse_model(const ModelSource& source) {
   try {
     return Parser(source).read_model(source.bytes);
   } catch (const protozero::end_of_buffer_exception&) {
-    fail<ModelError>("the file ends in the middle of an ONNX message: it is cut short, or is no model");
+    fail<UnreadableError>("the file ends in the middle of an ONNX message: it is cut short, or is no model");
   } catch (const protozero::exception&) {
-    fail<ModelError>("the file is damaged, or is no model in a format that Redpoll reads");
+    fail<UnreadableError>("the file is damaged, or is no model in a format that Redpoll reads");
   }
 }
 
