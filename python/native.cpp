@@ -9,6 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/onnxruntime_terms.hpp"
 #include "api/profile.hpp"
 #include "api/session.hpp"
 #include "base/error.hpp"
@@ -152,6 +153,7 @@ void define(nb::module_& module) {
   module.attr("version") = version();
   module.def("operators", known_operators);
   module.def("outline", outline_of);
+  module.def("honours_entry", honours_entry);
   nb::class_<Cancellation>(module, "Cancellation",
                            "Stops the runs that are given it with LimitError, whether they have begun or not.")
       .def(nb::init<>())
@@ -163,9 +165,11 @@ void define(nb::module_& module) {
       .def("metadata", [](const Session& session) { return describe_metadata(session.metadata().custom); })
       .def("standard_metadata", [](const Session& session) { return describe_metadata(session.metadata().standard); })
       .def("inputs", [](const Session& session) { return describe_infos(session.inputs()); })
-      .def("feeds", [](const Session& session) { return describe_infos(session.feeds()); })
       .def("outputs", [](const Session& session) { return describe_infos(session.outputs()); })
-      .def("declared", [](const Session& session) { return describe_infos(session.declared()); })
+      .def("declared_feeds",
+           [](const Session& session) { return describe_infos(as_declared(session, session.feeds())); })
+      .def("declared_outputs",
+           [](const Session& session) { return describe_infos(as_declared(session, session.outputs())); })
       .def("resources", resources_of)
       .def("steps", [](const Session& session) { return step_names(session.program()); })
       .def("reset_state", &Session::reset_state, nb::call_guard<InEngine>())

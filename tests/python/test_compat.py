@@ -9,13 +9,14 @@ import tracemalloc
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import redpoll
 import redpoll.backend
 from onnx_helpers import DIGITS, assert_close, noise, parse
 from redpoll.compat import onnxruntime as ort
 from test_stopping import COUNT, FOREVER
+
+import onnxruntime
 
 X = noise(2, 3)
 
@@ -121,7 +122,7 @@ def test_terminate_stops_a_run_and_can_be_taken_back():
     "action",
     [
         lambda: ort.SessionOptions().add_session_config_entry("optimization.enable_gelu_approximation", "1"),
-        lambda: ort.SessionOptions().add_session_config_entry("never.heard.of", "1"),
+        lambda: ort.SessionOptions().add_session_config_entry("session.never_heard_of", "1"),
         lambda: ort.SessionOptions().add_initializer("w", None),
         lambda: ort.SessionOptions().register_custom_ops_library("ops.so"),
         lambda: ort.InferenceSession(DIGITS, ort.SessionOptions(optimized_model_filepath="out.onnx")),

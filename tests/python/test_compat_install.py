@@ -119,11 +119,11 @@ def test_refused_options_fall_back_too(python):
         assert np.array_equal(ort.InferenceSession("product.onnx", options).run(None, {"x": x})[0], x)
 
         session, late = ort.InferenceSession("product.onnx"), ort.RunOptions()
-        late.add_run_config_entry("never.heard.of", "1")
+        late.add_run_config_entry("session.never_heard_of", "1")
         assert np.allclose(session.run(None, {"x": x}), session.run(None, {"x": x}, late), atol=1e-4)
         session.run(None, {"x": x}, late)
         first, second = (str(warning.message) for warning in caught)
-        assert "initializers" in first and "never.heard.of" in second""")
+        assert "initializers" in first and "session.never_heard_of" in second""")
 
 
 def test_a_refused_tflite_model_falls_back_after_one_warning(python, tmp_path):

@@ -67,13 +67,13 @@ class OwnEngine:
             return self._model.run(feeds, None, cancellation)
 
     def get_inputs(self) -> list[NodeArg]:
-        return self._node_args(self._model.inputs)
+        return _node_args(self._model._session.declared_feeds()[: len(self._model.inputs)])
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._node_args(self._model.outputs)
+        return _node_args(self._model._session.declared_outputs())
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return self._node_args([info_from(*row) for row in self._model._session.feeds()[len(self._model.inputs) :]])
+        return _node_args(self._model._session.declared_feeds()[len(self._model.inputs) :])
 
     def get_modelmeta(self) -> ModelMetadata:
         standard, custom = (
@@ -95,10 +95,13 @@ class OwnEngine:
     def end_profiling(self) -> str:
         return ""
 
-    def _node_args(self, infos: list[redpoll.TensorInfo]) -> list[NodeArg]:
-        declared = {info.name: info.shape for info in (info_from(*row) for row in self._model._session.declared())}
-        named = {extent for shape in declared.values() for extent in shape or ()}
-        return [NodeArg(info.name, _type_of(info), _shape_of(info, declared.get(info.name), named)) for info in infos]
+
+def _node_args(rows: list[tuple[Any, ...]]) -> list[NodeArg]:
+    return [NodeArg(info.name, _type_of(info), _shape_of(info)) for info in (info_from(*row) for row in rows)]
+
+
+def _shape_of(info: redpoll.TensorInfo) -> list[int | str | None]:
+    return [] if info.is_sequence else [None if extent == "" else extent for extent in info.shape or ()]
 
 
 def _type_of(info: redpoll.TensorInfo) -> str:
@@ -108,19 +111,6 @@ def _type_of(info: redpoll.TensorInfo) -> str:
     if info.is_sequence:
         name = f"seq({name})"
     return f"optional({name})" if info.is_optional else name
-
-
-def _shape_of(
-    info: redpoll.TensorInfo, declared: tuple[int | str, ...] | None, named: set[int | str]
-) -> list[int | str | None]:
-    """For each axis: a number that inference has found, or else the file's own word, or else a name that it uses."""
-    found = info.shape or ()
-    if declared is None or len(declared) != len(found):
-        declared = ("",) * len(found)
-    return [
-        own if isinstance(own, int) else said if said != "" else own if own and own in named else None
-        for own, said in zip(found, declared, strict=True)
-    ]
 
 
 @contextmanager

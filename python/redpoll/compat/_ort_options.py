@@ -8,33 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from redpoll import UnsupportedError
+from redpoll._native import honours_entry
 from redpoll.compat import _originals
 from redpoll.compat._ort_values import OrtValue
-
-# The beginnings of the names of configuration entries that affect nothing but speed, memory, logging or saving.
-_TUNING = (
-    "memory.",
-    "optimization.disable_specified_optimizers",
-    "session.disable_aot_function_inlining",
-    "session.disable_prepacking",
-    "session.dynamic_block_base",
-    "session.force_spinning_stop",
-    "session.inter_op",
-    "session.intra_op",
-    "session.optimized_model_",
-    "session.save_",
-    "session.use_device_allocator_for_initializers",
-    "session.use_env_allocators",
-)
-# Entries that affect results, with the value that describes what Redpoll does.
-_FIXED = {
-    "mlas.enable_gemm_fastmath_arm64_bfloat16": "0",
-    "optimization.enable_gelu_approximation": "0",
-    "session.disable_quant_qdq": "0",
-    "session.load_model_format": "ONNX",
-    "session.set_denormal_as_zero": "1",
-    "session.x64quantprecision": "1",
-}
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -70,7 +46,7 @@ class _Options:
         self._refusal = self._refusal or reason
 
     def _add_entry(self, method: str, key: str, value: str) -> None:
-        if not key.startswith(_TUNING) and _FIXED.get(key) != value:
+        if not honours_entry(key, value):
             self._refuse(f"Redpoll cannot honour the configuration entry {key}={value}")
         self._entries[key] = value
         self._calls.append((method, (key, value)))
