@@ -4,6 +4,8 @@ include(CMakePackageConfigHelpers)
 install(TARGETS redpoll redpoll_static redpoll_engine neuralnetworks EXPORT Redpoll
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
+# No linker or loader looks here, so it stands in for the real library only when it is asked to.
+install(TARGETS redpoll_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/redpoll/onnxruntime)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Redpoll)
 install(EXPORT Redpoll NAMESPACE Redpoll:: FILE RedpollTargets.cmake DESTINATION ${package_folder})

@@ -136,6 +136,7 @@ target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_
 set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 add_subdirectory(nnapi)
+add_subdirectory(onnxruntime)
 
 # libredpoll.a, with the public headers alone.
 add_library(redpoll_static INTERFACE)

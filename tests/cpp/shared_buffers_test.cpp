@@ -54,6 +54,14 @@ TEST_F(SharedBuffersTest, AScatterUpdatesItsData) {
   for (const std::optional<BinaryKind> combine : {std::optional<BinaryKind>(), std::optional(BinaryKind::kAdd)}) {
     const Function update = [&](Builder& b, const Values& x) { return scatter(b, x[0], x[1], x[2], 1, combine); };
     EXPECT_TRUE(runs_in_place(update, {random({3, 700, 33}), integers({2}, {699, 4}), random({3, 2, 33})}));
+    const Function by_tuples = [&](Builder& b, const Values& x) {
+      return scatter_tuples(b, x[0], x[1], x[2], combine);
+    };
+    EXPECT_TRUE(runs_in_place(by_tuples, {random({3, 7, 5}), integers({2, 2}, {2, 6, 0, 1}), random({2, 5})}));
+    const Function by_elements = [&](Builder& b, const Values& x) {
+      return scatter_elements(b, x[0], x[1], x[2], 0, combine);
+    };
+    EXPECT_TRUE(runs_in_place(by_elements, {random({9, 2}), integers({1, 2}, {8, 3}), random({1, 2})}));
   }
 }
 

@@ -39,6 +39,11 @@ def test_the_shared_library_is_small_and_exports_only_the_api(prefix):
     assert {name[1].removeprefix("redpoll::") for name in names} <= public
 
 
+def test_the_stand_in_for_onnx_runtime_is_where_no_loader_looks(prefix):
+    files = {"/".join(path.relative_to(prefix).parts[1:]) for path in prefix.rglob("libonnxruntime*")}
+    assert files == {"redpoll/onnxruntime/libonnxruntime.so", "redpoll/onnxruntime/libonnxruntime.so.1"}
+
+
 def test_the_command_is_installed(prefix):
     assert "probabilities" in call(prefix / "bin/redpoll", "inspect", DIGITS)
 

@@ -18,6 +18,7 @@ MAY_INCLUDE = {
     "backends": ["base", "ir", "ops", "passes", "runtime"],
     "api": ["base", "ir", "ops", "import", "passes", "runtime", "backends"],
     "nnapi": ["base", "ir", "ops", "passes", "runtime", "backends"],
+    "onnxruntime": ["base", "import", "api"],
 }
 
 
@@ -42,7 +43,7 @@ def test_public_headers_include_nothing_private():
         assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path
 
 
-@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so"])
+@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so", "libonnxruntime.so"])
 def test_a_library_needs_only_the_c_and_cpp_runtimes(name):
     library = COMMAND.parent.parent / "lib" / name
     needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))
