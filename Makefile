@@ -43,13 +43,13 @@ SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-arm test-install test-language test-models bench bench-kernels lint format clean build-tools build-tests
+.PHONY: build demo test test-arm test-install test-language test-models test-onnxruntime bench bench-kernels lint format clean build-tools build-tests
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
 .PHONY: test-soak test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
 build: build-tools .venv/text
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
-	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_cli _native
+	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_onnxruntime redpoll_cli _native
 	cmake --install $(BUILD) --component python --prefix $$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])') >/dev/null
 
 demo: build
@@ -165,6 +165,10 @@ test-install: build .venv/dev
 test-language: build .venv/language
 	$(PYTHON) -m pytest tests/language
 
+test-onnxruntime: build configure-address .venv/onnxruntime-cpp
+	cmake --build build-address -j $(JOBS) --target redpoll_onnxruntime
+	REDPOLL_BUILD=$(BUILD) $(PYTHON) -m pytest tests/onnxruntime
+
 test-models: build .venv/models .venv/optimum/ready
 	$(PYTHON) -m pytest tests/models
 
@@ -175,6 +179,7 @@ bench: build .venv/bench
 
 bench-kernels: build-tests
 	$(BUILD)/bin/redpoll_bench
+	$(BUILD)/bin/redpoll_bench_calls
 	$(PYTHON) bench/graph_size.py
 	$(PYTHON) bench/stopping.py
 
@@ -219,6 +224,10 @@ build-tools:
 .venv/models: tests/models/requirements.txt .venv/dev
 	$(PYTHON) -m pip install --quiet -r $<
 	touch $@
+
+# ONNX Runtime's own headers and library. This one needs micromamba.
+.venv/onnxruntime-cpp: | build-tools
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu*'
 
 # Optimum needs an older transformers, so it has a folder of its own, which only its users see.
 .venv/optimum/ready: tests/models/requirements-optimum.txt .venv/models

@@ -34,6 +34,16 @@ elseif(REDPOLL_CLI)
   add_subdirectory(fuzz EXCLUDE_FROM_ALL)  # For clang-tidy alone.
 endif()
 
+# For clang-tidy alone, once `make test-onnxruntime` has fetched the real headers.
+find_path(REDPOLL_ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h NO_DEFAULT_PATH
+          PATHS ${PROJECT_SOURCE_DIR}/.venv/onnxruntime-cpp/include/onnxruntime/core/session)
+if(REDPOLL_ONNXRUNTIME_INCLUDE)
+  file(GLOB_RECURSE client_sources CONFIGURE_DEPENDS onnxruntime/*.cpp)
+  add_library(redpoll_onnxruntime_clients OBJECT EXCLUDE_FROM_ALL ${client_sources})
+  target_include_directories(redpoll_onnxruntime_clients SYSTEM PRIVATE ${REDPOLL_ONNXRUNTIME_INCLUDE})
+  target_link_libraries(redpoll_onnxruntime_clients PRIVATE redpoll_internal)
+endif()
+
 add_executable(redpoll_c_test c/api_test.c)
 target_link_libraries(redpoll_c_test PRIVATE redpoll)
 set_target_properties(redpoll_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
