@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import llama_cpp
 import ml_dtypes
 import numpy as np
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -73,6 +72,8 @@ def write_float16(size: str, path: Path) -> Path:
 
 def quantize(source: Path, mixture: str, path: Path) -> Path:
     """`mixture` is one of llama.cpp's, such as Q4_K_M."""
+    import llama_cpp
+
     options = llama_cpp.llama_model_quantize_default_params()
     options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{mixture}")
     if llama_cpp.llama_model_quantize(bytes(source), bytes(path), ctypes.byref(options)) != 0:
