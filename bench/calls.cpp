@@ -19,8 +19,8 @@ namespace {
 
 struct Table {
 #define SERVED(name, ...) Entry<__VA_ARGS__>::Slot name;
-#define RELEASE(name, type) std::add_pointer_t<void(std::add_pointer_t<type>)> name;
-#define SLOT(name) std::add_pointer_t<void()> name;
+#define RELEASE(name, type) void (*name)(type*);  // NOLINT(bugprone-macro-parentheses)
+#define SLOT(name) void* name;                    // NOLINT(bugprone-macro-parentheses)
 #include "onnxruntime/slots.def"
 };
 
