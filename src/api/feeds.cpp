@@ -53,6 +53,12 @@ std::string describe_type(const TensorInfo& info) {
               info.dtype ? name_of(*info.dtype) : "unknown", info.shape ? "[" + join(extents) + "]" : "");
 }
 
+std::unordered_map<std::string_view, int> positions_by_name(std::span<const TensorInfo> infos) {
+  std::unordered_map<std::string_view, int> positions;
+  for (int i = 0; i < std::ssize(infos); ++i) positions.emplace(infos[i].name, i);
+  return positions;
+}
+
 void check_feed(const TensorInfo& info, const Data& feed) {
   if (feed.is_none()) {
     if (!info.is_optional) fail<InputError>("input '{}' is missing; it must be {}", info.name, describe_type(info));

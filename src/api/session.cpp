@@ -83,6 +83,7 @@ void Session::plan(ImportedModel model, Mode mode) {
     outputs_.push_back(info_of(graph.outputs()[i]->type, model.output_hints[i]));
   feeds_ = inputs_;
   feeds_.insert(feeds_.end(), model.defaults.begin(), model.defaults.end());
+  feed_positions_ = positions_by_name(feeds_);
   state_.start_from(std::move(model.initial_state));
   format_ = std::move(model.format);
   metadata_ = std::move(model.metadata);
@@ -97,8 +98,7 @@ void Session::plan(ImportedModel model, Mode mode) {
 }
 
 int Session::input_index(std::string_view name) const {
-  const auto found = std::ranges::find(feeds_, name, &TensorInfo::name);
-  if (found != feeds_.end()) return static_cast<int>(found - feeds_.begin());
+  if (const auto found = feed_positions_.find(name); found != feed_positions_.end()) return found->second;
   if (unused_inputs_.contains(std::string(name))) return -1;
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs_) names.push_back("'" + input.name + "'");

@@ -2,6 +2,8 @@
 
 #include <redpoll/redpoll.hpp>
 
+#include <unordered_map>
+
 #include "api/feeds.hpp"
 #include "api/source_record.hpp"
 #include "api/state.hpp"
@@ -76,6 +78,7 @@ class Session {
   std::map<std::string, int64_t> operator_counts_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> feeds_;
+  std::unordered_map<std::string_view, int> feed_positions_;  // The names are those in `feeds_`.
   std::vector<TensorInfo> outputs_;
   std::vector<TensorInfo> declared_;
   std::map<std::string, Tensor> resources_;

@@ -25,8 +25,7 @@ Request::Request(std::shared_ptr<const LoadedModel> model, const OrtRunOptions* 
 }
 
 void Request::feed(Text name, const OrtValue& value) {
-  const auto found = model_->feed_positions.find(name);
-  const int index = found != model_->feed_positions.end() ? found->second : model_->engine->input_index(name);
+  const int index = model_->engine->input_index(name);
   if (index < 0) return;
   feeds_[index] = to_engine(value);
   if (model_->has_fixed_sizes) check_feed(model_->feeds[index], feeds_[index]);

@@ -20,12 +20,6 @@ std::vector<TensorInfo> with_sizes(std::vector<TensorInfo> infos, const std::map
   return infos;
 }
 
-std::unordered_map<Text, int> positions_of(std::span<const TensorInfo> infos) {
-  std::unordered_map<Text, int> positions;
-  for (int i = 0; i < std::ssize(infos); ++i) positions.emplace(infos[i].name, i);
-  return positions;
-}
-
 using Loader = FunctionRef<std::unique_ptr<Session>(const Options&)>;
 
 OrtSession* open_session(const OrtEnv& env, const OrtSessionOptions& options, std::string_view source, Loader load) {
@@ -55,8 +49,7 @@ LoadedModel::LoadedModel(std::unique_ptr<const Session> loaded, const OrtSession
     : engine(std::move(loaded)),
       feeds(with_sizes(as_declared(*engine, engine->feeds()), options.fixed_sizes)),
       outputs(with_sizes(as_declared(*engine, engine->outputs()), options.fixed_sizes)),
-      feed_positions(positions_of(engine->feeds())),
-      output_positions(positions_of(engine->outputs())),
+      output_positions(positions_by_name(engine->outputs())),
       has_fixed_sizes(!options.fixed_sizes.empty()) {}
 
 void CreateSession(const OrtEnv& env, Path path, const OrtSessionOptions* options, OrtSession*& out) {

@@ -19,7 +19,6 @@ struct LoadedModel {
   std::unique_ptr<const Session> engine;
   std::vector<TensorInfo> feeds;
   std::vector<TensorInfo> outputs;
-  std::unordered_map<Text, int> feed_positions;
   std::unordered_map<Text, int> output_positions;
   bool has_fixed_sizes;  ///< If so, `feeds` allow less than the engine does.
 };
