@@ -58,8 +58,7 @@ std::vector<OrtValue> Request::run() {
     buffers.resize(model_->outputs.size());
     buffers[wanted.output] = wanted.target->view();
   }
-  std::optional<Watch> watch;
-  if (cancellation_) watch.emplace(RunOptions{.cancellation = cancellation_.get()});
+  const Watch watch({.cancellation = cancellation_.get()});
   const std::vector<Data> results = model_->engine->run(feeds_, buffers);
 
   std::vector<OrtValue> values;

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/tensor_ref.hpp"
 #include "onnxruntime/status.hpp"
 
 namespace redpoll::ort {
@@ -50,7 +49,8 @@ MapValue make_map(const DenseTensor& keys, const DenseTensor& values) {
   if (keys.shape().size() != 1 || values.shape() != keys.shape())
     throw Failure(ErrorCode::kFail, "a map needs a list of keys, and as many values");
   const std::vector<size_t> order = key_order(keys.to_engine());
-  return {picked(keys, order), picked(values.copy(default_allocator()), order)};
+  values.memory().expect_on_host();
+  return {picked(keys, order), picked(values, order)};
 }
 
 SequenceValue sequence_of_maps(const Map& table) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/function_ref.hpp"
+
 namespace redpoll {
 namespace {
 
@@ -16,10 +18,15 @@ struct AddressRange {
   std::uintptr_t end;
 };
 
-std::vector<Tensor> tensors_in(const Data& data) {
-  if (data.is_map()) return {data.map().keys, data.map().values};
-  if (data.is_tensor()) return {data.tensor()};
-  return data.is_sequence() ? data.sequence() : std::vector<Tensor>();
+void for_each_tensor(const Data& data, FunctionRef<void(const Tensor&)> visit) {
+  if (data.is_tensor()) {
+    visit(data.tensor());
+  } else if (data.is_map()) {
+    visit(data.map().keys);
+    visit(data.map().values);
+  } else if (data.is_sequence()) {
+    for (const Tensor& item : data.sequence()) visit(item);
+  }
 }
 
 }  // namespace
@@ -31,9 +38,7 @@ SharedBuffers::SharedBuffers(const Program& program, std::span<const Data> input
     : usable_(buffers.begin(), buffers.end()) {
   if (buffers.empty()) return;
   std::vector<AddressRange> read;
-  for (const Data& input : inputs) {
-    for (const Tensor& tensor : tensors_in(input)) read.emplace_back(tensor);
-  }
+  for (const Data& input : inputs) for_each_tensor(input, [&](const Tensor& tensor) { read.emplace_back(tensor); });
   for (size_t i = 0; i < usable_.size(); ++i) {
     if (usable_[i] == nullptr) continue;
     const AddressRange written(*usable_[i]);
@@ -47,11 +52,11 @@ SharedBuffers::SharedBuffers(const Program& program, std::span<const Data> input
 void SharedBuffers::separate(std::span<Data> results, const MemoryBudget& memory) const {
   if (withheld_.empty()) return;
   for (Data& result : results) {
-    std::vector<Tensor> parts = tensors_in(result);
-    for (Tensor& part : parts) {
-      if (std::ranges::any_of(withheld_, [&](const Tensor* buffer) { return overlap(*buffer, part); }))
-        part = memory.copy(part);
-    }
+    std::vector<Tensor> parts;
+    for_each_tensor(result, [&](const Tensor& part) {
+      const auto is_shared = [&](const Tensor* buffer) { return overlap(*buffer, part); };
+      parts.push_back(std::ranges::any_of(withheld_, is_shared) ? memory.copy(part) : part);
+    });
     if (result.is_tensor()) result = parts[0];
     if (result.is_map()) result = Map{parts[0], parts[1]};
     if (result.is_sequence()) result = std::move(parts);
