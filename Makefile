@@ -183,6 +183,9 @@ bench-kernels: build-tests
 	$(PYTHON) bench/graph_size.py
 	$(PYTHON) bench/stopping.py
 
+# How ruff sorts a file's imports depends on which folders exist, and its cache does not notice a new one.
+lint format: export RUFF_NO_CACHE := true
+
 lint: .venv/dev
 	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
 	clang-format-14 --dry-run --Werror $(SOURCES)

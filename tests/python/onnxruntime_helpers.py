@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx_helpers import COMMAND, ROOT
-
 import onnxruntime
+from onnx_helpers import COMMAND, ROOT
 
 OURS = COMMAND.parent.parent / "lib/libonnxruntime.so"
 THEIRS = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))

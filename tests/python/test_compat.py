@@ -9,14 +9,13 @@ import tracemalloc
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import redpoll
 import redpoll.backend
 from onnx_helpers import DIGITS, assert_close, noise, parse
 from redpoll.compat import onnxruntime as ort
 from test_stopping import COUNT, FOREVER
-
-import onnxruntime
 
 X = noise(2, 3)
 
