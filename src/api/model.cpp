@@ -70,9 +70,7 @@ NamedData Model::run(const NamedData& feeds, const NamedData& buffers, const Run
 NamedData Model::run(const NamedData& feeds, const NamedData& buffers) const {
   std::vector<const Tensor*> targets(buffers.size() > 0 ? outputs().size() : 0);
   for (const auto& [name, data] : buffers) {
-    const auto output = std::ranges::find(outputs(), name, &TensorInfo::name);
-    if (output == outputs().end()) fail<InputError>("the model has no output '{}'", name);
-    if (std::exchange(targets[output - outputs().begin()], &data.tensor()) != nullptr)
+    if (std::exchange(targets[session_->output_index(name)], &data.tensor()) != nullptr)
       fail<InputError>("output '{}' has two buffers", name);
   }
   NamedData results;

@@ -84,6 +84,7 @@ void Session::plan(ImportedModel model, Mode mode) {
   feeds_ = inputs_;
   feeds_.insert(feeds_.end(), model.defaults.begin(), model.defaults.end());
   feed_positions_ = positions_by_name(feeds_);
+  output_positions_ = positions_by_name(outputs_);
   state_.start_from(std::move(model.initial_state));
   format_ = std::move(model.format);
   metadata_ = std::move(model.metadata);
@@ -104,6 +105,12 @@ int Session::input_index(std::string_view name) const {
   for (const TensorInfo& input : inputs_) names.push_back("'" + input.name + "'");
   fail<InputError>("the model has no input '{}'; {}", printable(name),
                    names.empty() ? "it has none" : "its inputs are " + join(names));
+}
+
+int Session::output_index(std::string_view name) const {
+  const auto found = output_positions_.find(name);
+  if (found == output_positions_.end()) fail<InputError>("the model has no output '{}'", printable(name));
+  return found->second;
 }
 
 void Session::expect_one_input() const {

@@ -41,6 +41,9 @@ class Session {
   /// The position among `feeds`, or -1 for one that is accepted but not needed. Other names get an InputError.
   int input_index(std::string_view name) const;
 
+  /// The position among `outputs`. Other names get an InputError.
+  int output_index(std::string_view name) const;
+
   /// Throws InputError unless the model has exactly one input.
   void expect_one_input() const;
 
@@ -78,8 +81,9 @@ class Session {
   std::map<std::string, int64_t> operator_counts_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> feeds_;
-  std::unordered_map<std::string_view, int> feed_positions_;  // The names are those in `feeds_`.
   std::vector<TensorInfo> outputs_;
+  std::unordered_map<std::string_view, int> feed_positions_;    // The names are those in `feeds_`.
+  std::unordered_map<std::string_view, int> output_positions_;  // The names are those in `outputs_`.
   std::vector<TensorInfo> declared_;
   std::map<std::string, Tensor> resources_;
   std::set<std::string> unused_inputs_;

@@ -32,9 +32,7 @@ void Request::feed(Text name, const OrtValue& value) {
 }
 
 void Request::fetch(Text name, const OrtValue* target) {
-  const auto found = model_->output_positions.find(name);
-  if (found == model_->output_positions.end()) fail<InputError>("the model has no output '{}'", name);
-  Fetch& wanted = fetches_.emplace_back(Fetch{found->second});
+  Fetch& wanted = fetches_.emplace_back(Fetch{model_->engine->output_index(name)});
   if (target != nullptr && target->as_tensor() != nullptr) wanted.target = target->tensor();
 }
 

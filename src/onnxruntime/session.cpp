@@ -49,7 +49,6 @@ LoadedModel::LoadedModel(std::unique_ptr<const Session> loaded, const OrtSession
     : engine(std::move(loaded)),
       feeds(with_sizes(as_declared(*engine, engine->feeds()), options.fixed_sizes)),
       outputs(with_sizes(as_declared(*engine, engine->outputs()), options.fixed_sizes)),
-      output_positions(positions_by_name(engine->outputs())),
       has_fixed_sizes(!options.fixed_sizes.empty()) {}
 
 void CreateSession(const OrtEnv& env, Path path, const OrtSessionOptions* options, OrtSession*& out) {

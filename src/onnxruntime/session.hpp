@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "api/session.hpp"
 #include "onnxruntime/job_queue.hpp"
 #include "onnxruntime/options.hpp"
@@ -19,7 +17,6 @@ struct LoadedModel {
   std::unique_ptr<const Session> engine;
   std::vector<TensorInfo> feeds;
   std::vector<TensorInfo> outputs;
-  std::unordered_map<Text, int> output_positions;
   bool has_fixed_sizes;  ///< If so, `feeds` allow less than the engine does.
 };
 

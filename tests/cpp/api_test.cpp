@@ -38,7 +38,9 @@ TEST(Model, WritesIntoTheCallersBuffer) {
     return error_of<InputError>([&] { model.run(feeds, {{name, wrong}}); });
   };
   EXPECT_TRUE(mentions(refusal("probabilities", Tensor(DType::kFloat32, {10, 2})), {"[2, 10]", "[10, 2]"}));
-  EXPECT_TRUE(mentions(refusal("scores", buffer), {"scores"}));
+  EXPECT_TRUE(mentions(refusal("scores", buffer), {"no output 'scores'"}));
+  const NamedData twice{{"probabilities", buffer}, {"probabilities", buffer}};
+  EXPECT_TRUE(mentions(error_of<InputError>([&] { model.run(feeds, twice); }), {"'probabilities' has two buffers"}));
 
   const Tensor over_the_image(DType::kFloat32, {2, 10}, feeds[0].data());
   model.run(feeds, {{"probabilities", over_the_image}});
