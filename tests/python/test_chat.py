@@ -21,6 +21,9 @@ from redpoll._text.conversation import Conversation
 from redpoll._text.sampling import Sampler
 from text_helpers import END, HI, TO, user, write_parrot
 
+# A shell starts a background job with SIGINT ignored, and the job's children inherit that.
+INTERRUPTIBLE_CHAT = ["env", "--default-signal=INT", COMMAND, "chat"]
+
 
 @pytest.fixture(scope="module")
 def parrot(tmp_path_factory):
@@ -43,10 +46,10 @@ def prompt_sizes(notes):
 
 
 def read_until(descriptor, wanted):
-    seen = b""
+    seen, deadline = b"", time.monotonic() + 60
     while wanted not in seen:
         more = os.read(descriptor, 1 << 16) if select.select([descriptor], [], [], 60)[0] else b""
-        assert more, seen[-500:]
+        assert more and time.monotonic() < deadline, seen[-500:]
         seen += more
     return seen
 
@@ -114,7 +117,7 @@ def test_a_conversation_keeps_the_system_message_and_the_answers_as_far_as_they_
 
 def test_ctrl_c_stops_an_answer_and_the_chat_goes_on(endless):
     terminal, inside = pty.openpty()
-    arguments = ["setsid", "--ctty", COMMAND, "chat", endless]
+    arguments = ["setsid", "--ctty", *INTERRUPTIBLE_CHAT, endless]
     with subprocess.Popen(arguments, stdin=inside, stdout=inside, stderr=inside) as process:
         try:
             read_until(terminal, b"> ")
@@ -134,7 +137,7 @@ def test_ctrl_c_stops_an_answer_and_the_chat_goes_on(endless):
 def test_two_interruptions_in_a_row_end_piped_input(endless, tmp_path):
     answers = tmp_path / "answers"
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
-    with answers.open("wb") as file, subprocess.Popen([COMMAND, "chat", endless], stdout=file, **pipes) as process:
+    with answers.open("wb") as file, subprocess.Popen([*INTERRUPTIBLE_CHAT, endless], stdout=file, **pipes) as process:
         try:
             for _ in range(2):
                 size = answers.stat().st_size
