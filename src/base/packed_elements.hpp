@@ -1,4 +1,4 @@
-// ONNX's layout for types narrower than a byte: several to a byte, with the first in the lowest bits.
+// How ONNX and TFLite store types narrower than a byte: several to a byte, with the first in the lowest bits.
 #pragma once
 
 #include "base/dtype.hpp"

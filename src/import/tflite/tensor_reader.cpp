@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/packed_elements.hpp"
 #include "import/tflite/fields.hpp"
 #include "import/tflite/sparse.hpp"
 
@@ -203,10 +204,7 @@ Tensor FileReader::unpack(std::string_view stored, DType dtype, std::vector<int6
   if (dtype == DType::kBool) {
     for (uint8_t& flag : target) flag = flag != 0 ? 1 : 0;
   }
-  // Narrow elements start in the low bits. Going backwards spreads them out in place.
-  const auto bits = static_cast<size_t>(stored_bits(dtype));
-  for (size_t i = target.size(); bits < 8 && i-- > 0;)
-    target[i] = target[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+  if (elements_per_byte(dtype) > 1) unpack_elements(tensor.data(), tensor);
   return tensor;
 }
 
