@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/extents.hpp"
 #include "base/memory.hpp"
@@ -18,7 +19,7 @@ void check_tensor(const TensorInfo& info, const Tensor& tensor) {
   if (tensor.dtype() != info.dtype || (info.shape && !std::ranges::equal(*info.shape, tensor.shape(), agrees))) {
     fail<InputError>("input '{}' must be {}, but is {}", info.name, describe_type(info), describe(tensor));
   }
-  if (reinterpret_cast<std::uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0) {
+  if (!is_aligned(tensor.data(), tensor.dtype())) {
     fail<InputError>("input '{}' is not aligned for {}", info.name, name_of(tensor.dtype()));
   }
   if (tensor.dtype() == DType::kString && !MemoryBudget::owns_elements(tensor))
@@ -82,7 +83,7 @@ void check_buffers(std::span<const TensorInfo> outputs, std::span<const Tensor* 
     const auto is_shared = [&](const Tensor* other) { return other != nullptr && overlap(*other, *buffers[i]); };
     if (std::ranges::any_of(buffers.first(i), is_shared))
       fail<InputError>("the buffer of output '{}' overlaps another buffer", outputs[i].name);
-    if (reinterpret_cast<std::uintptr_t>(buffers[i]->data()) % size_of(buffers[i]->dtype()) != 0) {
+    if (!is_aligned(buffers[i]->data(), buffers[i]->dtype())) {
       fail<InputError>("the buffer of output '{}' is not aligned", outputs[i].name);
     }
   }

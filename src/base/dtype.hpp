@@ -18,6 +18,10 @@ inline bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsi
 /// The bits that carry the value, which are fewer than 8 for the narrow types.
 int bits_of(DType dtype);
 
+inline bool is_aligned(const void* elements, DType dtype) {
+  return reinterpret_cast<std::uintptr_t>(elements) % size_of(dtype) == 0;
+}
+
 /// The range of an integer type or of bool.
 int64_t lowest_integer(DType dtype);
 uint64_t highest_integer(DType dtype);

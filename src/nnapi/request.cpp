@@ -12,7 +12,7 @@ using Argument = Request::Argument;
 bool is_omitted(const Argument& argument) { return argument.buffer.data() == nullptr; }
 
 bool is_aligned(const Argument& argument) {
-  return reinterpret_cast<uintptr_t>(argument.buffer.data()) % size_of(argument.type.kind->dtype) == 0;
+  return redpoll::is_aligned(argument.buffer.data(), argument.type.kind->dtype);
 }
 
 bool overlap(std::span<std::byte> x, std::span<std::byte> y) {

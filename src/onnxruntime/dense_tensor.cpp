@@ -75,8 +75,7 @@ void DenseTensor::free_with(OrtAllocator& allocator) {
 }
 
 const Tensor* DenseTensor::view() const {
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(data()) % size_of(dtype()) == 0;
-  return has_engines_layout(dtype()) && is_aligned && memory_.is_on_host() ? &elements_ : nullptr;
+  return has_engines_layout(dtype()) && is_aligned(data(), dtype()) && memory_.is_on_host() ? &elements_ : nullptr;
 }
 
 Tensor DenseTensor::to_engine() const {
