@@ -101,7 +101,7 @@ test-quick-sanitize: configure-address build-thread $(SOAK_MODELS)
 
 configure-arm:
 	tools/apt-needs $(BUILD_PACKAGES) $(TEST_PACKAGES) g++-aarch64-linux-gnu qemu-user
-	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/aarch64.cmake -DREDPOLL_CLI=OFF -DREDPOLL_REGEX=OFF
+	cmake -S . -B build-arm $(CHECKING) --toolchain cmake/toolchains/aarch64.cmake -DREDPOLL_CLI=OFF -DREDPOLL_REGEX=OFF
 
 # The second processor has no dot product, i8mm or bfloat16.
 test-arm: $(RECORDED)/done configure-arm
