@@ -1,25 +1,22 @@
 // `redpoll chat` is a Python program, because its tokenizers and templates are Python packages.
-#include <unistd.h>
-
 #include <filesystem>
 
+#include "base/os/process.hpp"
 #include "report.hpp"
 
 namespace redpoll::cli {
 
-Status chat(std::span<char* const> arguments) {
-  const std::filesystem::path program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("redpoll-chat");
+Status chat(std::span<const std::string> arguments) {
+  const std::filesystem::path program = sibling_program("redpoll-chat");
   if (!std::filesystem::exists(program)) {
     fail<UnsupportedError>("chat needs {}, which comes with the Python package: pip install 'redpoll[text]'",
                            program.string());
   }
-  std::string name = program.string();
-  std::vector<char*> words = {name.data()};
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  words.push_back(nullptr);
-  execv(name.c_str(), words.data());
-  throw std::filesystem::filesystem_error("cannot run", program, {errno, std::generic_category()});
+  try {
+    become_program(program, arguments);
+  } catch (const std::system_error& error) {
+    throw std::filesystem::filesystem_error("cannot run", program, error.code());
+  }
 }
 
 }  // namespace redpoll::cli

@@ -53,7 +53,7 @@ Status bench(const Arguments& arguments);
 Status profile(const Arguments& arguments);
 
 /// Replaces this process with the program `redpoll-chat` beside it, which reads the arguments itself.
-Status chat(std::span<char* const> arguments);
+Status chat(std::span<const std::string> arguments);
 
 /// Inside a handler: reports the exception.
 Status report_failure(const Arguments& arguments);

@@ -26,7 +26,7 @@ struct Vips {
     cache_set_max(0);  // It would keep the pixels of earlier files.
   }
 
-  SharedLibrary library{"libvips.so.42", "images need libvips 8.12 or later, which Debian calls libvips42"};
+  SharedLibrary library{"libvips", 42, "images need libvips 8.12 or later, which Debian calls libvips42"};
   int (*init)(const char* program) = library["vips_init"];
   void (*cache_set_max)(int operations) = library["vips_cache_set_max"];
   const char* (*error_buffer)() = library["vips_error_buffer"];

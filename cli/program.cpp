@@ -1,5 +1,8 @@
+#include "program.hpp"
+
 #include <CLI/CLI.hpp>
 
+#include "base/os/process.hpp"
 #include "commands.hpp"
 
 namespace redpoll::cli {
@@ -136,8 +139,8 @@ constexpr Command kCommands[] = {
     {"profile", profile, add_profile_options, "Time each step of a model", "profile model.mnn --trace trace.json"},
 };
 
-Status run_program(int argc, char** argv, Arguments& arguments) {
-  if (argc > 1 && argv[1] == std::string_view("chat")) return chat({argv + 2, argv + argc});
+Status parse_and_run(std::span<const std::string> words, Arguments& arguments) {
+  if (!words.empty() && words[0] == "chat") return chat(words.subspan(1));
   CLI::App app("Runs neural network files as they are.", "redpoll");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
@@ -154,7 +157,7 @@ Status run_program(int argc, char** argv, Arguments& arguments) {
     throw CLI::ValidationError("chat", "must be the first argument");
   });
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes a list from its end.
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Status::kSuccess : Status::kUsageError;
   }
@@ -163,13 +166,15 @@ Status run_program(int argc, char** argv, Arguments& arguments) {
 }
 
 }  // namespace
-}  // namespace redpoll::cli
 
-int main(int argc, char** argv) {
-  redpoll::cli::Arguments arguments;
+int run_program(std::span<const std::string> words) {
+  const Utf8Terminal terminal;
+  Arguments arguments;
   try {
-    return static_cast<int>(redpoll::cli::run_program(argc, argv, arguments));
+    return static_cast<int>(parse_and_run(words, arguments));
   } catch (const std::exception&) {
-    return static_cast<int>(redpoll::cli::report_failure(arguments));
+    return static_cast<int>(report_failure(arguments));
   }
 }
+
+}  // namespace redpoll::cli

@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include <cmath>
 #include <iostream>
 #include <numeric>
 
+#include "base/os/process.hpp"
 #include "base/tensor_ref.hpp"
 #include "feeds.hpp"
 #include "model_file.hpp"
@@ -145,7 +144,7 @@ Status run_folder(const Arguments& arguments, const Runner& runner, const NamedP
                   const std::vector<Data>& shared) {
   constexpr size_t kBarWidth = 30;
   const std::vector<fs::path> files = files_in(folder.path, arguments.folder);
-  const bool has_bar = arguments.progress || isatty(STDERR_FILENO) != 0;
+  const bool has_bar = arguments.progress || is_error_stream_terminal();
   Report summary{{{"files", Json::array()}}};
   int failures = 0;
   for (size_t done = 0; const fs::path& file : files) {

@@ -1,19 +1,24 @@
 #include "shared_library.hpp"
 
-#include <dlfcn.h>
-
 #include "base/error.hpp"
+#include "base/os/process.hpp"
 
 namespace redpoll::cli {
 
-SharedLibrary::SharedLibrary(const char* file, const char* need) : handle_(dlopen(file, RTLD_LAZY)), need_(need) {
-  if (handle_ == nullptr) fail<UnsupportedError>("{} ({})", need_, dlerror());
+SharedLibrary::SharedLibrary(const char* name, int version, const char* need) : need_(need) {
+  try {
+    handle_ = load_library(library_file(name, version));
+  } catch (const std::runtime_error& error) {
+    fail<UnsupportedError>("{} ({})", need_, error.what());
+  }
 }
 
 SharedLibrary::Function SharedLibrary::operator[](const char* name) const {
-  void* const address = dlsym(handle_, name);
-  if (address == nullptr) fail<UnsupportedError>("{} ({})", need_, dlerror());
-  return {address};
+  try {
+    return {find_function(handle_, name)};
+  } catch (const std::runtime_error& error) {
+    fail<UnsupportedError>("{} ({})", need_, error.what());
+  }
 }
 
 }  // namespace redpoll::cli

@@ -17,11 +17,11 @@ class SharedLibrary {
   };
 
   /// `need` says what it is for and how to get it. These throw UnsupportedError.
-  SharedLibrary(const char* file, const char* need);
+  SharedLibrary(const char* name, int version, const char* need);
   Function operator[](const char* name) const;
 
  private:
-  void* handle_;
+  void* handle_ = nullptr;
   const char* need_;
 };
 

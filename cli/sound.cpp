@@ -48,7 +48,7 @@ struct Sndfile {
     int64_t (*tell)(Cursor*) = Cursor::tell;
   };
 
-  SharedLibrary library{"libsndfile.so.1", "sounds need libsndfile, which Debian calls libsndfile1"};
+  SharedLibrary library{"libsndfile", 1, "sounds need libsndfile, which Debian calls libsndfile1"};
   void* (*open_virtual)(VirtualIo*, int mode, Info*, Cursor*) = library["sf_open_virtual"];
   int64_t (*read_frames)(void* file, double* samples, int64_t frames) = library["sf_readf_double"];
   int (*error)(void* file) = library["sf_error"];

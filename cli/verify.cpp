@@ -165,7 +165,7 @@ std::map<std::string, Tensor> read_saved(const std::vector<std::string>& argumen
       if (is_zip(file.bytes())) {
         saved.merge(read_npz(file.bytes()));
       } else {
-        saved[named.name.value_or(named.path.stem())] = read_npy(file.bytes());
+        saved[named.name.value_or(named.path.stem().string())] = read_npy(file.bytes());
       }
     } catch (const Error&) {
       rethrow_with_context(named.path.string());

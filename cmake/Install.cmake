@@ -1,11 +1,17 @@
 # The libraries and headers, and what find_package and pkg-config need to find them. The result can be moved.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS redpoll redpoll_static redpoll_engine neuralnetworks EXPORT Redpoll
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(libraries redpoll)
+if(NOT REDPOLL_HOLDS_RUNTIME)
+  list(APPEND libraries redpoll_static redpoll_engine)
+endif()
+if(TARGET neuralnetworks)
+  list(APPEND libraries neuralnetworks)
+endif()
+install(TARGETS ${libraries} EXPORT Redpoll INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 # No linker or loader looks here, so it stands in for the real library only when it is asked to.
-install(TARGETS redpoll_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/redpoll/onnxruntime)
+install(TARGETS redpoll_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR}/redpoll/onnxruntime)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Redpoll)
 install(EXPORT Redpoll NAMESPACE Redpoll:: FILE RedpollTargets.cmake DESTINATION ${package_folder})

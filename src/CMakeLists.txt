@@ -8,8 +8,9 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS backends/cpu/microkernels/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 function(redpoll_kernels isa)
   add_library(redpoll_kernels_${isa} OBJECT ${kernel_sources})
+  string(REGEX REPLACE "_.*" "" namespace ${isa})
   # Highway's assertions would need its compiled library.
-  target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${isa} HWY_IS_DEBUG_BUILD=0 ${ARGN})
+  target_compile_definitions(redpoll_kernels_${isa} PRIVATE REDPOLL_TARGET=${namespace} HWY_IS_DEBUG_BUILD=0 ${ARGN})
   # Unrolled in full, the scalar kernels would take half as much room again.
   set(level $<IF:$<STREQUAL:${isa},portable>,-O2,-O3>)
   target_compile_options(redpoll_kernels_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${level}> -fno-math-errno -ffp-contract=off)
@@ -41,7 +42,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 redpoll_kernels(portable HWY_COMPILE_ONLY_SCALAR)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(EMSCRIPTEN)
+  # A browser refuses a whole module for one instruction that it lacks. So each program links the kernels that it wants.
+  redpoll_kernels(wasm_simd HWY_COMPILE_ONLY_STATIC)
+  redpoll_kernels(wasm_relaxed HWY_COMPILE_ONLY_STATIC)
+  target_compile_options(redpoll_kernels_wasm_relaxed PRIVATE -mrelaxed-simd)
+  unset(kernel_objects)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   redpoll_kernels(avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2)
   redpoll_kernels(avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3)
   # The AVX-512 intrinsics of g++ 12 pass an undefined vector on purpose, and then warn of it.
@@ -74,6 +81,20 @@ add_custom_target(redpoll_readers DEPENDS ${readers})
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/microkernels/")
+
+# Of the files that make system calls, each system takes its own.
+set(system_files_Linux linux posix sysfs)
+set(system_files_Darwin macos posix)
+set(system_files_Emscripten emscripten posix)
+set(system_files_Windows windows)
+if(NOT system_files_${CMAKE_SYSTEM_NAME})
+  message(FATAL_ERROR "Redpoll has no file in src/base/os for ${CMAKE_SYSTEM_NAME}")
+endif()
+list(FILTER engine_sources EXCLUDE REGEX "/base/os/")
+foreach(file mapped_file ${system_files_${CMAKE_SYSTEM_NAME}})
+  list(APPEND engine_sources base/os/${file}.cpp)
+endforeach()
+
 foreach(front_end ONNX TFLITE MNN GGUF)
   if(NOT REDPOLL_${front_end})
     string(TOLOWER ${front_end} folder)
@@ -83,7 +104,10 @@ foreach(front_end ONNX TFLITE MNN GGUF)
 endforeach()
 
 set_source_files_properties(base/regex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-if(REDPOLL_REGEX)
+if(TARGET pcre2-8-static)
+  list(APPEND engine_sources $<TARGET_OBJECTS:pcre2-8-static>)
+  set_property(SOURCE base/regex.cpp PROPERTY INCLUDE_DIRECTORIES ${pcre2_BINARY_DIR})
+elseif(REDPOLL_REGEX)
   # The members of PCRE2's archive that base/regex.cpp needs, as one object, so that libredpoll.a is whole too.
   set(pcre2_functions compile dfa_match get_error_message match_data_create set_match_limit)
   list(TRANSFORM pcre2_functions REPLACE ".+" "-Wl,--undefined=pcre2_\\0_8")
@@ -107,6 +131,7 @@ target_compile_options(redpoll_lowerings PRIVATE $<$<CONFIG:Release>:-Os>)
 add_library(redpoll_engine STATIC ${engine_sources} backends/cpu/microkernels/dispatch.cpp ${kernel_objects}
                                   $<TARGET_OBJECTS:redpoll_lowerings>)
 set_target_properties(redpoll_engine PROPERTIES OUTPUT_NAME redpoll EXPORT_NAME archive)
+target_link_libraries(redpoll_engine PRIVATE ${CMAKE_DL_LIBS} $<$<PLATFORM_ID:Windows>:synchronization>)
 # Splitting each function's cold part off doubles its unwind tables, and padding before jumps gains nothing here.
 target_compile_options(redpoll_engine PRIVATE
   "$<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition;-fno-align-jumps>")
@@ -124,6 +149,10 @@ foreach(target redpoll_engine redpoll_lowerings)
     <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
 endforeach()
 
+if(EMSCRIPTEN)
+  return()
+endif()
+
 # libredpoll.so exports the public API alone.
 add_library(redpoll SHARED)
 add_library(Redpoll::redpoll ALIAS redpoll)
@@ -131,11 +160,21 @@ file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp CONTENT "")
 target_sources(redpoll PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
 target_include_directories(redpoll PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(redpoll PUBLIC cxx_std_20)
-target_link_libraries(redpoll PRIVATE -Wl,--whole-archive redpoll_engine -Wl,--no-whole-archive)
-target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+if(WIN32)
+  # Windows' compilers agree on C alone.
+  target_link_libraries(redpoll PRIVATE redpoll_engine)
+  redpoll_dll(redpoll ${c_functions})
+elseif(APPLE)
+  target_link_libraries(redpoll PRIVATE -Wl,-force_load redpoll_engine)
+else()
+  target_link_libraries(redpoll PRIVATE -Wl,--whole-archive redpoll_engine -Wl,--no-whole-archive)
+  target_link_options(redpoll PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+endif()
 set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-add_subdirectory(nnapi)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(nnapi)
+endif()
 add_subdirectory(onnxruntime)
 
 # libredpoll.a, with the public headers alone.

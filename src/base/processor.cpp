@@ -56,8 +56,8 @@ void set_float_mode(uint64_t) {}
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable", "neon",   "neon_dot",   "neon_i8mm",
-                                                              "avx2",     "avx512", "avx512_vnni"};
+  constexpr std::array<std::string_view, kIsas.size()> kNames{"portable",  "wasm", "neon",   "neon_dot",
+                                                              "neon_i8mm", "avx2", "avx512", "avx512_vnni"};
   return kNames.at(static_cast<size_t>(isa));
 }
 
@@ -87,6 +87,8 @@ bool can_run(Isa isa) {
   if (isa == Isa::kNeon) return true;
   if (isa == Isa::kNeonDot) return arm_features().dot_product;
   if (isa == Isa::kNeonI8mm) return arm_features().dot_product && arm_features().matrix_product;
+#elif defined(__wasm__)
+  if (isa == Isa::kWasm) return true;
 #endif
   return isa == Isa::kPortable;
 #endif

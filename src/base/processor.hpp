@@ -7,11 +7,11 @@
 
 namespace redpoll {
 
-enum class Isa { kPortable, kNeon, kNeonDot, kNeonI8mm, kAvx2, kAvx512, kAvx512Vnni };
+enum class Isa { kPortable, kWasm, kNeon, kNeonDot, kNeonI8mm, kAvx2, kAvx512, kAvx512Vnni };
 
 /// From the least capable to the most.
-inline constexpr std::array kIsas{Isa::kPortable, Isa::kNeon,   Isa::kNeonDot,   Isa::kNeonI8mm,
-                                  Isa::kAvx2,     Isa::kAvx512, Isa::kAvx512Vnni};
+inline constexpr std::array kIsas{Isa::kPortable, Isa::kWasm, Isa::kNeon,   Isa::kNeonDot,
+                                  Isa::kNeonI8mm, Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
 
 std::string_view name_of(Isa isa);
 bool can_run(Isa isa);

@@ -17,6 +17,7 @@ int64_t Regex::Matcher::longest(std::string_view /*text*/, size_t /*start*/) { r
 #else
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#define PCRE2_STATIC
 #include <pcre2.h>
 
 #include <array>

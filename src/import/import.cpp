@@ -6,6 +6,7 @@
 #include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "base/mapped_tensor.hpp"
+#include "base/os/machine.hpp"
 #include "base/strings.hpp"
 #include "import/custom_operators.hpp"
 #include "import/gguf/import.hpp"
@@ -113,11 +114,10 @@ std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) co
            "the weights file '{}' is outside the model's folder", name);
   try {
     // A download cache links both the model and its weights into one store, so the model's real folder counts too.
-    const fs::path folder = fs::canonical(fs::absolute(path).parent_path());
-    const fs::path real = fs::canonical(folder / relative);
-    validate(
-        is_within(real, folder) || (path.has_filename() && real.parent_path() == fs::canonical(path).parent_path()),
-        "the weights file '{}' is a link that leads out of the model's folder", name);
+    const fs::path folder = real_path(fs::absolute(path).parent_path());
+    const fs::path real = real_path(folder / relative);
+    validate(is_within(real, folder) || (path.has_filename() && real.parent_path() == real_path(path).parent_path()),
+             "the weights file '{}' is a link that leads out of the model's folder", name);
     validate(fs::is_regular_file(real), "the weights file '{}' is not a regular file", name);
     auto opened = std::make_unique<MappedFile>(real);
     Allowance::extend(std::ssize(opened->bytes()));

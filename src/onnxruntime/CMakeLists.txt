@@ -6,6 +6,14 @@ target_link_libraries(redpoll_onnxruntime PRIVATE redpoll_engine)
 redpoll_group_by_folder(redpoll_onnxruntime)
 target_compile_definitions(redpoll_onnxruntime PRIVATE REDPOLL_VERSION="${PROJECT_VERSION}")
 
+if(WIN32)
+  # Programs import these by their numbers.
+  redpoll_dll(redpoll_onnxruntime "OrtGetApiBase @1" "OrtSessionOptionsAppendExecutionProvider_CPU @2")
+endif()
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  return()
+endif()
+
 # A program asks for the symbol version of the one release that it was linked against. A symbol without a version
 # satisfies that, if the library also has a node of that name. So the nodes are empty, and "local: *" cannot be used.
 # They run on past the release that is served, for programs that will settle for an older table.

@@ -7,6 +7,8 @@ import operator_docs
 import pytest
 from onnx_helpers import COMMAND, ROOT
 
+SYSTEMS = "linux", "macos", "emscripten", "posix", "windows"
+
 # What each folder of src/ may include, besides itself.
 MAY_INCLUDE = {
     "base": [],
@@ -31,9 +33,10 @@ def test_a_layer_includes_only_from_those_before_it(layer):
 
 def test_only_the_file_for_a_system_includes_its_headers():
     """The headers of the C++ library have no extension, and those that are left are the same on every system."""
-    libraries = "redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer"
-    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|cpuid|arm_\w+|pcre2)\.h")
-    for path in set((ROOT / "src").rglob("*.?pp")) - {ROOT / "src/base/os/linux.cpp"}:
+    libraries = "redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer|CLI|nlohmann"
+    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|cpuid|arm_\w+|pcre2|zlib)\.h")
+    sources = {path for folder in ("src", "cli", "web") for path in (ROOT / folder).rglob("*.?pp")}
+    for path in sources - {ROOT / f"src/base/os/{system}.cpp" for system in SYSTEMS}:
         for included in re.findall(r"#\s*include <([^>]+)>", path.read_text()):
             assert portable.fullmatch(included), f"{path} includes {included}"
 

@@ -21,7 +21,7 @@ struct Descriptor {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   try {
-    const Descriptor descriptor{open_for_reading(path.c_str())};
+    const Descriptor descriptor{open_for_reading(path)};
     open(descriptor.number);
   } catch (const std::system_error& error) {
     throw std::filesystem::filesystem_error("cannot read", path, error.code());

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
-#include <locale>
 
+#include "base/os/machine.hpp"
 #include "base/regex.hpp"
 #include "base/strings.hpp"
 #include "ops/core/elementwise.hpp"
@@ -59,46 +59,37 @@ Value* read_strings(Builder& b, std::string_view name, Value* x, DType to, ReadS
   return b.add(std::make_shared<ReadStrings>(name, std::move(function)), {x}, to, x->shape());
 }
 
+// Whether all of the string is one number.
+template <class T>
+bool read_number(std::string_view string, T& number) {
+  const auto [end, error] = std::from_chars(string.data(), string.data() + string.size(), number);
+  return error == std::errc() && end == string.data() + string.size();
+}
+
+#ifdef __EMSCRIPTEN__
+// Its from_chars reads only integers. Its strtod is the same in every locale, but also takes hexadecimal and more.
+bool read_number(std::string_view string, double& number) {
+  const std::string terminated(string);
+  char* end = nullptr;
+  errno = 0;
+  number = std::strtod(terminated.c_str(), &end);
+  const bool is_out_of_range = errno == ERANGE && (number == 0 || std::isinf(number));
+  return !string.empty() && !string.starts_with('+') && string.find_first_of("xX\f\v \t\r\n") == std::string::npos &&
+         !is_out_of_range && end == terminated.c_str() + terminated.size();
+}
+#endif
+
 template <class Wide>
 Wide parse_number(std::string_view string, int64_t position) {
   constexpr std::string_view kSpace = " \t\r\n";
   string = string.substr(0, string.find_last_not_of(kSpace) + 1);
   string.remove_prefix(std::min(string.find_first_not_of(kSpace), string.size()));
   if (string.starts_with('+') && !string.starts_with("+-")) string.remove_prefix(1);
-  const auto parse = [&](auto& number) {
-    const auto [end, error] = std::from_chars(string.data(), string.data() + string.size(), number);
-    return error == std::errc() && end == string.data() + string.size();
-  };
-  if (Wide exact{}; parse(exact)) return exact;
+  if (Wide exact{}; read_number(string, exact)) return exact;
   double real = 0;
-  if (!parse(real) || !(std::abs(real) < 0x1p63))
+  if (!read_number(string, real) || !(std::abs(real) < 0x1p63))
     fail<InputError>("the string at position {} is no number that the type can hold", position);
   return static_cast<Wide>(static_cast<int64_t>(real));
-}
-
-const std::locale& unicode_locale() {
-  try {
-    static const std::locale locale("C.UTF-8");
-    return locale;
-  } catch (const std::runtime_error&) {
-    fail<UnsupportedError>("the system's C.UTF-8 locale, for the case of letters");
-  }
-}
-
-std::string with_case(std::string_view string, bool to_upper, const std::locale& locale) {
-  const auto& coding = std::use_facet<std::codecvt<wchar_t, char, std::mbstate_t>>(locale);
-  const auto& letters = std::use_facet<std::ctype<wchar_t>>(locale);
-  std::wstring wide(count_characters(string), 0);
-  std::string result(4 * wide.size(), 0);
-  std::mbstate_t state{};
-  const char* read = nullptr;
-  wchar_t* end = nullptr;
-  coding.in(state, string.data(), string.data() + string.size(), read, wide.data(), wide.data() + wide.size(), end);
-  for (wchar_t& letter : wide) letter = to_upper ? letters.toupper(letter) : letters.tolower(letter);
-  const wchar_t* taken = nullptr;
-  char* written = nullptr;
-  coding.out(state, wide.data(), end, taken, result.data(), result.data() + result.size(), written);
-  return {result.data(), written};
 }
 
 std::uint32_t murmur3(std::string_view bytes, std::uint32_t hash) {
@@ -150,8 +141,9 @@ Value* parse_numbers(Builder& b, Value* x, DType to) {
 
 Value* change_case(Builder& b, Value* x, bool to_upper) {
   validate_strings(x);
-  return make_strings(b, "ChangeCase", {x}, [to_upper, locale = unicode_locale()](auto in, int64_t i) {
-    return with_case(string_at(in[0], i), to_upper, locale);
+  return make_strings(b, "ChangeCase", {x}, [to_upper](auto in, int64_t i) {
+    count_characters(string_at(in[0], i));  // It refuses what is not UTF-8.
+    return with_case(string_at(in[0], i), to_upper);
   });
 }
 
