@@ -112,7 +112,7 @@ std::vector<int64_t> Decoder::divide(std::span<const Pending> pending) const {
   const auto most = [&](const Pending& own) {
     using enum DecoderInfo::Chunking;
     const bool takes_several = info_.chunking == kAlways || (info_.chunking == kIfEmpty && own.cache.length() == 0);
-    return std::min(std::ssize(own.tokens), takes_several ? kChunkTokens : 1);
+    return std::min<int64_t>(std::ssize(own.tokens), takes_several ? kChunkTokens : 1);
   };
   int64_t each = kChunkTokens;
   if (info_.batching == kPadded) {

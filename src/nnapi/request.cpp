@@ -90,8 +90,9 @@ bool Request::knows_output_sizes() const {
 void Request::begin() {
   State state = state_;
   expect_state(state == State::kPreparing || settings_.is_reusable, "the execution is not reusable");
+  const auto is_set = [](const std::optional<Argument>& argument) { return argument.has_value(); };
   for (const auto* list : {&inputs_, &outputs_})
-    validate(std::ranges::all_of(*list, &std::optional<Argument>::has_value), "an input or an output has not been set");
+    validate(std::ranges::all_of(*list, is_set), "an input or an output has not been set");
   expect_state(state != State::kComputing && state_.compare_exchange_strong(state, State::kComputing),
                "the execution is being computed");
   begun_ = now();

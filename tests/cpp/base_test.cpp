@@ -57,14 +57,22 @@ TEST(Isa, AnyFeatureThatIsHiddenTakesItsKernelsAway) {
   EXPECT_EQ(best_without(&X86Features::xcr0, 7), Isa::kAvx2);
 }
 
+void cap_isa(const std::string& name) {
+#ifdef _WIN32
+  _putenv_s("REDPOLL_ISA", name.c_str());
+#else
+  setenv("REDPOLL_ISA", name.c_str(), 1);
+#endif
+}
+
 TEST(Isa, TheEnvironmentCapsTheChoice) {
   for (const Isa isa : runnable_isas()) {
-    setenv("REDPOLL_ISA", std::string(name_of(isa)).c_str(), 1);
+    cap_isa(std::string(name_of(isa)));
     EXPECT_EQ(choose_isa(), isa);
   }
-  setenv("REDPOLL_ISA", "mmx", 1);
+  cap_isa("mmx");
   EXPECT_THROW(choose_isa(), InputError);
-  unsetenv("REDPOLL_ISA");
+  cap_isa("");
   EXPECT_EQ(choose_isa(), runnable_isas().back());
 }
 

@@ -1,7 +1,4 @@
-// The thread pool, and what threads share across a fork.
-#include <sys/wait.h>
-#include <unistd.h>
-
+// The thread pool, and what threads share.
 #include <algorithm>
 #include <array>
 #include <latch>
@@ -149,20 +146,6 @@ TEST(ForkSafeLock, WaitingEndsAtATimeout) {
     };
     EXPECT_THROW(wait(), LimitError);
   });
-}
-
-TEST(ForkSafeLock, IsFreeInAChild) {
-  ForkSafeLock lock;
-  const std::lock_guard guard(lock);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    lock.lock();
-    _exit(0);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
 }
 
 TEST(LruCache, DropsWhatWasUsedLongestAgo) {

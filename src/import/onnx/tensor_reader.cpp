@@ -102,7 +102,7 @@ Tensor TensorReader::decode(const Message& message) {
     if (!file) file = source_.open_beside(location);
     const size_t offset = byte_count(message.external, "offset", 0);
     validate(offset <= file->bytes().size(), "its data starts beyond the end of '{}'", location);
-    const size_t needed = stored_bytes(dtype, checked_count(message.shape));
+    const uint64_t needed = stored_bytes(dtype, checked_count(message.shape));
     return decode_bytes(message, {.file = file.get(), .memory = source_.memory, .maps_weights = source_.maps_weights},
                         file->bytes().substr(offset, byte_count(message.external, "length", needed)));
   }
@@ -120,7 +120,7 @@ Tensor TensorReader::decode(const Message& message) {
 
 Tensor TensorReader::decode_bytes(const Message& message, const ModelSource& from, std::string_view bytes) const {
   const DType dtype = dtype_from(message.type);
-  const size_t needed = stored_bytes(dtype, checked_count(message.shape));
+  const uint64_t needed = stored_bytes(dtype, checked_count(message.shape));
   validate(bytes.size() == needed, "{}{} needs {} bytes, but there are {}", name_of(dtype), to_string(message.shape),
            needed, bytes.size());
   if (std::optional<Tensor> mapped = from.map(dtype, message.shape, bytes)) return *std::move(mapped);

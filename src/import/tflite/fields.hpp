@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "import/tflite/schema_generated.h"
+#include "import/tflite/schema.hpp"
 
 namespace redpoll::tflite {
 

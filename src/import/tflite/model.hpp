@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/import.hpp"
-#include "import/tflite/schema_generated.h"
+#include "import/tflite/schema.hpp"
 #include "ops/composite/encoding.hpp"
 
 namespace redpoll::tflite {

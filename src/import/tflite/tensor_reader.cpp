@@ -71,7 +71,7 @@ std::optional<DType> dtype_numbered(int8_t number) {
 }
 
 FileReader::FileReader(const ModelSource& source, const schema::Model& file)
-    : source_(source), file_(file), allowance_(4 * source.bytes.size() + (1 << 20)) {}
+    : source_(source), file_(file), allowance_(uint64_t{4} * source.bytes.size() + (1 << 20)) {}
 
 void FileReader::charge(size_t count) {
   validate(count <= allowance_, "the file's lists overlap far more than those of a model do");

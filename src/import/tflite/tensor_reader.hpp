@@ -43,7 +43,7 @@ class FileReader {
 
   const ModelSource& source_;
   const schema::Model& file_;
-  size_t allowance_;
+  uint64_t allowance_;
   std::map<std::tuple<uint32_t, DType, int64_t>, Tensor> shared_;  // By buffer, type and count.
 };
 

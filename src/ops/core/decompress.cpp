@@ -130,7 +130,7 @@ void PackCodes::evaluate(const Call& call) const {
   std::array<std::uint8_t, 128> run{};
   for (int64_t row = 0; row < in.shape[0]; ++row) {
     for (int64_t first = 0; first < length; first += std::ssize(run)) {
-      const int64_t count = std::min(std::ssize(run), length - first);
+      const int64_t count = std::min<int64_t>(std::ssize(run), length - first);
       std::copy_n(in.as<std::uint8_t>() + row * length + first, count, run.begin());
       for (std::uint8_t& code : run) code = ((code & mask) ^ sign) + rest;
       for (size_t i = 0; bits == 4 && i < run.size() / 2; ++i) run[i] = run[2 * i] | run[2 * i + 1] << 4;

@@ -36,7 +36,7 @@ void ArgReduce::evaluate(const Call& call) const {
     for (int64_t line = 0; line < split.lines(); ++line) {
       Wide best{};
       for (int64_t start = 0; start < split.length; start += std::ssize(chunk)) {
-        const int64_t count = std::min(std::ssize(chunk), split.length - start);
+        const int64_t count = std::min<int64_t>(std::ssize(chunk), split.length - start);
         widen(in.dtype, in.data, split.start(line) + start * split.inner, split.inner, count, chunk.data());
         for (int64_t i = 0; i < count; ++i) {
           if (start + i > 0 && !beats(*this, chunk[i], best)) continue;

@@ -39,7 +39,7 @@ double float_function(const UnaryFunction& function, double x) {
     case UnaryKind::kCosh:        return std::cosh(x);
     case UnaryKind::kTanh:        return std::tanh(x);
     case UnaryKind::kAsinh:       return std::asinh(x);
-    case UnaryKind::kAcosh:       return std::acosh(x);
+    case UnaryKind::kAcosh:       return x < 1 ? NAN : std::acosh(x);  // musl's has a value for some x < 0.
     case UnaryKind::kAtanh:       return std::atanh(x);
     case UnaryKind::kErf:         return std::erf(x);
     case UnaryKind::kSigmoid:     return sigmoid(x);

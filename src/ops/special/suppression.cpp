@@ -106,7 +106,7 @@ struct DetectObjects final : Operator {
                         scores.as<float>() + batch * scores.shape.product(1, 3) + rules.first_class, scores.shape[1],
                         scores.shape[2], scores.shape[2] - rules.first_class};
       const std::vector<Candidate> found = rules.is_per_class ? compete_per_class(image) : compete_once(image);
-      const int64_t used = std::min(std::ssize(found), rules.slots);
+      const int64_t used = std::min<int64_t>(std::ssize(found), rules.slots);
       for (int64_t i = 0, slot = batch * rules.slots; i < used; ++i, ++slot) {
         std::copy_n(found[i].box, 4, call.output(0).as<float>() + 4 * slot);
         call.output(1).set(slot, found[i].label + rules.first_label);

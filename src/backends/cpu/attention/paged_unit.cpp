@@ -7,7 +7,7 @@ template <class T>
 void write_key(const Microkernels& ukernels, const CacheLayer& layer, const float* key, std::byte* column) {
   std::array<T, 128> run;
   for (int64_t first = 0; first < layer.key_size; first += std::ssize(run)) {
-    const int64_t count = std::min(std::ssize(run), layer.key_size - first);
+    const int64_t count = std::min<int64_t>(std::ssize(run), layer.key_size - first);
     ukernels.from_floats(layer.dtype, key + first, run.data(), count);
     for (int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(column)[(first + i) * kPageTokens] = run[i];
   }

@@ -4,9 +4,9 @@
 
 #include "backends/cpu/microkernels/integer_tiles.hpp"
 
+#if REDPOLL_X86_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
-#if REDPOLL_X86_VECTORS
 namespace {
 
 constexpr hn::ScalableTag<std::uint16_t> kPairs;
@@ -276,6 +276,7 @@ void widen_panel(const Word* panel, int64_t words, std::uint8_t flip, Word* wide
     store(hn::BitCast(kFloats, hn::ShiftRight<8>(pairs)), reinterpret_cast<float*>(wide + words + i));
   }
 }
-#endif
+
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();
+#endif

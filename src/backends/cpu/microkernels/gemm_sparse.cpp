@@ -4,9 +4,9 @@
 // those of the dense product, in the same order.
 #include "backends/cpu/microkernels/float_tiles.hpp"
 
+#if REDPOLL_X86_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
-#if REDPOLL_X86_VECTORS
 namespace {
 
 constexpr int64_t kRun = sparse_run(kLanes);
@@ -102,7 +102,7 @@ float sample_density(const Panel& p) {
     for (int64_t tap = 0; tap < p.taps; ++tap) {
       const float* const x =
           static_cast<const float*>(p.a) + p.tap_offsets[tap] + p.row_offsets[(2 * sample + 1) * p.m / (2 * kSamples)];
-      for (int64_t k = 0; k < p.k; k += 8) count += _mm_popcnt_u32(nonzero_bits(hn::LoadU(kEight, x + k)));
+      for (int64_t k = 0; k < p.k; k += 8) count += __builtin_popcount(nonzero_bits(hn::LoadU(kEight, x + k)));
     }
   }
   return static_cast<float>(count) / static_cast<float>(kSamples * p.taps * p.k);
@@ -131,7 +131,7 @@ void pack_sparse_rows(const Panel& p, float* packed) {
         _mm256_storeu_ps(lists.values + count, _mm256_permutevar8x32_ps(v.raw, order));
         const uint64_t places = kPlacesOfBits[bits] + place * kEachByte;
         std::memcpy(lists.places + count, &places, sizeof places);
-        count += _mm_popcnt_u32(bits);
+        count += __builtin_popcount(bits);
       }
       lists.ends[row] = static_cast<std::int32_t>(count);
     }
@@ -142,6 +142,7 @@ void gemm_sparse(const Panel& panel, int64_t panel_stride, float* sums, const Ti
   const auto multiply = run_multiplier(panel.n);
   for (int64_t k = 0; k < panel.taps * panel.k; k += kRun) multiply(panel, k, panel_stride, sums, finish);
 }
-#endif
+
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();
+#endif

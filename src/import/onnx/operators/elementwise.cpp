@@ -125,7 +125,7 @@ int64_t target_code(const Operation& n) {
   static constexpr std::array<std::string_view, 14> kNames{"UNDEFINED", "FLOAT",  "UINT8",  "INT8",   "UINT16",
                                                            "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
                                                            "FLOAT16",   "DOUBLE", "UINT32", "UINT64"};
-  const auto* found = std::ranges::find(kNames, n.text("to"));
+  const auto found = std::ranges::find(kNames, n.text("to"));  // NOLINT(readability-qualified-auto)
   validate(found != kNames.end(), "'{}' is no element type", printable(n.text("to")));
   return found - kNames.begin();
 }
