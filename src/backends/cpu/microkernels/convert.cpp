@@ -62,7 +62,7 @@ void widen_halves(const std::uint16_t* x, float* y, int64_t count) {
 
 void narrow_halves(const float* x, std::uint16_t* y, int64_t count) {
   int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET != HWY_SCALAR && !REDPOLL_WASM_VECTORS
   for (; i + kLanes <= count; i += kLanes) {
     hn::StoreU(hn::BitCast(Narrow<std::uint16_t>(), hn::DemoteTo(Narrow<hwy::float16_t>(), load(x + i))),
                Narrow<std::uint16_t>(), y + i);

@@ -16,6 +16,9 @@ void gemm_s16_vnni(const Panel& panel, const Requantization& requantization);
 namespace neon {
 const Microkernels& table();
 }
+namespace wasm {
+const Microkernels& table();
+}
 
 namespace {
 
@@ -48,6 +51,8 @@ const Microkernels& microkernels_for([[maybe_unused]] Isa isa) {
   if (isa == Isa::kNeon) return with<neon::table, ByteDot::kNone>();
   if (isa == Isa::kNeonDot) return with<neon::table, ByteDot::kDot>();
   if (isa == Isa::kNeonI8mm) return with<neon::table, ByteDot::kMatrix>();
+#elif defined(__wasm__)
+  if (isa == Isa::kWasm) return wasm::table();
 #endif
   return portable::table();
 }

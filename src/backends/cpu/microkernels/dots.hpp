@@ -31,6 +31,12 @@ HWY_INLINE IntVec dot_bytes(IntVec sum, IntVec first, IntVec second) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(first.raw), "v"(second.raw));
 #elif HWY_TARGET == HWY_SCALAR
   sum = dot_word<std::uint8_t, std::int8_t>(sum, first, second);
+#elif REDPOLL_WASM_VECTORS
+  // It has no such instruction, but one for pairs of int16. The first bytes are signed.
+  const auto even = [](IntVec v) { return wasm_i16x8_shr(wasm_i16x8_shl(v.raw, 8), 8); };
+  const auto odd = [](IntVec v) { return wasm_i16x8_shr(v.raw, 8); };
+  sum = sum + IntVec{wasm_i32x4_dot_i16x8(even(first), even(second))} +
+        IntVec{wasm_i32x4_dot_i16x8(odd(first), odd(second))};
 #else
   asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(first.raw), "w"(second.raw));
 #endif

@@ -30,6 +30,10 @@ struct Pairs : Integers {
   static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) {
     return dot_word<std::int16_t, std::int16_t>(sum, x, w);
   }
+#elif REDPOLL_WASM_VECTORS
+  static HWY_INLINE IntVec accumulate(IntVec sum, IntVec x, IntVec w) {
+    return sum + IntVec{wasm_i32x4_dot_i16x8(x.raw, w.raw)};
+  }
 #else
   // The first of each pair in the low half, and the second in the high one.
   static HWY_INLINE int16x8_t weights(const Word* at) {

@@ -12,7 +12,7 @@ namespace redpoll::cpu::REDPOLL_TARGET {
 
 /// Codes of fewer than 8 bits are unsigned. Those of 8 bits are signed numbers plus this, as the instructions want
 /// them.
-inline constexpr int kByteZero = HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM && kLanes > 1) ? 0 : 128;
+inline constexpr int kByteZero = HWY_TARGET == HWY_AVX2 || kLanes == 4 ? 0 : 128;
 
 HWY_INLINE IntVec flip_bytes(IntVec bytes) { return hn::Xor(bytes, hn::Set(kInts, -0x7F7F7F80)); }
 HWY_INLINE IntVec codes_of_signed(IntVec bytes) { return kByteZero == 0 ? bytes : flip_bytes(bytes); }
@@ -152,7 +152,7 @@ struct ByteStep : NativeStep {
 
 template <int kBits>
 using BasicStep = std::conditional_t<(kBits <= 4), NibbleStep, std::conditional_t<(kBits <= 6), SixBitStep, ByteStep>>;
-#elif HWY_TARGET == HWY_SCALAR
+#elif HWY_TARGET == HWY_SCALAR || REDPOLL_WASM_VECTORS
 template <int kBits>
 using BasicStep = NativeStep;
 #else
@@ -260,9 +260,9 @@ using GroupDot = std::conditional_t<kDot == ByteDot::kNone, DotBySteps<BasicStep
                                     std::conditional_t<kDot == ByteDot::kDot, VectorDot, MatrixDot>>;
 
 /// The most that any processor with this target's vectors has. The portable kernels have only one way.
-inline constexpr ByteDot kBestByteDot = kLanes == 1 || HWY_TARGET == HWY_AVX2 ? ByteDot::kNone
-                                        : HWY_ARCH_ARM                        ? ByteDot::kMatrix
-                                                                              : ByteDot::kDot;
+inline constexpr ByteDot kBestByteDot = kLanes == 1 || !REDPOLL_HAS_DOTS ? ByteDot::kNone
+                                        : HWY_ARCH_ARM                   ? ByteDot::kMatrix
+                                                                         : ByteDot::kDot;
 
 }  // namespace redpoll::cpu::REDPOLL_TARGET
 HWY_AFTER_NAMESPACE();

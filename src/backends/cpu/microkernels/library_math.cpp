@@ -8,8 +8,11 @@ HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
 namespace {
 
+// Where Highway has no vectors of doubles, the table names those of floats, and only its scalar functions are called.
 template <class T>
-using Vectors = hn::ScalableTag<T>;
+constexpr bool kHasVectors = kLanes > 1 && (sizeof(T) == 4 || HWY_HAVE_FLOAT64);
+template <class T>
+using Vectors = hn::ScalableTag<std::conditional_t<HWY_HAVE_FLOAT64, T, float>>;
 template <class T>
 using VectorOf = hn::Vec<Vectors<T>>;
 
@@ -98,7 +101,7 @@ template <class T, UnaryKind kKind>
 void library_map(const void* const* operands, void* result, int64_t count) {
   static constexpr LibraryFunction<T> kFunction = library_function<T>(kKind);
   const auto* const x = static_cast<const T*>(operands[0]);
-  if constexpr (kLanes == 1) {
+  if constexpr (!kHasVectors<T>) {
     std::transform(x, x + count, static_cast<T*>(result), kFunction.scalar);
   } else {
     apply(kFunction, x, static_cast<T*>(result), count);

@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "backends/cpu/microkernels/microkernels.hpp"
+#include "backends/cpu/microkernels/relaxed_wasm.hpp"
 #include "base/pieces.hpp"
 #include "base/small_float.hpp"
 
@@ -25,9 +26,15 @@
 #define REDPOLL_X86_VECTORS 0
 #endif
 
+#if HWY_ARCH_WASM && HWY_TARGET != HWY_SCALAR
+#define REDPOLL_WASM_VECTORS 1
+#else
+#define REDPOLL_WASM_VECTORS 0
+#endif
+
 // Whether the target has, or can be extended by, dot products of four bytes and of two bfloat16. The fallback does
 // them lane by lane.
-#define REDPOLL_HAS_DOTS (HWY_TARGET != HWY_AVX2)
+#define REDPOLL_HAS_DOTS (HWY_TARGET != HWY_AVX2 && !REDPOLL_WASM_VECTORS)
 
 HWY_BEFORE_NAMESPACE();
 namespace redpoll::cpu::REDPOLL_TARGET {
@@ -47,9 +54,10 @@ using Narrow = hn::Rebind<T, hn::ScalableTag<float>>;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 /// A tile's accumulators, a row of the panel and one broadcast value fill the registers: 16 on AVX2 and on plain
-/// x86-64, 32 on AVX-512 and NEON. Six rows are as many as there are integer registers to address.
+/// x86-64, 32 on AVX-512 and NEON. Six rows are as many as there are integer registers to address. WebAssembly must
+/// suit the processors with 16.
 inline constexpr int kMR = 6;
-inline constexpr int kTileVectors = kLanes == 4 || kLanes == 16 ? 4 : 2;
+inline constexpr int kTileVectors = (kLanes == 4 && !REDPOLL_WASM_VECTORS) || kLanes == 16 ? 4 : 2;
 inline constexpr int64_t kNR = kTileVectors * kLanes;
 static_assert(kNR <= kMaxNR);
 
@@ -57,7 +65,9 @@ static_assert(kNR <= kMaxNR);
 /// before a loop, which it would then have no registers to hold.
 template <class T>
 HWY_INLINE T opaque(T value) {
+#if !HWY_ARCH_WASM  // Its registers are chosen later, by the browser.
   asm volatile("" : "+r"(value));
+#endif
   return value;
 }
 
@@ -94,10 +104,19 @@ HWY_INLINE IntVec load_words(const Word* from, int64_t count) {
   return hn::BitCast(kInts, load(reinterpret_cast<const float*>(from), count));
 }
 
-/// Only the hardware's conversion is right for infinities and NaN.
+/// Where no instruction does it, Highway's conversion is wrong for infinities and NaN.
 HWY_INLINE Vec load_float16(const std::uint16_t* from) {
 #if HWY_TARGET == HWY_SCALAR
   return splat(decode_float16(*from));
+#elif REDPOLL_WASM_VECTORS
+  const IntVec bits = hn::PromoteTo(kInts, hn::LoadU(Narrow<std::uint16_t>(), from));
+  const IntVec size = hn::And(bits, hn::Set(kInts, 0x7FFF));
+  const IntVec rebias = hn::Set(kInts, (127 - 15) << 23);
+  // Adding the bias again takes the greatest exponent to float32's.
+  const IntVec normal = hn::ShiftLeft<13>(size) + rebias + hn::IfThenElseZero(size > hn::Set(kInts, 0x7BFF), rebias);
+  const IntVec subnormal = hn::BitCast(kInts, hn::ConvertTo(kFloats, size) * splat(0x1p-24F));
+  const IntVec sign = hn::ShiftLeft<16>(hn::Xor(bits, size));
+  return hn::BitCast(kFloats, hn::Or(hn::IfThenElse(size < hn::Set(kInts, 0x400), subnormal, normal), sign));
 #else
   return hn::PromoteTo(kFloats, hn::BitCast(Narrow<hwy::float16_t>(), hn::LoadU(Narrow<std::uint16_t>(), from)));
 #endif
@@ -116,6 +135,8 @@ HWY_INLINE Vec keep_first(Vec v, int64_t count, Vec filler) {
 HWY_INLINE Vec at_least(Vec v, Vec low) {
 #if REDPOLL_X86_VECTORS
   return hn::Max(low, v);  // x86 gives the second operand when either is NaN.
+#elif REDPOLL_WASM_VECTORS
+  return {wasm_f32x4_pmax(v.raw, low.raw)};
 #else
   return hn::IfThenElse(hn::Lt(v, low), low, v);
 #endif
@@ -124,6 +145,8 @@ HWY_INLINE Vec at_least(Vec v, Vec low) {
 HWY_INLINE Vec at_most(Vec v, Vec high) {
 #if REDPOLL_X86_VECTORS
   return hn::Min(high, v);
+#elif REDPOLL_WASM_VECTORS
+  return {wasm_f32x4_pmin(v.raw, high.raw)};
 #else
   return hn::IfThenElse(hn::Gt(v, high), high, v);
 #endif
