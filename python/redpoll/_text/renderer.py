@@ -7,11 +7,21 @@ one: {"text": ...}, or {"error": the name of Redpoll's class, "text": the messag
 
 import functools
 import json
-import resource
 import signal
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NoReturn
+
+if sys.platform == "win32":
+    import ctypes
+    import faulthandler
+    import os
+    import struct
+else:
+    import resource
 
 
 class Refusal(Exception):
@@ -64,25 +74,57 @@ def answer(compiled: Any, request: dict[str, Any]) -> dict[str, str]:
 
 
 def limit_growth(memory: int) -> None:
-    with open("/proc/self/statm") as sizes:
-        mapped = int(sizes.read().split()[0]) * resource.getpagesize()
-    inherited = [limit for limit in resource.getrlimit(resource.RLIMIT_AS) if limit != resource.RLIM_INFINITY]
-    limit = min([mapped + memory, *inherited])
-    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    if sys.platform == "win32":
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, with only LimitFlags and ProcessMemoryLimit set.
+        extended_limits, of_process_memory, own_process = 9, 0x100, ctypes.c_void_p(-1)
+        limits = struct.pack("16xI92xQ24x", of_process_memory, memory)
+        if not (
+            kernel.SetInformationJobObject(job, extended_limits, limits, len(limits))
+            and kernel.AssignProcessToJobObject(job, own_process)
+        ):
+            raise ctypes.WinError()
+    elif sys.platform == "linux":  # macOS enforces no such limit.
+        with open("/proc/self/statm") as sizes:
+            mapped = int(sizes.read().split()[0]) * resource.getpagesize()
+        inherited = [limit for limit in resource.getrlimit(resource.RLIMIT_AS) if limit != resource.RLIM_INFINITY]
+        limit = min([mapped + memory, *inherited])
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+@contextmanager
+def limited_to(seconds: float) -> Iterator[None]:
+    """The process ends when the time is up, even inside one long operation."""
+    if sys.platform == "win32":
+        with open(os.devnull, "w") as nowhere:
+            faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+            yield
+            faulthandler.cancel_dump_traceback_later()
+    else:
+        # This counts the processor's time, so a busy machine does not bring it sooner.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        yield
 
 
 def main() -> None:
     seconds, memory, *sys.path = sys.argv[1:]
     compiled = functools.cache(make_environment().from_string)
     limit_growth(int(memory))
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    if sys.platform != "win32":
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for line in sys.stdin:
-        # The signal ends the process even inside one long operation, and a busy machine does not bring it sooner.
-        signal.setitimer(signal.ITIMER_PROF, float(seconds))
-        print(json.dumps(answer(compiled, json.loads(line))), flush=True)
+        with limited_to(float(seconds)):
+            answered = answer(compiled, json.loads(line))
+        print(json.dumps(answered), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2)  # On Windows, 1 means that the time was up.

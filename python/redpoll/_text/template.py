@@ -19,6 +19,14 @@ MEMORY = 512 << 20
 SPARE_CHARACTERS = 1 << 16
 GROWTH = 4
 
+# How the process is kept out of the reach of Ctrl-C, and its status when its time is up.
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    TIMED_OUT = 1
+else:
+    APART: dict[str, Any] = {"start_new_session": True}
+    TIMED_OUT = -signal.SIGPROF
+
 
 class Renderer:
     """A process, which ends with this object."""
@@ -30,7 +38,7 @@ class Renderer:
             [sys.executable, "-I", "-S", script, str(SECONDS), str(MEMORY), *folders],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            start_new_session=True,  # Out of the reach of Ctrl-C.
+            **APART,
         )
         self.owner = os.getpid()
         self.close = weakref.finalize(self, _end, self._process, self.owner)
@@ -40,20 +48,20 @@ class Renderer:
 
     def ask(self, request: dict[str, Any]) -> dict[str, str]:
         assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # The process has ended.
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
         line = self._process.stdout.readline()
         if line.endswith(b"\n"):
             return dict(json.loads(line))
-        if (status := self._process.wait()) == -signal.SIGPROF:
+        if (status := self._process.wait()) == TIMED_OUT:
             raise _errors.LimitError(f"the chat template took more than {SECONDS:g} seconds")
         raise _errors.LimitError(f"the process that runs the chat template ended with status {status}")
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int) -> None:
     if owner == os.getpid():
-        with suppress(BrokenPipeError), process:
+        with suppress(OSError), process:
             process.kill()
 
 
