@@ -43,7 +43,7 @@ nb::object array_over(DType dtype, std::span<const int64_t> shape, const npy_int
   PyArray_Descr* descriptor = descriptor_of(dtype);
   nb::capsule keeper(new std::shared_ptr<void>(std::move(owner)),
                      [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
-  Py_INCREF(descriptor);
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor));
   nb::object array = nb::steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(shape.size()),
                                                     reinterpret_cast<const npy_intp*>(shape.data()), strides,
                                                     const_cast<void*>(data), NPY_ARRAY_WRITEABLE, nullptr));
@@ -109,7 +109,7 @@ Tensor strings_from(nb::handle object, const TensorInfo& input) {
       fail<InputError>("input '{}' must hold strings, but its element {} is of type {}", input.name, strings.size(),
                        nb::inst_name(item).c_str());
     }
-    strings.emplace_back(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item));
+    strings.emplace_back(PyBytes_AsString(item), PyBytes_Size(item));
   }
   return Tensor::from_strings(strings, {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)});
 }

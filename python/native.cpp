@@ -16,6 +16,10 @@
 #include "common.hpp"
 #include "import/outline.hpp"
 
+#ifdef REDPOLL_WITH_COMMAND
+#include "program.hpp"
+#endif
+
 namespace redpoll {
 namespace {
 
@@ -140,10 +144,21 @@ void translate(const std::exception_ptr& pointer, void* /*unused*/) {
   } catch (const LimitError& error) {
     raise("LimitError", error);
   } catch (const std::filesystem::filesystem_error& error) {
-    errno = error.code().value();
-    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
+    // Python may have another C library, with an errno of its own.
+    const std::string file = error.path1().string();
+    const nb::object name = nb::steal(PyUnicode_DecodeFSDefaultAndSize(file.data(), std::ssize(file)));
+    const nb::object failure = nb::handle(PyExc_OSError)(error.code().value(), error.code().message(), name);
+    PyErr_SetObject(failure.type().ptr(), failure.ptr());
   }
 }
+
+#ifdef REDPOLL_WITH_COMMAND
+int run_command(const std::vector<nb::bytes>& encoded) {
+  std::vector<std::string> words;
+  for (const nb::bytes& word : encoded) words.emplace_back(word.c_str(), word.size());
+  return cli::run_program(words);
+}
+#endif
 
 void define(nb::module_& module) {
   import_numpy();
@@ -154,6 +169,9 @@ void define(nb::module_& module) {
   module.def("operators", known_operators);
   module.def("outline", outline_of);
   module.def("honours_entry", honours_entry);
+#ifdef REDPOLL_WITH_COMMAND
+  module.def("run_command", run_command);
+#endif
   nb::class_<Cancellation>(module, "Cancellation",
                            "Stops the runs that are given it with LimitError, whether they have begun or not.")
       .def(nb::init<>())

@@ -22,7 +22,7 @@ auto in_python(const Action& action) {
   try {
     return call_python(action);
   } catch (const nb::python_error& error) {
-    Py_XSETREF(pending_cause, nb::borrow(error.value()).release().ptr());
+    nb::steal(std::exchange(pending_cause, nb::borrow(error.value()).release().ptr()));
     throw std::runtime_error(text("{}: {}", nb::inst_name(error.value()).c_str(), nb::str(error.value()).c_str()));
   }
 }
