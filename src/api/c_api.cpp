@@ -31,11 +31,6 @@ const redpoll_info* info_at(const std::vector<TensorInfo>& infos, size_t index) 
   return index < infos.size() ? reinterpret_cast<const redpoll_info*>(&infos[index]) : nullptr;
 }
 
-const TensorInfo& unwrap(const redpoll_info* info) {
-  static const TensorInfo nothing;
-  return info != nullptr ? *reinterpret_cast<const TensorInfo*>(info) : nothing;
-}
-
 const std::map<std::string, std::string>& unwrap(const redpoll_metadata* metadata) {
   static const std::map<std::string, std::string> nothing;
   return metadata != nullptr ? *reinterpret_cast<decltype(&nothing)>(metadata) : nothing;

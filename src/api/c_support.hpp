@@ -52,6 +52,11 @@ inline std::vector<int64_t> extents_from(const int64_t* shape, size_t rank) {
   return {shape, shape + rank};
 }
 
+inline const TensorInfo& unwrap(const redpoll_info* info) {
+  static const TensorInfo nothing;
+  return info != nullptr ? *reinterpret_cast<const TensorInfo*>(info) : nothing;
+}
+
 inline const redpoll_metadata* wrap(const std::map<std::string, std::string>& metadata) {
   return reinterpret_cast<const redpoll_metadata*>(&metadata);
 }
