@@ -37,7 +37,7 @@ ROUNDS ?= 100
 SEED ?= 0
 FUZZ ?=
 FUZZ_SECONDS ?= 600
-SOURCES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
+SOURCES = $(shell find include src cli python web tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
 # Keeps the peers that the tests compare against from reporting usage.
 export ORT_DISABLE_TELEMETRY := 1
@@ -46,6 +46,9 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 .PHONY: build demo test test-arm test-install test-language test-models test-onnxruntime bench bench-kernels lint format clean build-tools build-tests
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
 .PHONY: test-soak test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
+
+.DEFAULT_GOAL := build
+include ports.mk
 
 build: build-tools .venv/text
 	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
@@ -186,21 +189,26 @@ bench-kernels: build-tests
 # How ruff sorts a file's imports depends on which folders exist, and its cache does not notice a new one.
 lint format: export RUFF_NO_CACHE := true
 
-lint: .venv/dev
+lint: .venv/dev .venv/web-tools
 	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
 	clang-format-14 --dry-run --Werror $(SOURCES)
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
+	$(BIOME) ci --error-on-warnings
+	$(TSC) --noEmit
+	.venv/web-tools/bin/actionlint
 	$(PYTHON) tools/tidy.py
 
-format: .venv/dev
+format: .venv/dev .venv/web-tools
 	clang-format-14 -i $(SOURCES)
 	$(PYTHON) -m ruff check --fix-only --quiet
 	$(PYTHON) -m ruff format --quiet
+	$(BIOME) check --write
 
 clean:
-	rm -rf $(BUILD) build-address build-arm build-clang build-lint build-thread build-wheel
+	rm -rf $(BUILD) build-address build-arm build-clang build-lint build-thread build-wheel dist
+	rm -rf build-macos build-manylinux-* build-musl build-web build-windows
 
 build-tools:
 	tools/apt-needs $(BUILD_PACKAGES)

@@ -1,17 +1,19 @@
-"""acceptance.py CHECK [ARGUMENTS]: runs an acceptance check with libonnxruntime.so as its engine."""
+"""acceptance.py ENGINE CHECK [ARGUMENTS]: runs an acceptance check on libonnxruntime.so, or on the package in Node."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
 
 if __name__ == "__main__":
-    check = Path(sys.argv.pop(1))
-    sys.path[:0] = [str(check.parent), str(Path(__file__).resolve().parent.parent / "python")]
+    engine, check = sys.argv.pop(1), Path(sys.argv.pop(1))
+    sys.path[:0] = [str(check.parent), *(str(Path(__file__).resolve().parent / name) for name in ("python", "ports"))]
 
 # The check's workers inherit that path, and import this file too.
-Session = import_module("onnxruntime_helpers").Session
-import_module("engines").ENGINES["libonnxruntime"] = lambda path, threads: Session(path, threads).run
+import_module("engines").ENGINES.update(
+    libonnxruntime=lambda path, threads: import_module("onnxruntime_helpers").Session(path, threads).run,
+    node=lambda path, threads: import_module("node_helpers").NodeModel(path, threads).run,
+)
 
 if __name__ == "__main__":
-    sys.argv += ["--engine", "libonnxruntime"]
+    sys.argv += ["--engine", engine]
     sys.exit(import_module(check.stem).main())

@@ -6,20 +6,10 @@ import subprocess
 import sys
 import tarfile
 
-import numpy as np
 import pytest
-from install_helpers import call
-from mnn_helpers import from_onnx
-from onnx_helpers import ROOT, noise, parse
+from install_helpers import assert_runs_three_formats, call
+from onnx_helpers import ROOT
 from text_helpers import END, HI, TO, write_parrot
-from tflite_helpers import one_operator
-
-X = noise(1, 4)
-PROGRAM = """
-import sys, numpy, redpoll
-assert redpoll.__file__.startswith(sys.prefix)
-print(*(y.tolist() for y in redpoll.load(sys.argv[1]).run(numpy.load("x.npy")).values()))
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,14 +24,7 @@ def assert_installs(source, folder):
     packages = {package["name"] for package in json.loads(call(programs / "pip", "list", "--format=json"))}
     assert {name.replace("-", "_") for name in packages} - {"pip", "setuptools"} == {"redpoll", "numpy", "ml_dtypes"}
     assert {"py.typed", "_native.pyi"} <= set(os.listdir(next(folder.glob("env/lib/*/site-packages/redpoll"))))
-
-    from_onnx(folder, parse("g (float[1, 4] x) => (float[1, 4] y) { y = Relu(x) }", opset=17))
-    (folder / "model.tflite").write_bytes(bytes(one_operator("RELU", [X])))
-    np.save(folder / "x.npy", X)
-    for suffix in ("onnx", "tflite", "mnn"):
-        printed = call(programs / "python", "-c", PROGRAM, f"model.{suffix}", cwd=folder)
-        call(programs / "redpoll", "run", f"model.{suffix}", "x.npy", "-o", suffix, cwd=folder)
-        assert json.loads(printed) == np.load(next((folder / suffix).iterdir())).tolist() == X.clip(0).tolist()
+    assert_runs_three_formats(folder, [programs / "python", "-I"], [programs / "redpoll"])
 
 
 def assert_chats(wheel, folder):

@@ -1,0 +1,7 @@
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(zig_target aarch64-macos)
+include(${CMAKE_CURRENT_LIST_DIR}/zig.cmake)
+set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-14 CACHE FILEPATH "")
+set(ZLIB_LIBRARY ${tools}/zlib-osx-arm64/lib/libz.a)
+set(ZLIB_INCLUDE_DIR ${tools}/zlib-osx-arm64/include)

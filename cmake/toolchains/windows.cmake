@@ -1,0 +1,10 @@
+# Debian's MinGW with POSIX threads. Wine runs the results.
+include(${CMAKE_CURRENT_LIST_DIR}/port.cmake)
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)
+set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)
+set(ZLIB_LIBRARY /usr/x86_64-w64-mingw32/lib/libz.a)
+set(ZLIB_INCLUDE_DIR /usr/x86_64-w64-mingw32/include)
+redpoll_link_flags(-static)
