@@ -9,23 +9,27 @@ BIOME := .venv/web-tools/bin/biome
 
 # The last of these has the stable ABI, so its wheel serves every later Python too.
 PYTHONS := 3.10 3.11 3.12
-pythons = $(foreach version,$(PYTHONS),.venv/python-$(1)-$(version)/ready)
+pythons = $(foreach version,$(PYTHONS),.venv/pythons/$(1)-$(version)/ready)
 
 # $(call build_port,TOOLCHAIN,OPTIONS,TARGETS)
 define build_port
-cmake -S . -B build-$(1) -G Ninja --toolchain cmake/toolchains/$(1).cmake $(2) $(CMAKE_FLAGS) --log-level=WARNING --no-warn-unused-cli
+cmake -S . -B build-$(1) -G Ninja --toolchain cmake/toolchains/$(1).cmake -DREDPOLL_PYTHON=OFF $(2) $(CMAKE_FLAGS) \
+  --log-level=WARNING --no-warn-unused-cli
 cmake --build build-$(1) -j $(JOBS) --target $(3)
 endef
 # The same for its C++ tests, which it then runs.
 define test_port
 tools/apt-needs $(TEST_PACKAGES)
 $(call build_port,$(1),-DREDPOLL_TESTS=ON,all)
-ctest --test-dir build-$(1) -j $(JOBS) --output-on-failure
+ctest --test-dir build-$(1) -j $(JOBS) --output-on-failure --timeout 600
 endef
 
 export EM_BINARYEN_ROOT := $(CURDIR)/.venv/binaryen
 export WINEPREFIX := $(CURDIR)/.venv/wine
 export WINEDEBUG ?= -all
+# Wine 8 lacks functions that NumPy calls in the C library, and that Python calls when it has WMI. So Python's own copy
+# of the library comes first, and WMI is off. So is the debugger, which would wait after a crash.
+export WINEDLLOVERRIDES := ucrtbase=n,b;wbemprox,winedbg.exe=d
 
 .PHONY: dist dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 dist-musl dist-windows dist-web
 .PHONY: test-wheels test-musl test-windows test-web build-macos build-web demo-web check-systems mingw
@@ -64,7 +68,7 @@ build-macos: .venv/zig .venv/zlib-osx-arm64 .venv/pcre2 .venv/dev
 	$(call build_port,macos,,all)
 	$(PORT_TESTS)/test_macos.py
 
-test-wheels: dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 build-tests .venv/python-linux-64-3.14/ready
+test-wheels: dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 build-tests .venv/pythons/linux-64-3.14/ready
 	tools/apt-needs qemu-user g++-aarch64-linux-gnu
 	$(PORT_TESTS)/test_linux.py
 
@@ -133,7 +137,7 @@ mingw:
 	$(PYTHON) -m pip install --quiet selenium
 	touch $@
 
-# A Python of another system, such as python-win-64-3.12, with the packages that Redpoll needs.
-.venv/python-%/ready: | build-tools
+# A Python of another system, such as win-64-3.12. Directly in .venv, one for Windows would take that for its own.
+.venv/pythons/%/ready: | build-tools
 	$(PYTHON) tools/target_python.py $(@D)
 	touch $@

@@ -24,25 +24,25 @@ struct MediaOptions {
 };
 
 struct Arguments {
-  std::string model;
+  std::filesystem::path model;
   Options options;
   bool json = false;
   std::vector<std::string> inputs;  ///< NAME=FILE, or a FILE for the only input.
   std::vector<std::string> sizes;   ///< NAME=NUMBER for a size that varies, or NAME=AxBxC for an input's shape.
   MediaOptions media;
 
-  std::string graph;  ///< For inspect.
-  std::string plan;
+  std::filesystem::path graph;  ///< For inspect.
+  std::filesystem::path plan;
 
-  std::string folder;  ///< For run.
+  std::filesystem::path folder;  ///< For run.
   int64_t top = 0;
-  std::string labels;
+  std::filesystem::path labels;
   bool progress = false;
 
   std::vector<std::string> against;  ///< For verify.
   double tolerance = 1e-3;
 
-  std::string trace;  ///< For bench and profile.
+  std::filesystem::path trace;  ///< For bench and profile.
   double seconds = 2;
 };
 

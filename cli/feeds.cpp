@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/function_ref.hpp"
+#include "base/paths.hpp"
 #include "media.hpp"
 #include "npy.hpp"
 #include "zip.hpp"
@@ -80,9 +81,10 @@ Tensor make_up(const TensorInfo& input, const Sizes& sizes) {
 
 NamedPath NamedPath::parse(const std::string& argument) {
   std::error_code ignored;
-  const size_t equals = std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
-  if (equals == std::string::npos) return {std::nullopt, argument};
-  return {argument.substr(0, equals), argument.substr(equals + 1)};
+  const std::filesystem::path whole = path_from(argument);
+  const size_t equals = std::filesystem::exists(whole, ignored) ? std::string::npos : argument.find('=');
+  if (equals == std::string::npos) return {std::nullopt, whole};
+  return {argument.substr(0, equals), path_from(argument.substr(equals + 1))};
 }
 
 void read_feed(const Session& session, const NamedPath& file, const MediaOptions& options, std::vector<Data>& feeds) {

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/os/process.hpp"
+#include "base/paths.hpp"
 #include "commands.hpp"
 
 namespace redpoll::cli {
@@ -23,9 +24,14 @@ struct Command {
   const char* example;
 };
 
+CLI::Option* add_path(CLI::App& command, const char* name, std::filesystem::path& path, const char* help) {
+  return command.add_option_function<std::string>(
+      name, [&path](const std::string& text) { path = path_from(text); }, help);
+}
+
 void add_common_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
-  command.add_option("model", arguments.model, "An ONNX, TFLite, MNN or GGUF file")->required();
+  add_path(command, "model", arguments.model, "An ONNX, TFLite, MNN or GGUF file")->required();
   command.add_option("inputs", arguments.inputs,
                      "NAME=FILE for each input, or FILE for the only one: .npy, .npz, an image or a sound");
   command.add_flag("--json", arguments.json, "Print one JSON object");
@@ -90,19 +96,18 @@ void add_size_option(CLI::App& command, Arguments& arguments) {
 
 void add_inspect_options(CLI::App& command, Arguments& arguments) {
   add_size_option(command, arguments);
-  command.add_option("--graph", arguments.graph, "Write the file's own graph, for Graphviz")->option_text("FILE");
-  command.add_option("--plan", arguments.plan, "Write the graph after optimisation, for Graphviz")->option_text("FILE");
+  add_path(command, "--graph", arguments.graph, "Write the file's own graph, for Graphviz")->option_text("FILE");
+  add_path(command, "--plan", arguments.plan, "Write the graph after optimisation, for Graphviz")->option_text("FILE");
 }
 
 void add_run_options(CLI::App& command, Arguments& arguments) {
-  command
-      .add_option("-o,--folder", arguments.folder, "Where to write the outputs (default: here, or nowhere with --top)")
+  add_path(command, "-o,--folder", arguments.folder,
+           "Where to write the outputs (default: here, or nowhere with --top)")
       ->option_text("FOLDER");
   command.add_option("-k,--top", arguments.top, "Show the best classes of the first output")
       ->check(CLI::Range(1, INT32_MAX))
       ->option_text("K");
-  command.add_option("--labels", arguments.labels, "A text file that names one class on each line")
-      ->option_text("FILE");
+  add_path(command, "--labels", arguments.labels, "A text file that names one class on each line")->option_text("FILE");
   command.add_flag("--progress", arguments.progress, "Show a folder's progress bar even where there is no terminal");
 }
 
@@ -125,7 +130,7 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
 
 void add_profile_options(CLI::App& command, Arguments& arguments) {
   add_bench_options(command, arguments);
-  command.add_option("--trace", arguments.trace, "Also write a Chrome trace of one run")->option_text("FILE");
+  add_path(command, "--trace", arguments.trace, "Also write a Chrome trace of one run")->option_text("FILE");
 }
 
 constexpr Command kCommands[] = {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/os/process.hpp"
+#include "base/paths.hpp"
 #include "base/tensor_ref.hpp"
 #include "feeds.hpp"
 #include "model_file.hpp"
@@ -62,7 +63,7 @@ class Runner {
       Json entry{{"name", name}, {"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
       report.lines += text("{}  {}{}", name, name_of(tensor.dtype()), to_string(tensor.shape()));
       if (top_ == 0 || !arguments_.folder.empty()) {
-        const fs::path path = fs::absolute(fs::path(arguments_.folder) / subfolder / file_name(name, taken));
+        const fs::path path = fs::absolute(arguments_.folder / subfolder / path_from(file_name(name, taken)));
         fs::create_directories(path.parent_path());
         write_npy(path, tensor);
         entry["file"] = path.string();
@@ -96,8 +97,8 @@ class Runner {
         std::find_if(tensor.shape().rbegin(), tensor.shape().rend(), [](int64_t extent) { return extent > 1; });
     const int64_t classes = axis == tensor.shape().rend() ? 1 : *axis;
     if (!labels_.empty() && std::ssize(labels_) != classes) {
-      fail<InputError>("{} has {} labels, but output '{}' has {} classes", arguments_.labels, labels_.size(), info.name,
-                       classes);
+      fail<InputError>("{} has {} labels, but output '{}' has {} classes", arguments_.labels.string(), labels_.size(),
+                       info.name, classes);
     }
     std::vector<double> scores = TensorRef(tensor).to_vector<double>();
     if (const auto& q = info.quantization) {
@@ -125,7 +126,7 @@ class Runner {
 };
 
 // In order of their names, without hidden files and folders. A link that leads nowhere counts, so that it is reported.
-std::vector<fs::path> files_in(const fs::path& folder, const std::string& outputs) {
+std::vector<fs::path> files_in(const fs::path& folder, const fs::path& outputs) {
   std::vector<fs::path> files;
   for (fs::recursive_directory_iterator entry(folder); entry != fs::recursive_directory_iterator(); ++entry) {
     std::error_code ignored;

@@ -83,7 +83,7 @@ def write_wheel(name: str, python: str, notices: Path, scratch: Path) -> None:
     settings = {
         "build-dir": f"build-{name}",
         "cmake.toolchain-file": f"cmake/toolchains/{name}.cmake",
-        "cmake.define.REDPOLL_TARGET_PYTHON": TOOLS / f"python-{port.conda_system}-{python}",
+        "cmake.define.REDPOLL_TARGET_PYTHON": TOOLS / f"pythons/{port.conda_system}-{python}",
         "cmake.define.REDPOLL_NOTICES": notices,
         "wheel.tags": f"{tag}-{'abi3' if python == FIRST_STABLE_ABI else tag}-{plain_platform}",
     }

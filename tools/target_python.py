@@ -1,8 +1,9 @@
 """target_python.py FOLDER: installs conda-forge's Python for a system, with NumPy and ml_dtypes. It need not run here.
 
-The folder's name says which, as in python-win-64-3.12.
+The folder's name says which, as in win-64-3.12.
 """
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ PIP_PLATFORMS = {
 
 def install_packages(folder: Path, *requirements: str, into: Path | None = None) -> None:
     """Installs into such a Python, or for it into another folder."""
-    system, version = folder.name.removeprefix("python-").rsplit("-", 1)
+    system, version = folder.name.rsplit("-", 1)
     own = folder / ("Lib" if system == "win-64" else f"lib/python{version}") / "site-packages"
     options = [f"--platform={platform}" for platform in PIP_PLATFORMS[system]]
     options += [f"--python-version={version}", "--only-binary=:all:", "--no-compile", f"--target={into or own}"]
@@ -25,9 +26,12 @@ def install_packages(folder: Path, *requirements: str, into: Path | None = None)
 
 def main(name: str) -> None:
     folder = Path(name).resolve()
-    system, version = folder.name.removeprefix("python-").rsplit("-", 1)
+    system, version = folder.name.rsplit("-", 1)
     create = ["micromamba", "create", "--quiet", "--yes", "--channel=conda-forge", "--no-pyc"]
     subprocess.run([*create, f"--prefix={folder}", f"--platform={system}", f"python={version}"], check=True)
+    if system == "win-64":
+        # conda puts pip where Linux has it, and Windows cannot tell that folder from Lib.
+        shutil.rmtree(folder / "lib", ignore_errors=True)
     install_packages(folder, "numpy>=2", "ml_dtypes")
 
 

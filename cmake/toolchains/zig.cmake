@@ -4,7 +4,7 @@ set(zig ${tools}/zig/ziglang/zig)
 set(CMAKE_C_COMPILER ${zig} cc -target ${zig_target})
 set(CMAKE_CXX_COMPILER ${zig} c++ -target ${zig_target})
 foreach(language C CXX)
-  set(CMAKE_${language}_FLAGS_INIT -g0)
+  set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined")  # Zig turns both on by itself.
   set(CMAKE_${language}_ARCHIVE_CREATE "${zig} ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_FINISH "")
 endforeach()

@@ -3,6 +3,7 @@
 
 #include "api/c_support.hpp"
 #include "base/dtype.hpp"
+#include "base/paths.hpp"
 #include "base/strings.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
@@ -143,7 +144,7 @@ redpoll_status redpoll_options_set_mmap(redpoll_options* options, int maps) {
 void redpoll_options_free(redpoll_options* options) { delete options; }
 
 redpoll_status redpoll_model_load(const char* path, const redpoll_options* options, redpoll_model** model) {
-  return create(model, [&] { return Model::load(required(path, "path"), options_or_default(options)); });
+  return create(model, [&] { return Model::load(path_from(required(path, "path")), options_or_default(options)); });
 }
 
 redpoll_status redpoll_model_load_bytes(const void* bytes, size_t size, const redpoll_options* options,

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "api/c_support.hpp"
+#include "base/paths.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are the C API's names.
 struct redpoll_language_model : redpoll::LanguageModel {};
@@ -33,7 +34,8 @@ float* write_logits(const Tensor& logits, float* target) {
 
 redpoll_status redpoll_language_model_load(const char* path, const redpoll_options* options,
                                            redpoll_language_model** model) {
-  return create(model, [&] { return LanguageModel::load(required(path, "path"), language_options(options)); });
+  return create(model,
+                [&] { return LanguageModel::load(path_from(required(path, "path")), language_options(options)); });
 }
 
 int64_t redpoll_language_model_vocabulary(const redpoll_language_model* model) {

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/mapped_tensor.hpp"
 #include "base/os/machine.hpp"
+#include "base/paths.hpp"
 #include "base/strings.hpp"
 #include "import/custom_operators.hpp"
 #include "import/gguf/import.hpp"
@@ -109,7 +110,7 @@ std::optional<Tensor> ModelSource::map(DType dtype, const std::vector<int64_t>& 
 
 std::unique_ptr<MappedFile> ModelSource::open_beside(const std::string& name) const {
   validate(!path.empty(), "the weights are in the file '{}', so the model must be loaded by its path", name);
-  const fs::path relative(name);
+  const fs::path relative = path_from(name);
   validate(relative.is_relative() && std::ranges::count(relative, "..") == 0,
            "the weights file '{}' is outside the model's folder", name);
   try {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/paths.hpp"
 #include "import/import.hpp"
 
 namespace redpoll {
@@ -42,7 +43,7 @@ std::filesystem::path find_decoder_file(const std::filesystem::path& path) {
   std::vector<std::string> names = models_in(folder);
   if (names.empty() && std::filesystem::is_directory(path / "onnx", ignored)) names = models_in(folder /= "onnx");
   validate(!names.empty(), "the folder '{}' has no .gguf or .onnx file", printable(path.string()));
-  if (names.size() == 1) return folder / names[0];
+  if (names.size() == 1) return folder / path_from(names[0]);
   if (std::ranges::none_of(names, [](const std::string& name) { return name.ends_with(".gguf"); })) {
     for (const char* usual : {"model.onnx", "decoder_model_merged.onnx"}) {
       if (std::ranges::count(names, usual) > 0) return folder / usual;

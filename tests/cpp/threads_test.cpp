@@ -1,7 +1,7 @@
 // The thread pool, and what threads share.
 #include <algorithm>
 #include <array>
-#include <latch>
+#include <condition_variable>
 #include <mutex>
 #include <numeric>
 #include <thread>
@@ -15,6 +15,32 @@
 
 namespace redpoll::test {
 namespace {
+
+// g++ 12's std::latch loses wake-ups where the system has no futex, as on Windows.
+class Latch {
+ public:
+  explicit Latch(int count) : count_(count) {}
+
+  void count_down() {
+    const std::lock_guard guard(mutex_);
+    if (--count_ == 0) opened_.notify_all();
+  }
+
+  void wait() {
+    std::unique_lock lock(mutex_);
+    opened_.wait(lock, [&] { return count_ <= 0; });
+  }
+
+  void arrive_and_wait() {
+    count_down();
+    wait();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable opened_;
+  int count_;
+};
 
 void in_threads(int count, const std::function<void(int)>& action) {
   std::vector<std::jthread> threads;
@@ -41,14 +67,14 @@ TEST(ThreadPool, RunsEachTaskOnceForSeveralCallers) {
 // No task ends until all six run at once.
 TEST(ThreadPool, GivesEachOfTwoCallersItsOwnWorkers) {
   ThreadPool pool(6);
-  std::latch all(6);
+  Latch all(6);
   in_threads(2, [&](int) { pool.run(3, 3, [&](int64_t, int) { all.arrive_and_wait(); }); });
 }
 
 TEST(ThreadPool, LeavesACallerHalfWhileAnotherWorks) {
   ThreadPool pool(6);
-  std::latch begun(1);
-  std::latch ended(1);
+  Latch begun(1);
+  Latch ended(1);
   const std::jthread other([&] {
     pool.run(2, 2, [&](int64_t task, int) {
       if (task == 0) begun.count_down();
@@ -56,7 +82,7 @@ TEST(ThreadPool, LeavesACallerHalfWhileAnotherWorks) {
     });
   });
   begun.wait();
-  std::latch half(3);
+  Latch half(3);
   pool.run(600, 6, [&](int64_t task, int thread) {
     EXPECT_LT(thread, 3);
     if (task % 200 == 0) half.arrive_and_wait();
@@ -66,8 +92,8 @@ TEST(ThreadPool, LeavesACallerHalfWhileAnotherWorks) {
 
 TEST(ThreadPool, TakesAnothersTasksFromTheBack) {
   ThreadPool pool(2);
-  std::latch begun(1);
-  std::latch taken(1);
+  Latch begun(1);
+  Latch taken(1);
   std::vector<int64_t> order;
   pool.run(8, 2, [&](int64_t task, int thread) {
     if (thread == 1) {
@@ -85,7 +111,7 @@ TEST(ThreadPool, TakesAnothersTasksFromTheBack) {
 TEST(ThreadPool, AFastThreadTakesTheWorkOfASlowOne) {
   ThreadPool pool(2);
   for (const int64_t stuck : {0, 50}) {
-    std::latch rest(99);
+    Latch rest(99);
     pool.run(100, 2, [&](int64_t task, int) { task == stuck ? rest.wait() : rest.count_down(); });
   }
 }
@@ -163,7 +189,7 @@ TEST(LruCache, DropsWhatWasUsedLongestAgo) {
 
 TEST(LruCache, ThreadsMakeValuesAtOnceAndAllGetOne) {
   LruCache cache(2);
-  std::latch making(3);
+  Latch making(3);
   std::array<std::shared_ptr<const int>, 3> values;
   in_threads(3, [&](int thread) {
     values[thread] = cache.find_or_make<int>("key", [&] {

@@ -14,7 +14,7 @@ const scalar = (number) => ({ data: BigInt64Array.of(number), shape: [] });
 
 async function rectifies(source) {
   const model = await load(source);
-  assert.deepEqual(Object.values(await model.run({ [model.inputs[0].name]: X })), [Y]);
+  assert.deepEqual(Object.values(await model.run({ [model.inputs[0].name]: { data: X, shape: [1, 4] } })), [Y]);
   model.close();
 }
 
@@ -55,6 +55,7 @@ test("strings", async () => {
   const model = await load("numbers.onnx");
   const numbers = (await model.run({ x: vector([" +1.5", "-2e3", "inf", "5e-324"]) })).y.data;
   assert.deepEqual([...numbers], [1.5, -2000, Infinity, 5e-324]);
+  await fails(model.run({ x: X }), InputError, /no fixed shape/);
   for (const text of ["", "0x10", "1e999", "++1", "1,5"]) {
     await fails(model.run({ x: vector([text]) }), InputError, /no number/);
   }
@@ -65,7 +66,7 @@ test("sequences, optionals and maps", async () => {
   const item = { dtype: "int64", shape: [2], data: BigInt64Array.of(-1n, 2n ** 62n) };
   const { y, has } = await model.run({ x: [item], maybe: null });
   assert.deepEqual([y, has.data], [[item, item], Uint8Array.of(0)]);
-  assert.equal((await model.run({ x: [item], maybe: Float32Array.of(1) })).has.data[0], 1);
+  assert.equal((await model.run({ x: [item], maybe: vector(Float32Array.of(1)) })).has.data[0], 1);
 
   const { keys, values } = (await (await load("map.onnx")).run({ x: Float32Array.of(3, 4) })).y;
   assert.deepEqual([keys.data, values.shape, ...values.data], [["a", "b"], [1, 2], 3, 4]);

@@ -109,7 +109,7 @@ def test_a_chosen_model_is_described_and_timed_on_the_threads_that_the_page_allo
         "probabilities float32 [1, 10]",
     )
     page["sizes"].find_element("tag name", "input").send_keys("28\t")
-    page.wait_for("outputs", r"\[(128|281), 10\]")
+    page.wait_for("outputs", r"\[128, 10\]")
     page.browser.save_screenshot(ROOT / f"build-web/demo-{site[0]}.png")
 
 

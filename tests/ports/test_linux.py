@@ -27,7 +27,7 @@ def old_glibc(processor):
 
 def fresh_environment(version, folder):
     """Its programs are all that is on the path, so there is no compiler."""
-    call(TOOLS / f"python-linux-64-{version}/bin/python", "-m", "venv", folder / "env")
+    call(TOOLS / f"pythons/linux-64-{version}/bin/python", "-m", "venv", folder / "env")
     programs = folder / "env/bin"
     environment = {**os.environ, "PATH": str(programs), "PYTHONPATH": ""}
     call(programs / "pip", "install", "--only-binary=:all:", wheel_for(version, "x86_64"), env=environment)
@@ -72,7 +72,7 @@ def test_the_stable_wheel_passes_the_python_tests(tmp_path):
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12"])
 def test_an_arm_wheel_runs_under_qemu(version, tmp_path):
-    python = TOOLS / f"python-linux-aarch64-{version}"
+    python = TOOLS / f"pythons/linux-aarch64-{version}"
     install_packages(python, "--no-deps", wheel_for(version, "aarch64"), into=tmp_path / "site")
     interpreter = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", python / "bin/python"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}

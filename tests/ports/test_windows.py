@@ -47,7 +47,7 @@ def wine(*command, **options):
 
 def fresh_environment(version, folder, extra=""):
     """The wheel goes in by Windows' own pip, which writes the command. The rest is fetched out here."""
-    python = TOOLS / f"python-win-64-{version}"
+    python = TOOLS / f"pythons/win-64-{version}"
     wheel = published(f"-{TAGS[version]}-win_amd64.whl")
     wine(python / "python.exe", "-m", "venv", on_windows(folder / "env"))
     wine(folder / "env/Scripts/python.exe", "-m", "pip", "install", "--no-index", "--no-deps", on_windows(wheel))
@@ -165,7 +165,7 @@ def test_python_has_its_usual_errors_and_unicode(scripts, folder):
         try:
             redpoll.load({AWKWARD!a})
         except FileNotFoundError as error:
-            assert error.filename == {AWKWARD!a}
+            assert error.filename.endswith({AWKWARD!a})
             print("missing")
         def refused():
             try:
@@ -180,6 +180,18 @@ def test_python_has_its_usual_errors_and_unicode(scripts, folder):
 
 
 def test_both_commands_chat(scripts, prefix, folder):
+    # The tokenizers package needs this function of Windows', which Wine 8 lacks.
+    (folder / "random.c").write_text("""
+        char SystemFunction036(void* to, unsigned count);
+        int ProcessPrng(void* to, unsigned long long count) { return SystemFunction036(to, count); }
+    """)
+    call(
+        COMPILER,
+        "-shared",
+        folder / "random.c",
+        "-o",
+        scripts.parent / "Lib/site-packages/tokenizers/bcryptprimitives.dll",
+    )
     model = on_windows(write_parrot(folder / "parrot.gguf", [HI, TO, END]))
     native = shutil.copy(prefix / "bin/redpoll.exe", scripts / "native.exe")
     for command in scripts / "redpoll.exe", native:

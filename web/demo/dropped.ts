@@ -51,14 +51,19 @@ async function measure(model: Model, turn: number): Promise<void> {
   show(status, `${median.toFixed(2)} ms a run on ${model.threads === 1 ? "one thread" : `${model.threads} threads`}`);
 }
 
-/** A field for each extent that varies. One that leads a shape is mostly a batch. */
+/** TFLite and MNN files have a size of their own, which ends its name. Otherwise the first axis is mostly a batch. */
+function usualSize(name: string, axis: number): string {
+  return /@(\d+)$/.exec(name)?.[1] ?? (axis === 0 ? "1" : "64");
+}
+
+/** A field for each extent that varies. */
 function offerSizes(model: Model): void {
   fields.clear();
   for (const [axis, extent] of model.inputs.flatMap((info) => [...(info.shape ?? []).entries()])) {
     if (typeof extent !== "string" || fields.has(extent)) continue;
     fields.set(
       extent,
-      Object.assign(make("input"), { type: "number", min: "1", required: true, value: axis ? "64" : "1" }),
+      Object.assign(make("input"), { type: "number", min: "1", required: true, value: usualSize(extent, axis) }),
     );
   }
   sizes.replaceChildren(...[...fields].map(([name, field]) => make("label", name, field)));

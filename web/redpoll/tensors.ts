@@ -78,7 +78,10 @@ function addTensor(native: Native, list: number, name: string, feed: TensorFeed,
 export function addFeed(native: Native, list: number, name: string, feed: Feed, info?: TensorInfo): void {
   if (feed === null) return;
   if (ArrayBuffer.isView(feed)) {
-    addTensor(native, list, name, { data: feed, shape: info?.shape as number[] }, info?.dtype);
+    if (!info?.shape?.every((extent) => typeof extent === "number")) {
+      throw new InputError(`input '${name}' has no fixed shape, so it needs { data, shape }`);
+    }
+    addTensor(native, list, name, { data: feed, shape: info.shape }, info.dtype);
   } else if (Array.isArray(feed)) {
     if (!info?.isSequence) throw new InputError(`input '${name}' is no sequence, so it needs { data, shape }`);
     for (const item of feed) addTensor(native, list, name, item, info.dtype);

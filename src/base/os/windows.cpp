@@ -14,6 +14,7 @@
 
 #include "base/os/machine.hpp"
 #include "base/os/process.hpp"
+#include "base/paths.hpp"
 
 namespace redpoll {
 namespace {
@@ -193,7 +194,7 @@ void wake_one(std::atomic<int>& word) { WakeByAddressSingle(&word); }
 
 // A path converts between UTF-8 and the system's UTF-16.
 std::string with_case(std::string_view text, bool to_upper) {
-  std::wstring wide = fs::path(text).native();
+  std::wstring wide = path_from(text).native();
   const int size = static_cast<int>(wide.size());
   LCMapStringEx(LOCALE_NAME_INVARIANT, to_upper ? LCMAP_UPPERCASE : LCMAP_LOWERCASE, wide.data(), size, wide.data(),
                 size, nullptr, nullptr, 0);
@@ -258,13 +259,13 @@ std::vector<std::string> own_arguments(int /*count*/, char** /*arguments*/) {
 fs::path sibling_program(const std::string& name) {
   const fs::path own =
       filled_path([](wchar_t* buffer, DWORD size) { return GetModuleFileNameW(nullptr, buffer, size); });
-  return real_path(own).replace_filename(name + ".exe");
+  return real_path(own).replace_filename(path_from(name + ".exe"));
 }
 
 // A process cannot be replaced, so this one waits, and leaves Ctrl-C to the other.
 void become_program(const fs::path& program, std::span<const std::string> arguments) {
   std::wstring line = as_argument(program);
-  for (const std::string& argument : arguments) line += L' ' + as_argument(argument);
+  for (const std::string& argument : arguments) line += L' ' + as_argument(path_from(argument));
   STARTUPINFOW startup{sizeof startup};
   PROCESS_INFORMATION child{};
   if (CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &startup, &child) == 0)
@@ -290,7 +291,7 @@ std::string library_file(const std::string& name, int version) { return name + "
 // name.
 void* load_library(const std::string& file) {
   SetDllDirectoryW(L"");
-  return found_by_loader(LoadLibraryW(fs::path(file).c_str()), file);
+  return found_by_loader(LoadLibraryW(path_from(file).c_str()), file);
 }
 
 void* find_function(void* library, const char* name) {

@@ -1,5 +1,5 @@
 // Reading and writing at indices.
-#include <cfloat>
+#include <limits>
 
 #include "import/tflite/operators/tables.hpp"
 #include "ops/core/gather.hpp"
@@ -94,8 +94,10 @@ Value* combine_segments(Builder& b, BinaryKind kind, Value* x, Value* ids, const
   shape.insert(shape.end(), x->shape().begin() + ids->rank(), x->shape().end());
   const DType dtype = x->dtype();
   double start = kind == BinaryKind::kMul ? 1 : 0;
-  if (kind == BinaryKind::kMin) start = is_float(dtype) ? FLT_MAX : static_cast<double>(highest_integer(dtype));
-  if (kind == BinaryKind::kMax) start = is_float(dtype) ? -FLT_MAX : static_cast<double>(lowest_integer(dtype));
+  if (kind == BinaryKind::kMin)
+    start = is_float(dtype) ? std::numeric_limits<float>::max() : static_cast<double>(highest_integer(dtype));
+  if (kind == BinaryKind::kMax)
+    start = is_float(dtype) ? -std::numeric_limits<float>::max() : static_cast<double>(lowest_integer(dtype));
   return scatter_tuples(b, filled(b, dtype, shape, start), unsqueeze(b, ids, {-1}), x, kind);
 }
 
