@@ -78,7 +78,7 @@ def write_archive(name: str, notices: Path, scratch: Path) -> None:
 
 def write_wheel(name: str, python: str, notices: Path, scratch: Path) -> None:
     port, tag = PORTS[name], "cp" + python.replace(".", "")
-    # auditwheel gives a wheel its manylinux tag, once it has checked that the binaries keep to it.
+    # auditwheel gives a wheel the oldest manylinux tag that its binaries keep to.
     plain_platform = port.wheel_platform.replace("manylinux_2_17", "linux")
     settings = {
         "build-dir": f"build-{name}",
@@ -89,11 +89,12 @@ def write_wheel(name: str, python: str, notices: Path, scratch: Path) -> None:
     }
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check"]
     call(*build, f"--outdir={scratch / tag}", *(f"-C{key}={value}" for key, value in settings.items()))
-    (wheel,) = (scratch / tag).iterdir()
-    if plain_platform == port.wheel_platform:
-        shutil.copy(wheel, DIST)
-    else:
-        call("auditwheel", "repair", "--only-plat", f"--plat={port.wheel_platform}", f"--wheel-dir={DIST}", wheel)
+    if plain_platform != port.wheel_platform:
+        call("auditwheel", "repair", "--plat=auto", f"--wheel-dir={scratch / tag}", *(scratch / tag).iterdir())
+    fitting = list((scratch / tag).glob(f"*{port.wheel_platform}*.whl"))
+    if not fitting:
+        sys.exit(f"The wheel needs more than {port.wheel_platform} allows.")
+    shutil.copy(fitting[0], DIST)
 
 
 def main(name: str, *pythons: str) -> None:

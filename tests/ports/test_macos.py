@@ -10,9 +10,10 @@ BUILD = ROOT / "build-macos"
 
 @pytest.mark.parametrize("name", ["lib/libredpoll.dylib", "lib/libonnxruntime.dylib", "bin/redpoll"])
 def test_it_is_for_arm_and_needs_only_the_system(name):
-    assert "mach-o arm64" in call("llvm-objdump-14", "--file-headers", BUILD / name)
+    assert "ARM64" in call("llvm-otool-14", "-hv", BUILD / name)
     used = [line.split()[0] for line in call("llvm-otool-14", "-L", BUILD / name).splitlines()[1:]]
-    assert [path for path in used if not path.startswith("@rpath/")] == ["/usr/lib/libSystem.B.dylib"]
+    # A library lists itself first.
+    assert used[name.endswith(".dylib") :] == ["/usr/lib/libSystem.B.dylib"]
     assert "dynamically looked up" not in call("llvm-nm-14", "-m", "--undefined-only", BUILD / name)
 
 
