@@ -25,14 +25,15 @@ ctest --test-dir build-$(1) -j $(JOBS) --output-on-failure --timeout 600
 endef
 
 export EM_BINARYEN_ROOT := $(CURDIR)/.venv/binaryen
-export WINEPREFIX := $(CURDIR)/.venv/wine
+# It holds a link to /, which tools that walk the checkout would follow.
+export WINEPREFIX := $(HOME)/.cache/redpoll-wine
 export WINEDEBUG ?= -all
 # Wine 8 lacks functions that NumPy calls in the C library, and that Python calls when it has WMI. So Python's own copy
 # of the library comes first, and WMI is off. So is the debugger, which would wait after a crash.
 export WINEDLLOVERRIDES := ucrtbase=n,b;wbemprox,winedbg.exe=d
 
 .PHONY: dist dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 dist-musl dist-windows dist-web
-.PHONY: test-wheels test-musl test-windows test-web build-macos build-web demo-web check-systems mingw
+.PHONY: test-wheels test-musl test-windows test-web build-macos build-web demo-web check-systems mingw wine
 
 dist: dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 dist-musl dist-windows dist-web
 
@@ -78,7 +79,7 @@ test-musl: dist-musl $(RECORDED)/done
 	$(REPLAY) build-musl/bin/redpoll_replay
 	$(PORT_TESTS)/test_musl.py
 
-test-windows: dist-windows .venv/wine .venv/onnxruntime-cpp $(RECORDED)/done
+test-windows: dist-windows wine .venv/onnxruntime-cpp $(RECORDED)/done
 	$(call test_port,windows)
 	$(REPLAY) wine build-windows/bin/redpoll_replay.exe
 	$(PORT_TESTS)/test_windows.py
@@ -95,8 +96,9 @@ check-systems: build mingw .venv/zig .venv/emscripten .venv/binaryen .venv/onnxr
 mingw:
 	tools/apt-needs g++-mingw-w64-x86-64-posix libz-mingw-w64-dev
 
-.venv/wine: | build-tools
+wine:
 	tools/apt-needs wine wine64
+	mkdir -p $(WINEPREFIX)
 	wine winecfg -v win10
 
 # As it comes, this compiler has every binary look for libraries in the compiler's own folder.

@@ -104,8 +104,8 @@ foreach(front_end ONNX TFLITE MNN GGUF)
 endforeach()
 
 set_source_files_properties(base/regex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-if(TARGET pcre2-8-static)
-  list(APPEND engine_sources $<TARGET_OBJECTS:pcre2-8-static>)
+if(pcre2_objects)
+  list(APPEND engine_sources ${pcre2_objects})
   set_property(SOURCE base/regex.cpp PROPERTY INCLUDE_DIRECTORIES ${pcre2_BINARY_DIR})
 elseif(REDPOLL_REGEX)
   # The members of PCRE2's archive that base/regex.cpp needs, as one object, so that libredpoll.a is whole too.

@@ -11,7 +11,7 @@ import numpy as np
 import redpoll
 
 HERE = Path(__file__).resolve().parent
-# Node has relaxed SIMD from version 21 on, so an older one tests the other module.
+# Node 20 has no relaxed SIMD, so naming it here tests the other module.
 NODE = os.environ.get("REDPOLL_NODE", HERE.parent.parent / ".venv/emscripten/bin/node")
 
 
