@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from install_helpers import assert_runs_three_formats, call
@@ -84,9 +85,10 @@ def test_an_archive_runs_on_glibc_2_17(processor, tmp_path):
     prefix = unpacked(f"-linux-{processor}.tar.gz", tmp_path / "archive")
     compiler = TOOLS / f"manylinux/bin/{processor}-conda-linux-gnu-gcc"
     program = build_c_test([compiler], prefix, tmp_path / "test")
-    (loader,) = (old_glibc(processor) / "lib64").glob("ld-linux*")
-    folders = f"{loader.parent}:{old_glibc(processor).parent}/lib:{prefix}/lib"
-    start = [*["qemu-aarch64"] * (processor == "aarch64"), loader, "--library-path", folders]
+    unwinder = Path(call(compiler, "-print-file-name=libgcc_s.so.1").strip())
+    # qemu takes the loader from there too.
+    folders = f"{old_glibc(processor)}/lib64:{unwinder.parent}:{prefix}/lib"
+    start = [f"qemu-{processor}", "-L", old_glibc(processor), "-E", f"LD_LIBRARY_PATH={folders}"]
     call(*start, program, DIGITS)
     assert_runs_three_formats(tmp_path, command=[*start, prefix / "bin/redpoll"])
 
