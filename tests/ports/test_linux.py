@@ -63,12 +63,16 @@ def test_the_stable_wheel_passes_the_python_tests(tmp_path):
     (package,) = tmp_path.glob("env/lib/*/site-packages/redpoll")
     links = {f"bin/{path.name}": path for path in [*COMMAND.parent.iterdir(), *programs.glob("redpoll*")]}
     links |= {f"lib/{name}": package / "lib" / file for name, file in DROP_INS.items()}
-    links["lib/libredpoll.so"] = unpacked("-linux-x86_64.tar.gz", tmp_path / "archive") / "lib/libredpoll.so"
+    archive = unpacked("-linux-x86_64.tar.gz", tmp_path / "archive")
+    links["lib/libredpoll.so"] = archive / "lib/libredpoll.so"
     for name, target in links.items():
         (tmp_path / "build" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "build" / name).symlink_to(target)
-    environment = {**os.environ, "REDPOLL_BUILD": str(tmp_path / "build")}
-    print(call(programs / "python", "-m", "pytest", "-p", "no:cacheprovider", cwd=ROOT, env=environment)[-200:])
+    # One test is of the command without Python, which only the archive has.
+    alone = "test_the_command_alone_says_what_it_lacks"
+    for build, choice in (tmp_path / "build", f"not {alone}"), (archive, alone):
+        words = programs / "python", "-m", "pytest", "-p", "no:cacheprovider", "-k", choice
+        print(call(*words, cwd=ROOT, env={**os.environ, "REDPOLL_BUILD": str(build)}).splitlines()[-1])
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12"])

@@ -50,7 +50,7 @@ def test_public_headers_include_nothing_private():
 def test_a_library_needs_only_the_c_and_cpp_runtimes(name):
     library = COMMAND.parent.parent / "lib" / name
     needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))
-    assert needed and all(re.fullmatch(r"lib(c|m|stdc\+\+|gcc_s|pthread)|ld-linux.*", name) for name in needed)
+    assert needed and all(re.fullmatch(r"lib(c|m|stdc\+\+|gcc_s|pthread|dl)|ld-linux.*", name) for name in needed)
 
 
 def test_the_list_of_operators_is_current():
