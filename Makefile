@@ -238,7 +238,7 @@ build-tools:
 
 # ONNX Runtime's own headers and library. This one needs micromamba.
 .venv/onnxruntime-cpp: | build-tools
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu*'
+	$(CONDA) 'onnxruntime-cpp=1.24.2=*cpu*'
 
 # Optimum needs an older transformers, so it has a folder of its own, which only its users see.
 .venv/optimum/ready: tests/models/requirements-optimum.txt .venv/models
