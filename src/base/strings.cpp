@@ -15,6 +15,13 @@ struct alignas(8) StringElement {
   const char* record;  // A size_t, that many bytes, and a zero.
 };
 
+// The length of the printable character that `text` starts with, or 0.
+size_t character_length(std::string_view text) {
+  // Control characters are those below a space, and from 0x7F to 0x9F.
+  const std::string_view character = text.substr(0, character_size(text));
+  return character < " " || (character >= "\x7F" && character < "\xC2\xA0") ? 0 : character.size();
+}
+
 }  // namespace
 
 std::string_view string_at(const TensorRef& tensor, int64_t index) {
@@ -75,6 +82,19 @@ int64_t count_characters(std::string_view text) {
     count_work(8);
   }
   return count;
+}
+
+std::string printable(std::string_view raw) {
+  std::string result;
+  while (!raw.empty()) {
+    auto length =
+        static_cast<size_t>(std::ranges::find_if(raw, [](char c) { return c < ' ' || c > '~'; }) - raw.begin());
+    if (length == 0) length = character_length(raw);
+    if (length == 0) result += text("\\x{:02x}", static_cast<unsigned char>(raw[0]));
+    result += raw.substr(0, length);
+    raw.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
 }
 
 }  // namespace redpoll

@@ -25,4 +25,7 @@ size_t character_size(std::string_view text);
 /// Throws InputError unless `text` is UTF-8.
 int64_t count_characters(std::string_view text);
 
+/// Text from a file, made fit for a message or a name: valid UTF-8 with no control characters.
+std::string printable(std::string_view raw);
+
 }  // namespace redpoll

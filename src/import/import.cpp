@@ -78,13 +78,6 @@ bool is_within(const fs::path& file, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
 
-// The length of the printable character that `text` starts with, or 0.
-size_t character_length(std::string_view text) {
-  // Control characters are those below a space, and from 0x7F to 0x9F.
-  const std::string_view character = text.substr(0, character_size(text));
-  return character < " " || (character >= "\x7F" && character < "\xC2\xA0") ? 0 : character.size();
-}
-
 }  // namespace
 
 const TensorInfo* SubgraphRequest::find(std::string_view name) const {
@@ -166,19 +159,6 @@ bool is_text(std::string_view raw) {
     raw.remove_prefix(length);
   }
   return true;
-}
-
-std::string printable(std::string_view raw) {
-  std::string result;
-  while (!raw.empty()) {
-    auto length =
-        static_cast<size_t>(std::ranges::find_if(raw, [](char c) { return c < ' ' || c > '~'; }) - raw.begin());
-    if (length == 0) length = character_length(raw);
-    if (length == 0) result += text("\\x{:02x}", static_cast<unsigned char>(raw[0]));
-    result += raw.substr(0, length);
-    raw.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
 }
 
 }  // namespace redpoll

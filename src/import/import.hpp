@@ -9,6 +9,7 @@
 
 #include "base/memory.hpp"
 #include "base/os/mapped_file.hpp"
+#include "base/strings.hpp"
 #include "import/decoder.hpp"
 #include "ir/graph.hpp"
 
@@ -97,8 +98,5 @@ void refuse_missing(const std::set<std::string>& missing);
 
 /// Whether a value of metadata is UTF-8 without a zero byte.
 bool is_text(std::string_view raw);
-
-/// Text from a file, made fit for a message or a name: valid UTF-8 with no control characters.
-std::string printable(std::string_view raw);
 
 }  // namespace redpoll
