@@ -6,7 +6,8 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
-                  libpcre2-dev libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1
+                  libpcre2-dev libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1 \
+                  glslc libvulkan-dev libvulkan-volk-dev
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 CHECKING := -G Ninja -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING

@@ -51,6 +51,7 @@ Status run(const Arguments& arguments);
 Status verify(const Arguments& arguments);
 Status bench(const Arguments& arguments);
 Status profile(const Arguments& arguments);
+Status list_devices(const Arguments& arguments);
 
 /// Replaces this process with the program `redpoll-chat` beside it, which reads the arguments itself.
 Status chat(std::span<const std::string> arguments);

@@ -99,6 +99,23 @@ void add_parameters(Report& report, const std::map<std::string, int64_t>& counts
     report.lines += text("  {} {}\n", count_text(static_cast<double>(count)), dtype);
 }
 
+void add_placement(Report& report, const std::vector<Recorder::Record>& records) {
+  int64_t regions = 0;
+  int64_t steps = 0;
+  std::map<std::pair<std::string_view, std::string_view>, std::set<std::string>> left;  // By operator and reason.
+  for (const Recorder::Record& record : records) {
+    if (record.is_on_device) ++(record.op == "Region" ? regions : steps);
+    if (!record.fallback.empty()) left[{record.origins[0]->op, record.fallback}].insert(record.origins[0]->node);
+  }
+  Json& placement = report.json["placement"] = {{"regions", regions}, {"gpu_steps", steps}, {"cpu", Json::array()}};
+  report.lines += text("On the GPU\n  {} steps, in {} region{}\n", steps, regions, regions == 1 ? "" : "s");
+  if (!left.empty()) report.lines += "On the CPU\n";
+  for (const auto& [kind, nodes] : left) {
+    placement["cpu"].push_back({{"op", kind.first}, {"reason", kind.second}, {"nodes", nodes}});
+    report.lines += text("  {:>5}  {}: {}\n", nodes.size(), kind.first, kind.second);
+  }
+}
+
 // Arithmetic and memory depend on the sizes of the inputs, and may depend on their values, so the model is run.
 void add_costs(Report& report, const Session& session, const Arguments& arguments) {
   const std::vector<Data> feeds = complete_feeds(session, arguments);
@@ -130,6 +147,7 @@ void add_costs(Report& report, const Session& session, const Arguments& argument
                           {"running_bytes", used() + results}};
   report.lines += text("operations   {} in float, {} in integers\n", count_text(floats), count_text(integers)) +
                   text("memory       {} loaded, {} running\n", size_text(loaded), size_text(used() + results));
+  if (arguments.options.device != "cpu") add_placement(report, recorder.records());
 }
 
 void add_unsupported(Report& report, const Outline& outline, std::string_view message) {

@@ -42,15 +42,16 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
       ->option_text("NAME")
       ->allow_extra_args(false);
   command.add_option("--signature", options.signature, "One of a TFLite file's signatures")->option_text("NAME");
+  command.add_option("-d,--device", options.device, "Where to run; `redpoll devices` lists the names (default: cpu)")
+      ->option_text("cpu|gpu|gpu:NAME");
+  static const std::map<std::string, Precision> precisions{
+      {"f32", Precision::kFloat32}, {"bf16", Precision::kBFloat16}, {"f16", Precision::kFloat16}};
   command
       .add_option_function<std::string>(
-          "--precision",
-          [&options](const std::string& name) {
-            options.precision = name == "bf16" ? Precision::kBFloat16 : Precision::kFloat32;
-          },
-          "With bf16, products may round their operands where that is faster (default: f32)")
-      ->check(CLI::IsMember({"f32", "bf16"}))
-      ->option_text("f32|bf16");
+          "--precision", [&options](const std::string& name) { options.precision = precisions.at(name); },
+          "With bf16, products may round their operands. With f16, a GPU stores halves (default: f32)")
+      ->check(CLI::IsMember(precisions))
+      ->option_text("f32|bf16|f16");
   command.add_option("--memory-limit", options.memory_limit, "Such as 512MiB")
       ->transform(CLI::AsSizeValue(true))
       ->option_text("SIZE");
@@ -157,6 +158,8 @@ Status parse_and_run(std::span<const std::string> words, Arguments& arguments) {
     entry.add_options(command, arguments);
     add_media_options(command, arguments.media);
   }
+  app.add_subcommand("devices", "List where models can run")
+      ->add_flag("--json", arguments.json, "Print one JSON object");
   // For the list in --help.
   app.add_subcommand("chat", "Talk with a language model")->callback([] {
     throw CLI::ValidationError("chat", "must be the first argument");
@@ -166,6 +169,7 @@ Status parse_and_run(std::span<const std::string> words, Arguments& arguments) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Status::kSuccess : Status::kUsageError;
   }
+  if (app.got_subcommand("devices")) return list_devices(arguments);
   return std::ranges::find_if(kCommands, [&](const Command& entry) { return app.got_subcommand(entry.name); })
       ->action(arguments);
 }

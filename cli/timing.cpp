@@ -37,6 +37,7 @@ Status bench(const Arguments& arguments) {
 
   Report report{
       {{"isa", name_of(session.isa())},
+       {"device", arguments.options.device},
        {"threads", session.threads()},
        {"load_ms", load},
        {"first_run_ms", first},
@@ -44,6 +45,7 @@ Status bench(const Arguments& arguments) {
        {"runs", times.size()},
        {"peak_memory_bytes", peak_resident_bytes()}}};
   report_feeds(report, session, feeds);
+  if (arguments.options.device != "cpu") report.lines += text("device       {}\n", printable(arguments.options.device));
   report.lines += text("processor    {}, {} thread{}\n", name_of(session.isa()), session.threads(),
                        session.threads() == 1 ? "" : "s") +
                   text("load         {:.1f} ms\nfirst run    {:.3f} ms\n", load, first) +
@@ -79,7 +81,9 @@ Status profile(const Arguments& arguments) {
                                     {"note", step.note},
                                     {"seconds", step.seconds},
                                     {"share_of_ceiling", step.share_of_ceiling},
-                                    {"is_memory_bound", step.is_memory_bound}});
+                                    {"is_memory_bound", step.is_memory_bound},
+                                    {"is_on_gpu", step.is_on_gpu},
+                                    {"fallback", step.fallback}});
   }
   report.print(arguments);
   return Status::kSuccess;

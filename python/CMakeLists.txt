@@ -24,6 +24,10 @@ if(NOT APPLE)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION redpoll COMPONENT python EXCLUDE_FROM_ALL)
+if(REDPOLL_VULKAN)
+  add_dependencies(_native redpoll_vulkan)
+  install(TARGETS redpoll_vulkan LIBRARY DESTINATION redpoll COMPONENT python EXCLUDE_FROM_ALL)
+endif()
 install(DIRECTORY redpoll DESTINATION . COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
 
 if(SKBUILD)

@@ -17,9 +17,10 @@ namespace {
 using Tokens = std::vector<Token>;
 
 void open_decoder(Decoder* decoder, const std::filesystem::path& path, int threads, int64_t context,
-                  size_t memory_limit, bool maps, bool plain) {
+                  size_t memory_limit, bool maps, bool plain, const std::string& device, bool halves) {
   const InEngine scope;
-  new (decoder) Decoder(path, {threads, context, memory_limit, maps}, plain);
+  new (decoder) Decoder(
+      path, {threads, context, memory_limit, maps, device, halves ? Precision::kFloat16 : Precision::kFloat32}, plain);
 }
 
 nb::list step_sequences(const Decoder& decoder, const std::vector<std::pair<DecoderSequence*, Tokens>>& pairs,
@@ -51,7 +52,8 @@ nb::tuple append_profiled(DecoderSequence& sequence, const Tokens& tokens) {
 
 void define_language(nb::module_& module) {
   nb::class_<Decoder>(module, "Decoder")
-      .def("__init__", open_decoder, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("plain") = false)
+      .def("__init__", open_decoder, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("plain") = false,
+           nb::arg("device") = "cpu", nb::arg("halves") = false)
       .def("path", [](const Decoder& decoder) { return nb::str(nb::cast(decoder.path())); })
       .def("vocabulary", &Decoder::vocabulary)
       .def("context", &Decoder::context)

@@ -102,9 +102,10 @@ using GivenType = std::tuple<std::string, std::string, std::vector<int64_t>>;
 
 void open(Session* session, nb::handle source, int threads, size_t memory_limit,
           const std::vector<std::string>& outputs, bool plain, const std::string& signature, bool bfloats,
-          const nb::dict& operators, bool maps, std::optional<int64_t> subgraph, const std::vector<GivenType>& given) {
-  const Precision precision = bfloats ? Precision::kBFloat16 : Precision::kFloat32;
-  const Options options{threads, memory_limit, outputs, signature, precision, operators_from(operators), maps};
+          const nb::dict& operators, bool maps, std::optional<int64_t> subgraph, const std::vector<GivenType>& given,
+          const std::string& device, bool halves) {
+  const Precision precision = halves ? Precision::kFloat16 : (bfloats ? Precision::kBFloat16 : Precision::kFloat32);
+  const Options options{threads, memory_limit, outputs, signature, precision, operators_from(operators), maps, device};
   const Session::Mode mode = plain ? Session::Mode::kPlain : Session::Mode::kFast;
   std::optional<SubgraphRequest> request;
   if (subgraph) {
@@ -127,6 +128,12 @@ nb::dict resources_of(const Session& session) {
   nb::dict arrays;
   for (const auto& [name, tensor] : session.resources()) arrays[name.c_str()] = array_from(tensor);
   return arrays;
+}
+
+nb::list describe_devices() {
+  nb::list rows;
+  for (const DeviceInfo& device : devices()) rows.append(nb::make_tuple(device.name, device.kind, device.memory));
+  return rows;
 }
 
 void translate(const std::exception_ptr& pointer, void* /*unused*/) {
@@ -167,6 +174,7 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
   module.def("operators", known_operators);
+  module.def("devices", describe_devices);
   module.def("outline", outline_of);
   module.def("honours_entry", honours_entry);
 #ifdef REDPOLL_WITH_COMMAND
@@ -179,7 +187,7 @@ void define(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def("__init__", open, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg("operators") = nb::dict(), nb::arg("mmap") = false, nb::arg("subgraph") = nb::none(),
-           nb::arg("given") = nb::list())
+           nb::arg("given") = nb::list(), nb::arg("device") = "cpu", nb::arg("halves") = false)
       .def("metadata", [](const Session& session) { return describe_metadata(session.metadata().custom); })
       .def("standard_metadata", [](const Session& session) { return describe_metadata(session.metadata().standard); })
       .def("inputs", [](const Session& session) { return describe_infos(session.inputs()); })
@@ -225,7 +233,7 @@ nb::tuple describe_profile(const std::vector<StepProfile>& steps) {
   nb::list rows;
   for (const StepProfile& s : steps) {
     rows.append(nb::make_tuple(s.op, s.kernel, s.nodes, s.shapes, s.note, s.start, s.seconds, s.share_of_ceiling,
-                               s.is_memory_bound));
+                               s.is_memory_bound, s.is_on_gpu, s.fallback));
   }
   return nb::make_tuple(rows, profile_table(steps), chrome_trace(steps));
 }

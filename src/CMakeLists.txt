@@ -81,6 +81,11 @@ add_custom_target(redpoll_readers DEPENDS ${readers})
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   base/*.cpp ir/*.cpp ops/*.cpp import/*.cpp passes/*.cpp runtime/*.cpp backends/cpu/*.cpp api/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "backends/cpu/microkernels/")
+if(NOT EMSCRIPTEN)
+  file(GLOB gpu_sources CONFIGURE_DEPENDS backends/vulkan/*.cpp backends/vulkan/ops/*.cpp)
+  list(APPEND engine_sources ${gpu_sources})
+  set_property(SOURCE backends/vulkan/driver.cpp PROPERTY COMPILE_DEFINITIONS REDPOLL_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")
+endif()
 
 # Of the files that make system calls, each system takes its own.
 set(system_files_Linux linux posix sysfs)
@@ -121,7 +126,8 @@ else()
 endif()
 
 # Lowerings are long lists of builder calls, each made once. Optimised for size, they take a third less room.
-set(lowering_paths "/(import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering|lookalikes)|ops/composite/)")
+# The GPU's backend only describes work, too.
+set(lowering_paths "/(import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering|lookalikes)|ops/composite/|backends/vulkan/)")
 set(lowering_sources ${engine_sources})
 list(FILTER lowering_sources INCLUDE REGEX ${lowering_paths})
 list(FILTER engine_sources EXCLUDE REGEX ${lowering_paths})
@@ -176,6 +182,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_subdirectory(nnapi)
 endif()
 add_subdirectory(onnxruntime)
+if(REDPOLL_VULKAN)
+  add_subdirectory(backends/vulkan/plugin)
+endif()
 
 # libredpoll.a, with the public headers alone.
 add_library(redpoll_static INTERFACE)

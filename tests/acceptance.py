@@ -1,5 +1,6 @@
-"""acceptance.py ENGINE CHECK [ARGUMENTS]: runs an acceptance check on libonnxruntime.so, or on the package in Node."""
+"""acceptance.py ENGINE CHECK [ARGUMENTS]: runs an acceptance check on libonnxruntime.so, in Node, or on a GPU."""
 
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,9 @@ if __name__ == "__main__":
 # The check's workers inherit that path, and import this file too.
 import_module("engines").ENGINES.update(
     libonnxruntime=lambda path, threads: import_module("onnxruntime_helpers").Session(path, threads).run,
+    gpu=lambda path, threads: (
+        import_module("redpoll").load(path, threads=threads, device=os.environ["REDPOLL_TEST_DEVICE"]).run
+    ),
     node=lambda path, threads: import_module("node_helpers").NodeModel(path, threads).run,
 )
 

@@ -2,7 +2,7 @@
 set(site ${PROJECT_BINARY_DIR}/site)
 file(MAKE_DIRECTORY ${site}/redpoll ${site}/demo)
 
-list(FILTER c_functions EXCLUDE REGEX "language_model|sequence|operator|shapes_add|_context$|_mmap$|model_load$")
+list(FILTER c_functions EXCLUDE REGEX "language_model|sequence|operator|device|shapes_add|_context$|_mmap$|model_load$")
 list(APPEND c_functions malloc free redpoll_web_is_sequence redpoll_web_is_optional redpoll_web_extent_name)
 list(TRANSFORM c_functions PREPEND _)
 list(JOIN c_functions , exported)

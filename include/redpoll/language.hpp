@@ -2,6 +2,7 @@
 #pragma once
 
 #include <redpoll/export.h>
+#include <redpoll/device.hpp>
 #include <redpoll/error.hpp>
 #include <redpoll/run_options.hpp>
 #include <redpoll/tensor.hpp>
@@ -24,6 +25,8 @@ struct LanguageOptions {
   std::int64_t context = 0;      ///< The most tokens in a sequence; 0 for as many as the model was made for.
   std::size_t memory_limit = 0;  ///< Bytes of weights, caches and working memory; 0 for the machine's memory.
   bool mmap = true;              ///< Read a GGUF file's weights where they lie. The file must then not change.
+  std::string device = "cpu";    ///< As in Options. A GPU holds the caches too.
+  Precision precision = Precision::kFloat32;  ///< Or kFloat16, for a GPU.
 };
 
 class Decoder;

@@ -52,8 +52,13 @@ typedef enum redpoll_dtype {
   REDPOLL_STRING
 } redpoll_dtype;
 
-/* With bfloat16, products may round their float32 operands, on a processor that multiplies those faster. */
-typedef enum redpoll_precision { REDPOLL_PRECISION_FLOAT32, REDPOLL_PRECISION_BFLOAT16 } redpoll_precision;
+/* With bfloat16, products may round their float32 operands, on a processor that multiplies those faster.
+ * With float16, a GPU stores weights and intermediate results as that, and adds up in float32. */
+typedef enum redpoll_precision {
+  REDPOLL_PRECISION_FLOAT32,
+  REDPOLL_PRECISION_BFLOAT16,
+  REDPOLL_PRECISION_FLOAT16
+} redpoll_precision;
 
 typedef struct redpoll_options redpoll_options;
 typedef struct redpoll_run_options redpoll_run_options;
@@ -70,6 +75,10 @@ REDPOLL_API const char* redpoll_version(void);
 /* The cause of this thread's last failure. It is valid until the next one. */
 REDPOLL_API const char* redpoll_last_error(void);
 
+/* The CPU, and then each GPU, as in the C++ API. Both are null beyond the last, and live as long as the library. */
+REDPOLL_API const char* redpoll_device_name(size_t index);
+REDPOLL_API const char* redpoll_device_kind(size_t index);
+
 /* Options, as in the C++ API. Zero asks for the default. */
 REDPOLL_API redpoll_status redpoll_options_create(redpoll_options** options);
 REDPOLL_API redpoll_status redpoll_options_set_threads(redpoll_options* options, int threads);
@@ -77,9 +86,11 @@ REDPOLL_API redpoll_status redpoll_options_set_memory_limit(redpoll_options* opt
 REDPOLL_API redpoll_status redpoll_options_add_output(redpoll_options* options, const char* name);
 REDPOLL_API redpoll_status redpoll_options_set_signature(redpoll_options* options, const char* name);
 REDPOLL_API redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision);
+REDPOLL_API redpoll_status redpoll_options_set_device(redpoll_options* options, const char* device);
 REDPOLL_API void redpoll_options_free(redpoll_options* options);
 
-/* This is for language models, which also take the threads, the memory limit and the next. */
+/* This is for language models, which also take the threads, the memory limit, the precision, the device and the next.
+ */
 REDPOLL_API redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens);
 
 /* Leaves weights in the file, which must then not change. Only language models do so by default. */

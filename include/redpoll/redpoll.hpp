@@ -1,6 +1,7 @@
 #pragma once
 
 #include <redpoll/export.h>
+#include <redpoll/device.hpp>
 #include <redpoll/error.hpp>
 #include <redpoll/language.hpp>
 #include <redpoll/run_options.hpp>
@@ -39,12 +40,6 @@ struct TensorInfo {
   std::optional<DType> key_dtype{};  ///< Present for a map or a sequence of maps, whose values have `dtype`.
 };
 
-/// How a model's float32 arithmetic is done.
-enum class Precision {
-  kFloat32,
-  kBFloat16,  ///< Products may round their operands to bfloat16, on a processor that multiplies those faster.
-};
-
 /// A node's attributes. A number, a string or a list of those is a tensor of int64, float64 or strings, of rank 0 or 1.
 using AttributeMap = std::map<std::string, Tensor>;
 
@@ -75,6 +70,7 @@ struct Options {
   Precision precision = Precision::kFloat32;
   CustomOperators operators{};  ///< They come before Redpoll's own.
   bool mmap = false;            ///< Leave weights in the file where its layout serves. The file must then not change.
+  std::string device = "cpu";   ///< Or "gpu" for the best one, or "gpu:NAME" for the one whose name holds NAME.
 };
 
 /// Inputs or outputs by name, in order.
@@ -112,6 +108,8 @@ struct StepProfile {
   double seconds = 0;              ///< Without the steps that ran inside it.
   double share_of_ceiling = 0;     ///< The time that this processor needs at best, over the time taken.
   bool is_memory_bound = false;    ///< Whether that best time is set by the bytes, rather than by the arithmetic.
+  bool is_on_gpu = false;          ///< Its time is then by the GPU's own clock, and it has no ceiling.
+  std::string fallback{};          ///< Why it ran on the CPU, if the model was loaded for a GPU.
 };
 
 class Session;

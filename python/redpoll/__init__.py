@@ -1,6 +1,7 @@
 """Redpoll runs the neural network file that you already have, fast."""
 
 from redpoll import compat
+from redpoll._devices import DeviceInfo, devices
 from redpoll._errors import Error, InputError, LimitError, ModelError, UnsupportedError
 from redpoll._info import Quantization, TensorInfo
 from redpoll._language import LanguageModel, Sequence
@@ -12,6 +13,7 @@ from redpoll._profile import Profile, StepProfile
 
 __all__ = [
     "Cancellation",
+    "DeviceInfo",
     "Error",
     "InputError",
     "LanguageModel",
@@ -27,6 +29,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compat",
+    "devices",
     "load",
 ]
 

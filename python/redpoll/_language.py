@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpoll import _native
+from redpoll._devices import check_placement
 from redpoll._errors import InputError
 from redpoll._model import _absolute, _count
 from redpoll._native import Cancellation
@@ -63,6 +64,7 @@ class LanguageModel:
     `context` is the most tokens in a sequence, by default as many as the model was made for.
     `memory_limit` is in bytes, and covers the caches of all sequences.
     With `mmap`, a GGUF file's weights are read where they lie, so the file must not change.
+    `device` and `precision` are as in `load`. A GPU holds the caches too.
     """
 
     def __init__(
@@ -72,16 +74,21 @@ class LanguageModel:
         context: int | None = None,
         memory_limit: int | None = None,
         mmap: bool = True,
+        device: str = "cpu",
+        precision: str = "f32",
     ) -> None:
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"a language model is opened by its path, not from {type(source).__name__}")
-        self._options = (_absolute(source), threads, context, memory_limit, mmap)
+        check_placement(device, precision, ["f32", "f16"])
+        self._options = (_absolute(source), threads, context, memory_limit, mmap, device, precision)
         self._decoder = _native.Decoder(
             _absolute(source),
             _count("threads", threads, 31),
             _count("context", context, 63),
             _count("memory_limit", memory_limit, 63),
             bool(mmap),
+            device=device,
+            halves=precision == "f16",
         )
 
     @property

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from redpoll._errors import InputError, UnsupportedError
+from redpoll._devices import check_placement
+from redpoll._errors import InputError
 from redpoll._info import TensorInfo, info_from
 from redpoll._native import Cancellation, Session
 from redpoll._operators import Adapter, OperatorLike, adapters_for
@@ -106,14 +107,15 @@ def load(
 
     `threads` is the most that one run uses, by default one for each physical core and at most one for each logical one.
     `memory_limit` is in bytes.
+    `device` is "cpu", "gpu" for the best one, or "gpu:NAME" for the one whose name holds NAME.
+    With `precision="f16"`, a GPU stores weights and intermediate results as float16, and adds up in float32.
     With `precision="bf16"`, products may round their operands, on a processor that multiplies bfloat16 faster.
     `outputs` names any tensors of the file, to return in place of its own outputs.
     `signature` picks one of a TFLite file's signatures, whose input and output names then apply.
     `operators` supplies custom operators by name, such as {"acme.Frob": redpoll.Operator(shape_rule, kernel)}.
     With `mmap`, weights stay in the file where its layout serves, so processes share them. It must then not change.
     """
-    _check_choice("device", device, offered=["cpu"], absent=["cuda"])
-    _check_choice("precision", precision, offered=["f32", "bf16"], absent=["f16"])
+    check_placement(device, precision, ["f32", "bf16", "f16"])
     kept = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _absolute(source)
     names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
     if names == []:
@@ -129,6 +131,8 @@ def load(
         precision == "bf16",
         adapters,
         bool(mmap),
+        device=device,
+        halves=precision == "f16",
     )
     options: dict[str, Any] = {
         "threads": threads,
@@ -159,14 +163,6 @@ def typed_array(numbers: Any, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _absolute(path: str | os.PathLike[str]) -> str:
     # Not normalised: dropping a ".." after a link would name another file.
     return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-
-
-def _check_choice(name: str, value: str, offered: list[str], absent: list[str]) -> None:
-    choices = " or ".join(map(repr, offered))
-    if value in absent:
-        raise UnsupportedError(f"{name} {value!r} needs a GPU backend, which Redpoll does not have: use {choices}")
-    if value not in offered:
-        raise InputError(f"{name} must be {choices}, but is {value!r}")
 
 
 def _count(name: str, value: int | None, bits: int) -> int:

@@ -15,6 +15,8 @@ class StepProfile:
     seconds: float
     share_of_ceiling: float
     is_memory_bound: bool
+    is_on_gpu: bool = False
+    fallback: str = ""
 
 
 class Profile(list[StepProfile]):

@@ -76,6 +76,15 @@ NamedData gather_parts(const redpoll_tensors* list, const std::vector<TensorInfo
   return named;
 }
 
+const char* device_field(size_t index, std::string DeviceInfo::*field) {
+  const char* found = nullptr;
+  guarded([&] {
+    static const std::vector<DeviceInfo> all = devices();
+    if (index < all.size()) found = (all[index].*field).c_str();
+  });
+  return found;
+}
+
 }  // namespace
 
 redpoll_status redpoll::c::guarded(FunctionRef<void()> action) {
@@ -106,6 +115,9 @@ redpoll_status redpoll::c::guarded(FunctionRef<void()> action) {
 const char* redpoll_version(void) { return version().data(); }
 const char* redpoll_last_error(void) { return last_error.c_str(); }
 
+const char* redpoll_device_name(size_t index) { return device_field(index, &DeviceInfo::name); }
+const char* redpoll_device_kind(size_t index) { return device_field(index, &DeviceInfo::kind); }
+
 redpoll_status redpoll_options_create(redpoll_options** options) {
   return create(options, [] { return Options(); });
 }
@@ -128,6 +140,10 @@ redpoll_status redpoll_options_set_signature(redpoll_options* options, const cha
 
 redpoll_status redpoll_options_set_precision(redpoll_options* options, redpoll_precision precision) {
   return guarded([&] { required(options, "options")->precision = static_cast<Precision>(precision); });
+}
+
+redpoll_status redpoll_options_set_device(redpoll_options* options, const char* device) {
+  return guarded([&] { required(options, "options")->device = required(device, "device"); });
 }
 
 redpoll_status redpoll_options_set_context(redpoll_options* options, int64_t tokens) {

@@ -16,10 +16,10 @@ using namespace redpoll::c;
 
 LanguageOptions language_options(const redpoll_options* options) {
   if (options == nullptr) return {};
-  if (!options->outputs.empty() || !options->signature.empty() || options->precision != Precision::kFloat32 ||
-      !options->operators.empty())
-    fail<InputError>("a language model takes no outputs, signature, precision or operators");
-  return {options->threads, options->language.context, options->memory_limit, options->language.mmap};
+  if (!options->outputs.empty() || !options->signature.empty() || !options->operators.empty())
+    fail<InputError>("a language model takes no outputs, signature or operators");
+  return {options->threads,       options->language.context, options->memory_limit,
+          options->language.mmap, options->device,           options->precision};
 }
 
 std::span<const Token> token_span(const int32_t* tokens, size_t count) {

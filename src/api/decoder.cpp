@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "api/devices.hpp"
 #include "api/resources.hpp"
-#include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
 #include "import/gguf/import.hpp"
 #include "import/import.hpp"
@@ -52,8 +52,9 @@ std::unique_ptr<DecoderSequence> DecoderSequence::copy() {
 Decoder::Decoder(const std::filesystem::path& path, const LanguageOptions& options, bool is_plain)
     : memory_(options.memory_limit), path_(find_decoder_file(path)) {
   if (options.context < 0) fail<InputError>("the context cannot be {}", options.context);
-  const Threads threads(thread_count(options.threads));
-  if (!is_plain) backend_ = std::make_shared<cpu::CpuBackend>(choose_isa(), threads, memory_);
+  if (options.precision == Precision::kBFloat16) fail<InputError>("a language model's precision cannot be 'bf16'");
+  const int threads = thread_count(options.threads);
+  if (!is_plain) backend_ = make_backend(options.device, options.precision, choose_isa(), threads, memory_);
   const Allowance allowance(memory_, 0);
   const auto read = [&] {
     const MappedFile file(path_);
@@ -95,7 +96,8 @@ std::vector<Tensor> Decoder::step(std::span<const Step> steps) const {
     for (const Step& step : steps) {
       turns.emplace_back(*step.sequence);
       check(step);
-      step.sequence->cache_.reserve(std::ssize(step.tokens), info_.cache, memory_);
+      step.sequence->cache_.reserve(std::ssize(step.tokens), info_.cache, memory_,
+                                    backend_ ? backend_->page_store() : nullptr);
       pending.push_back({step.sequence->cache_, step.tokens, logits[pending.size()]});
     }
     const FlushDenormals flush;

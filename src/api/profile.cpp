@@ -33,7 +33,9 @@ StepProfile profile_of(const Recorder::Record& record, const std::optional<Roofl
                    record.start,
                    record.seconds};
   for (const OriginPtr& origin : record.origins) step.nodes.push_back(origin->node);
-  if (!roofline || record.seconds <= 0) return step;
+  step.is_on_gpu = record.is_on_device;
+  step.fallback = record.fallback;
+  if (!roofline || record.is_on_device || record.seconds <= 0) return step;
   const auto seconds_for = [&](int64_t bytes, int64_t among) {
     return static_cast<double>(bytes) / (among <= roofline->cache_size ? roofline->cached_bytes : roofline->bytes);
   };
@@ -88,13 +90,16 @@ std::string profile_table(const std::vector<StepProfile>& steps) {
 
   std::string table = text("{:>9} {:>6}  {:<15}  {:<26}  shapes; nodes\n", "ms", "of all", "of ceiling", "step");
   for (const StepProfile& step : steps) {
-    table += text("{}  {:3.0f}% {:<10}  {:<26}  {}; {}\n", time(step.seconds), 100 * step.share_of_ceiling,
-                  step.is_memory_bound ? "memory" : "arithmetic", kind_of(step), step.shapes, join(step.nodes));
+    const std::string ceiling =
+        text("{:3.0f}% {}", 100 * step.share_of_ceiling, step.is_memory_bound ? "memory" : "arithmetic");
+    table += text("{}  {:<15}  {:<26}  {}; {}\n", time(step.seconds), step.is_on_gpu ? "on the GPU" : ceiling,
+                  kind_of(step), step.shapes, join(step.nodes));
+    if (!step.fallback.empty()) table += text("{:35}on the CPU: {}\n", "", step.fallback);
     if (!step.note.empty()) table += text("{:35}not fused: {}\n", "", step.note);
   }
   std::vector<std::pair<std::string, std::pair<double, int>>> ranked(kinds.begin(), kinds.end());
   std::ranges::sort(ranked, [](const auto& x, const auto& y) { return x.second > y.second; });
-  if (total > 0) {
+  if (total > 0 && std::ranges::none_of(steps, &StepProfile::is_on_gpu)) {
     table += text("\nAt the ceiling, memory would take {:.0f}% of this time and arithmetic {:.0f}%.\n",
                   100 * moving / total, 100 * computing / total);
   }

@@ -1,7 +1,7 @@
 #include "api/session.hpp"
 
+#include "api/devices.hpp"
 #include "api/resources.hpp"
-#include "backends/cpu/cpu_backend.hpp"
 #include "base/allowance.hpp"
 #include "base/error.hpp"
 #include "import/gguf/import.hpp"
@@ -30,14 +30,13 @@ TensorInfo info_of(const Type& type, TensorInfo hint) {
 
 }  // namespace
 
-Session::Session(const Options& options)
+Session::Session(const Options& options, Mode mode)
     : options_(options),
       memory_(options.memory_limit),
       isa_(choose_isa()),
       threads_(thread_count(options.threads)),
-      uses_bfloats_(options.precision == Precision::kBFloat16 && multiplies_bfloats(isa_)) {
-  if (options.precision != Precision::kFloat32 && options.precision != Precision::kBFloat16)
-    fail<InputError>("there is no precision {}", static_cast<int>(options.precision));
+      backend_(mode == Mode::kFast ? make_backend(options.device, options.precision, isa_, threads_, memory_)
+                                   : nullptr) {
   for (const auto& [name, op] : options.operators) {
     if (op == nullptr) fail<InputError>("the operator '{}' is null", name);
   }
@@ -45,22 +44,22 @@ Session::Session(const Options& options)
 
 Session::Session(const std::filesystem::path& path, const Options& options, Mode mode, bool maps_gguf,
                  const std::optional<SubgraphRequest>& subgraph)
-    : Session(options) {
+    : Session(options, mode) {
   const Allowance allowance(memory_, 0);
   const auto read_file = [&] {
     const MappedFile file(path);
     const bool maps = options.mmap || (maps_gguf && gguf::recognises(file.bytes()));
     return read({file.bytes(), &file, path, options.outputs, memory_, options.signature, maps}, subgraph);
   };
-  within_memory([&] { plan(read_file(), mode); });
+  within_memory([&] { plan(read_file()); });
 }
 
 Session::Session(std::string_view bytes, const Options& options, Mode mode,
                  const std::optional<SubgraphRequest>& subgraph, const std::filesystem::path& folder)
-    : Session(options) {
+    : Session(options, mode) {
   const Allowance allowance(memory_, 0);
   within_memory([&] {
-    plan(read({bytes, nullptr, folder / "", options.outputs, memory_, options.signature}, subgraph), mode);
+    plan(read({bytes, nullptr, folder / "", options.outputs, memory_, options.signature}, subgraph));
   });
 }
 
@@ -72,7 +71,7 @@ ImportedModel Session::read(ModelSource source, const std::optional<SubgraphRequ
   return model;
 }
 
-void Session::plan(ImportedModel model, Mode mode) {
+void Session::plan(ImportedModel model) {
   Graph& graph = *model.graph;
   for (size_t i = 0; i < model.input_names.size(); ++i) {
     TensorInfo hint{model.input_names[i]};
@@ -93,8 +92,6 @@ void Session::plan(ImportedModel model, Mode mode) {
   resources_ = std::move(model.resources);
   unused_inputs_ = std::move(model.unused_inputs);
   unread_inputs_ = std::move(model.unread_inputs);
-  if (mode == Mode::kFast)
-    backend_ = std::make_shared<cpu::CpuBackend>(isa_, Threads(threads_), memory_, uses_bfloats_);
   plan_ = std::make_unique<Plan>(graph, Target{memory_, backend_});
 }
 

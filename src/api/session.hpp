@@ -63,10 +63,10 @@ class Session {
   int threads() const { return threads_; }
 
  private:
-  explicit Session(const Options& options);
+  Session(const Options& options, Mode mode);
 
   ImportedModel read(ModelSource source, const std::optional<SubgraphRequest>& subgraph);
-  void plan(ImportedModel model, Mode mode);
+  void plan(ImportedModel model);
   std::vector<Data> run_with_defaults(std::span<const Data> feeds, std::span<const Tensor* const> buffers) const;
   void deliver(Data& result, const TensorInfo& output, const Tensor* buffer) const;
   Tensor detach(const Tensor& result) const;
@@ -75,7 +75,7 @@ class Session {
   MemoryBudget memory_;
   Isa isa_;
   int threads_;
-  bool uses_bfloats_;
+  std::shared_ptr<const Backend> backend_;
   std::string format_;
   Metadata metadata_;
   std::map<std::string, int64_t> operator_counts_;
@@ -88,7 +88,6 @@ class Session {
   std::map<std::string, Tensor> resources_;
   std::set<std::string> unused_inputs_;
   std::set<std::string> unread_inputs_;
-  std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Plan> plan_;
   mutable State state_;
 

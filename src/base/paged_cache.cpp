@@ -36,14 +36,18 @@ CacheLayer CacheLayout::add(CacheLayer layer) {
   return layer;
 }
 
-void PagedCache::reserve(int64_t count, const CacheLayout& layout, const MemoryBudget& memory) {
+void PagedCache::reserve(int64_t count, const CacheLayout& layout, const MemoryBudget& memory, PageStore* store) {
+  const auto page_like = [&](const void* original) {
+    if (store != nullptr) return store->new_page(original);
+    std::shared_ptr<void> page = new_page(layout.page_bytes(), memory);
+    if (original != nullptr) std::memcpy(page.get(), original, layout.page_bytes());
+    return page;
+  };
   if (length_ % kPageTokens != 0 && pages_[length_ / kPageTokens].use_count() > 1) {
     std::shared_ptr<void>& shared = pages_[length_ / kPageTokens];
-    std::shared_ptr<void> own = new_page(layout.page_bytes(), memory);
-    std::memcpy(own.get(), shared.get(), layout.page_bytes());
-    shared = std::move(own);
+    shared = page_like(shared.get());
   }
-  while (std::ssize(pages_) * kPageTokens < length_ + count) pages_.push_back(new_page(layout.page_bytes(), memory));
+  while (std::ssize(pages_) * kPageTokens < length_ + count) pages_.push_back(page_like(nullptr));
 }
 
 Segment PagedCache::extend(int64_t count) { return {pages_, std::exchange(length_, length_ + count), count}; }

@@ -66,12 +66,22 @@ struct Segment {
 /// A run's tokens, counted through all the rows of its batch, belong to these in order.
 using Segments = std::span<const Segment>;
 
+/// Memory for pages that the host cannot address. Such a page is a handle, which only its backend can follow.
+class PageStore {
+ public:
+  /// A copy of `original`, unless that is null. Throws LimitError.
+  virtual std::shared_ptr<void> new_page(const void* original) = 0;
+
+ protected:
+  ~PageStore() = default;
+};
+
 class PagedCache {
  public:
   int64_t length() const { return length_; }
 
   /// Makes room for `count` more positions, in pages that no copy shares. Throws LimitError.
-  void reserve(int64_t count, const CacheLayout& layout, const MemoryBudget& memory);
+  void reserve(int64_t count, const CacheLayout& layout, const MemoryBudget& memory, PageStore* store = nullptr);
 
   /// The next `count` positions, for which there must be room. They count as written from here on.
   Segment extend(int64_t count);

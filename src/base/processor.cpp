@@ -123,8 +123,9 @@ Isa choose_isa() {
     if (can_run(isa)) best = isa;
     if (name_of(isa) == cap) return best;
   }
-  fail<InputError>("REDPOLL_ISA is '{}', but must be portable, neon, neon_dot, neon_i8mm, avx2, avx512 or avx512_vnni",
-                   cap);
+  std::vector<std::string> names;
+  for (const Isa isa : kIsas) names.emplace_back(name_of(isa));
+  fail<InputError>("REDPOLL_ISA is '{}', but must be one of {}", cap, join(names));
 }
 
 void relax_core() {

@@ -117,6 +117,7 @@ void narrow(const Wide* values, int64_t count, DType dtype, void* target, int64_
 }
 
 void convert_elements(DType from, const void* source, DType to, void* target, int64_t count) {
+  if (from == to) return copy_bytes(target, source, count * static_cast<int64_t>(size_of(from)));
   constexpr int64_t kPiece = 512;
   for (int64_t first = 0; first < count; first += kPiece) {
     const int64_t length = std::min(kPiece, count - first);

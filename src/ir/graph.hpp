@@ -80,6 +80,7 @@ struct Node {
   OriginPtr origin;
   std::vector<OriginPtr> absorbed;  ///< Other nodes of the file whose work rewrites gave to this one.
   std::string_view note;            ///< A literal that says why it was not fused with the node before it.
+  std::string_view fallback;        ///< One that says why a device has left it to the host.
   bool binds_symbols = false;       ///< Shapes depend on this node, so it stays even when no node reads its outputs.
   bool erased = false;
   std::pmr::vector<int> use_numbers;  ///< Where it is among each input's users, which may be too many to search.

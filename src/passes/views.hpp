@@ -9,6 +9,8 @@ namespace redpoll {
 
 /// A tensor that lies inside another.
 struct StridedView {
+  bool operator==(const StridedView&) const = default;
+
   Shape shape;
   Shape strides;
   Dim offset;

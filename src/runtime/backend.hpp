@@ -66,6 +66,9 @@ class Backend {
   /// Null leaves the node to its plain evaluation.
   virtual std::unique_ptr<Kernel> create(const Node& node, PackedWeights& packed) const = 0;
 
+  /// Where the caches of the language model that it has rewritten must lie. Null for the host's memory.
+  virtual PageStore* page_store() const { return nullptr; }
+
   /// Measures them, which takes a moment.
   virtual Roofline roofline() const = 0;
 };

@@ -91,7 +91,11 @@ class Scheduler {
   }
 
   void add(const Node& node) {
-    Program::Step step{.op = node.op->name(), .origin = node.origin, .absorbed = node.absorbed, .note = node.note};
+    Program::Step step{.op = node.op->name(),
+                       .origin = node.origin,
+                       .absorbed = node.absorbed,
+                       .note = node.note,
+                       .fallback = node.fallback};
     if (const std::optional<Dim> offset = view_offset(node)) {
       const int base = slot_of(node.inputs[0]);
       const int view = define(node.output(), Home::kView);

@@ -37,8 +37,9 @@ struct Program {
     std::vector<int> outputs;
     std::vector<int> last_uses;  ///< Arena slots that no later step reads.
     OriginPtr origin;
-    std::vector<OriginPtr> absorbed;  ///< This and the note are as in Node.
+    std::vector<OriginPtr> absorbed;  ///< This and the next two are as in Node.
     std::string_view note;
+    std::string_view fallback;
   };
 
   /// Gives a symbol the value of one extent, or one element, of a slot that has just arrived.

@@ -30,10 +30,22 @@ void Recorder::begin(const Program::Step& dynamic_step) {
 void Recorder::open(const Program::Step& step, Record record) {
   record.op = step.op;
   record.note = step.note;
+  record.fallback = step.fallback;
   record.origins = step.absorbed;
   record.origins.insert(record.origins.begin(), step.origin);
   records_.push_back(std::move(record));
   records_.back().start = now();
+}
+
+void Recorder::add_device_work(std::vector<Record> work) {
+  const size_t present = open_.back().first;
+  records_[present].is_on_device = true;
+  for (Record& record : work) {
+    record.start += records_[present].start;
+    record.is_on_device = true;
+    records_[present].seconds -= record.seconds;
+    records_.push_back(std::move(record));
+  }
 }
 
 void Recorder::end() {

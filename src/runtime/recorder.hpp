@@ -15,6 +15,7 @@ class Recorder {
     std::string_view op;
     std::string_view method;
     std::string_view note;
+    std::string_view fallback;
     std::vector<OriginPtr> origins;
     std::vector<TensorRef> inputs;  ///< For their types and shapes alone.
     std::vector<TensorRef> outputs;
@@ -23,6 +24,7 @@ class Recorder {
     std::optional<int64_t> stored_bytes;
     double start = 0;
     double seconds = 0;  ///< Without the steps inside it.
+    bool is_on_device = false;
   };
 
   Recorder();
@@ -36,6 +38,8 @@ class Recorder {
   void begin(const Program::Step& step, const Task& task, const Call& call);
   void begin(const Program::Step& dynamic_step);
   void end();
+  /// Notes that the present step has given `work` to a device. Its starts count from that of the step.
+  void add_device_work(std::vector<Record> work);
 
   const std::vector<Record>& records() const { return records_; }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "api/devices.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "runtime/recorder.hpp"
 
@@ -12,6 +13,17 @@ std::vector<Isa> runnable_isas() {
   std::vector<Isa> isas(kIsas.begin(), kIsas.end());
   std::erase_if(isas, [](Isa isa) { return !can_run(isa); });
   return isas;
+}
+
+std::optional<Way> tested_device() {
+  const char* name = std::getenv("REDPOLL_TEST_DEVICE");
+  return name != nullptr ? std::optional(Way(runnable_isas().back(), name)) : std::nullopt;
+}
+
+std::vector<Way> ways() {
+  if (const std::optional<Way> device = tested_device()) return {*device};
+  const std::vector<Isa> isas = runnable_isas();
+  return {isas.begin(), isas.end()};
 }
 
 Tensor random_tensor(const Sizes& shape, unsigned seed, DType dtype, double low, double high) {
@@ -37,14 +49,17 @@ Tensor tensor_of(DType dtype, const Sizes& shape, const std::vector<double>& val
 
 std::vector<double> values_of(const Tensor& tensor) { return TensorRef(tensor).to_vector<double>(); }
 
-Compiled::Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
+Compiled::Compiled(const Function& function, const Tensors& examples, const std::optional<Way>& way,
                    const std::vector<int>& symbolic_axes, int threads, bool uses_bfloats) {
   static ThreadPool pool(3);  // More than the machine may have cores.
   Graph graph;
   Target target{MemoryBudget(0)};
-  if (isa)
-    target.backend =
-        std::make_shared<cpu::CpuBackend>(*isa, Threads(threads, &pool), target.memory, uses_bfloats, true);
+  if (way && way->is_gpu()) {
+    backend = make_backend(way->device, way->precision, way->isa, threads, target.memory);
+  } else if (way) {
+    backend = std::make_shared<cpu::CpuBackend>(way->isa, Threads(threads, &pool), target.memory, uses_bfloats, true);
+  }
+  target.backend = backend;
   Builder builder(graph, target.memory);
   builder.set_origin(std::make_shared<Origin>(Origin{"Test", "subject"}));
   for (const Tensor& example : examples) {
@@ -101,10 +116,11 @@ testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double 
 void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance,
                           const std::vector<std::string>& steps) {
   const Tensor want = Compiled(function, inputs, std::nullopt)(inputs);
-  for (const Isa isa : runnable_isas()) {
+  for (const Way& way : ways()) {
     for (const int threads : {1, 3}) {
-      const Compiled fast(function, inputs, isa, {}, threads);
-      EXPECT_TRUE(is_close(fast(inputs), want, tolerance)) << name_of(isa) << ", threads: " << threads;
+      const Compiled fast(function, inputs, way, {}, threads);
+      EXPECT_TRUE(is_close(fast(inputs), want, tolerance)) << way.name() << ", threads: " << threads;
+      if (way.is_gpu()) break;
       EXPECT_TRUE(steps.empty() || fast.steps() == steps) << "the steps are " << join(fast.steps());
     }
   }

@@ -1,9 +1,10 @@
-// Builds small graphs, and holds the optimised plan on every instruction set against the plain evaluation.
+// Builds small graphs, and holds the optimised plan of every backend against the plain evaluation.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <random>
+#include <redpoll/device.hpp>
 
 #include "base/os/machine.hpp"
 #include "ops/builder/deferred.hpp"
@@ -21,6 +22,24 @@ using Function = std::function<Value*(Builder&, const Values&)>;
 /// The instruction sets that this processor can run.
 std::vector<Isa> runnable_isas();
 
+/// A backend: the processor's with one instruction set, or that of a device.
+struct Way {
+  Way(Isa host, std::string name = "cpu") : isa(host), device(std::move(name)) {}
+
+  bool is_gpu() const { return device != "cpu"; }
+  std::string name() const { return is_gpu() ? device : std::string(name_of(isa)); }
+
+  Isa isa;
+  std::string device;
+  Precision precision = Precision::kFloat32;
+};
+
+/// The device that REDPOLL_TEST_DEVICE names, such as "gpu:llvmpipe".
+std::optional<Way> tested_device();
+
+/// That device if there is one, and otherwise each instruction set.
+std::vector<Way> ways();
+
 /// The same for the same arguments. Integers take every value of their type unless the bounds say otherwise.
 Tensor random_tensor(const Sizes& shape, unsigned seed = 0, DType dtype = DType::kFloat32, double low = 0,
                      double high = 0);
@@ -36,16 +55,19 @@ inline Tensor integers(const Sizes& shape, const std::vector<double>& values) {
 
 /// Plans for inputs like `examples`. Those of `symbolic_axes` that an input has can take any size.
 struct Compiled {
-  Compiled(const Function& function, const Tensors& examples, std::optional<Isa> isa,
+  Compiled(const Function& function, const Tensors& examples, const std::optional<Way>& way,
            const std::vector<int>& symbolic_axes = {}, int threads = 1, bool uses_bfloats = false);
 
   Tensor operator()(const Tensors& inputs, Segments segments = {}) const;
   std::vector<std::string> steps() const { return step_names(plan->program()); }
 
+  PageStore* page_store() const { return backend ? backend->page_store() : nullptr; }
+
   /// That of the first step.
   std::string method(const Tensors& inputs) const { return methods(inputs).at(0); }
   std::vector<std::string> methods(const Tensors& inputs) const;
 
+  std::shared_ptr<const Backend> backend;
   std::unique_ptr<Plan> plan;
 };
 
@@ -55,7 +77,7 @@ Tensor evaluate(const Function& function, const Tensors& inputs);
 /// Each element within `tolerance` times the size of a typical one, or of itself if that is larger. NaN matches NaN.
 testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double tolerance);
 
-/// On every instruction set, with one thread and with three. `steps`, if given, is what the plan must consist of.
+/// In all the `ways`, with one thread and with three. `steps`, if given, is what the processor's plan must consist of.
 void expect_matches_plain(const Function& function, const Tensors& inputs, double tolerance = 1e-5,
                           const std::vector<std::string>& steps = {});
 

@@ -35,8 +35,8 @@ TEST_F(Microkernels, UnaryFunctionsAreRightElementByElement) {
     if (f.kind == UnaryKind::kNot) continue;
     const Function function = [f](Builder& b, const Values& in) { return unary(b, f, in[0]); };
     const std::vector<double> want = values_of(evaluate(function, {x}));
-    for (const Isa isa : runnable_isas()) {
-      const std::vector<double> got = values_of(Compiled(function, {x}, isa)({x}));
+    for (const Way& way : ways()) {
+      const std::vector<double> got = values_of(Compiled(function, {x}, way)({x}));
       for (size_t at = 0; at < got.size(); ++at) {
         // These are sums of terms of about 1, so their error is absolute.
         const bool is_sum = f.kind >= UnaryKind::kGelu && f.kind != UnaryKind::kElu;
@@ -44,7 +44,7 @@ TEST_F(Microkernels, UnaryFunctionsAreRightElementByElement) {
                                (is_sum || f.kind == UnaryKind::kSin || f.kind == UnaryKind::kCos ? 5e-7 : 1e-35);
         const bool agrees = got[at] == want[at] || (std::isnan(got[at]) && std::isnan(want[at])) ||
                             std::abs(got[at] - want[at]) <= allowed;
-        ASSERT_TRUE(agrees) << name_of(isa) << ": function " << i << " of " << values_of(x)[at] << " is " << got[at]
+        ASSERT_TRUE(agrees) << way.name() << ": function " << i << " of " << values_of(x)[at] << " is " << got[at]
                             << ", want " << want[at];
       }
     }

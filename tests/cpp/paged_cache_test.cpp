@@ -48,12 +48,12 @@ struct CachedLayer {
 // Sequences that get their tokens a few at a time.
 class Conversations {
  public:
-  Conversations(const CachedLayer& layer, std::optional<Isa> isa, int threads, Tensors tokens)
+  Conversations(const CachedLayer& layer, const std::optional<Way>& way, int threads, Tensors tokens)
       : width_(layer.width()),
         tokens_(std::move(tokens)),
         caches_(tokens_.size()),
         results_(tokens_.size()),
-        compiled_(layer.cached(), {tokens_[0], Tensor(DType::kFloat32, {1, 1, 1, 1})}, isa, {1, 3}, threads) {
+        compiled_(layer.cached(), {tokens_[0], Tensor(DType::kFloat32, {1, 1, 1, 1})}, way, {1, 3}, threads) {
     layout_.add(layer.cache);
   }
 
@@ -61,7 +61,7 @@ class Conversations {
     std::vector<float> rows;
     std::vector<Segment> segments;
     for (size_t i = 0; i < counts.size(); ++i) {
-      caches_[i].reserve(counts[i], layout_, MemoryBudget(0));
+      caches_[i].reserve(counts[i], layout_, MemoryBudget(0), compiled_.page_store());
       const std::span own = tokens_[i].values<float>().subspan(caches_[i].length() * width_, counts[i] * width_);
       rows.insert(rows.end(), own.begin(), own.end());
       segments.push_back(caches_[i].extend(counts[i]));
@@ -114,14 +114,14 @@ TEST_F(PagedCaches, SequencesOfUnequalLengthsGetTheirOwnAttention) {
     const CachedLayer layer = any_layer();
     const Tensors tokens{random({1, 262, layer.width()}), random({1, 67, layer.width()})};
     const Tensors want{whole(layer, tokens[0]), whole(layer, tokens[1])};
-    for (const Isa isa : runnable_isas()) {
-      SCOPED_TRACE(text("trial {} on {}", trial, name_of(isa)));
-      Conversations all(layer, isa, 1 + trial % 2 * 2, tokens);
+    for (const Way& way : ways()) {
+      SCOPED_TRACE(text("trial {} on {}", trial, way.name()));
+      Conversations all(layer, way, 1 + trial % 2 * 2, tokens);
       for (const Sizes& counts : {Sizes{1, 63}, Sizes{254, 1}, Sizes{3, 2}, Sizes{1}, Sizes{1, 1}, Sizes{2}})
         all.append(counts);
       EXPECT_TRUE(is_close(all.result(0), want[0], 2e-5));
       EXPECT_TRUE(is_close(all.result(1), want[1], 2e-5));
-      EXPECT_EQ(all.steps(), std::vector<std::string>{"CachedAttention"});
+      EXPECT_EQ(all.steps(), std::vector<std::string>{way.is_gpu() ? "Region" : "CachedAttention"});
     }
   }
 }
@@ -166,18 +166,18 @@ TEST_F(PagedCaches, AMaskEndsWithItsSequence) {
   const auto part = [](const Tensor& x, const Shape& begin, const Shape& size) {
     return Compiled([&](Builder& b, const Values& in) { return slice(b, in[0], begin, size); }, {x}, std::nullopt)({x});
   };
-  std::vector<std::optional<Isa>> ways{std::nullopt};
-  for (const Isa isa : runnable_isas()) ways.emplace_back(isa);
-  for (const std::optional<Isa> isa : ways) {
+  std::vector<std::optional<Way>> all{std::nullopt};
+  for (const Way& way : ways()) all.emplace_back(way);
+  for (const std::optional<Way>& way : all) {
     CacheLayout layout;
     layout.add(layer.cache);
     std::array<PagedCache, 2> caches;
-    for (PagedCache& cache : caches) cache.reserve(7, layout, MemoryBudget(0));
     const Tensors first{part(tokens, {0, 0, 0}, {1, 5, -1}), part(mask, {0, 0, 0, 0}, {1, 1, 5, 5})};
-    Compiled(layer.cached(true), first, isa)(first, std::array{caches[0].extend(5)});
+    const Compiled compiled(layer.cached(true), first, way, {0, 1, 2, 3});
+    for (PagedCache& cache : caches) cache.reserve(7, layout, MemoryBudget(0), compiled.page_store());
+    compiled(first, std::array{caches[0].extend(5)});
     const Tensors next{part(tokens, {0, 5, 0}, {2, 2, -1}), part(mask, {0, 0, 5, 0}, {2, 1, 2, 7})};
-    const Tensor got =
-        Compiled(layer.cached(true), next, isa)(next, std::array{caches[0].extend(2), caches[1].extend(2)});
+    const Tensor got = compiled(next, std::array{caches[0].extend(2), caches[1].extend(2)});
     EXPECT_TRUE(is_close(got, Compiled(last_two, {tokens, mask}, std::nullopt)({tokens, mask}), 2e-5));
   }
 }

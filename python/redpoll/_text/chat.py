@@ -53,7 +53,9 @@ def main(argv: list[str] | None = None) -> int:
         require("tokenizers", "jinja2")
         from redpoll._text.conversation import Conversation
 
-        model = LanguageModel(find_model(args.model, note), args.threads, args.context)
+        model = LanguageModel(
+            find_model(args.model, note), args.threads, args.context, device=args.device, precision=args.precision
+        )
         conversation = Conversation(model, args.system)
         return converse(
             conversation, args.prompt, lambda text: conversation.ask(text, sampler, args.max_tokens, args.stop)
@@ -87,6 +89,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("-p", "--prompt", metavar="TEXT", help="Answer this message and end")
     add("--system", metavar="TEXT", help="The system message (default: the model's own)")
     add("-t", "--threads", metavar="N", type=int, help="The most threads to use (default: the physical cores)")
+    add("--device", metavar="NAME", default="cpu", help="cpu, gpu or gpu:NAME (default: cpu)")
+    add("--precision", choices=["f32", "f16"], default="f32", help="How a GPU stores numbers (default: f32)")
     add("--context", metavar="N", type=int, help="The most tokens to remember (default: the model's own)")
     add("--max-tokens", metavar="N", type=int, help="The most tokens in an answer (default: no limit)")
     add("--temperature", metavar="X", type=float, default=0.7, help="0 takes the likeliest token (default: 0.7)")

@@ -159,6 +159,12 @@ bool is_error_stream_terminal() { return isatty(STDERR_FILENO) != 0; }
 Utf8Terminal::Utf8Terminal() = default;
 Utf8Terminal::~Utf8Terminal() = default;
 
+std::filesystem::path own_folder() {
+  Dl_info found{};
+  const bool is_known = dladdr(&own_generation, &found) != 0 && found.dli_fname != nullptr && *found.dli_fname == '/';
+  return is_known ? std::filesystem::path(found.dli_fname).parent_path() : "";
+}
+
 void* load_library(const std::string& file) { return found_by_loader(dlopen(file.c_str(), RTLD_LAZY)); }
 void* find_function(void* library, const char* name) { return found_by_loader(dlsym(library, name)); }
 

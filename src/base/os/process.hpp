@@ -1,4 +1,5 @@
-// What only a program asks of the operating system. The files that implement machine.hpp implement this too.
+// What a program asks of the operating system, and the loading of libraries. The files that implement machine.hpp
+// implement this too.
 #pragma once
 
 #include <filesystem>
@@ -33,6 +34,9 @@ class Utf8Terminal {
 
 /// The file that holds a version of a library's interface: libvips.so.42, libvips.42.dylib or libvips-42.dll.
 std::string library_file(const std::string& name, int version);
+
+/// The folder of the library or program that holds this code. Empty if the system does not give it in full.
+std::filesystem::path own_folder();
 
 /// A library stays loaded. These throw std::runtime_error with the system's reason.
 void* load_library(const std::string& file);

@@ -287,6 +287,15 @@ Utf8Terminal::~Utf8Terminal() { SetConsoleOutputCP(saved_encoding_); }
 
 std::string library_file(const std::string& name, int version) { return name + "-" + std::to_string(version) + ".dll"; }
 
+fs::path own_folder() {
+  static const wchar_t within = 0;
+  HMODULE module = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT, &within,
+                     &module);
+  return fs::path(filled_path([&](wchar_t* buffer, DWORD size) { return GetModuleFileNameW(module, buffer, size); }))
+      .parent_path();
+}
+
 // The search takes in PATH, but must not take in the current folder, where a download may have left a file of that
 // name.
 void* load_library(const std::string& file) {

@@ -108,6 +108,11 @@ int64_t read_index(const TensorRef& indices, int64_t position, int64_t length) {
   return index < 0 ? index + length : index;
 }
 
+void for_each_pick(const Addressing& addressing, const Extents& data, const TensorRef& indices,
+                   FunctionRef<void(int64_t)> visit) {
+  for_each_block(addressing, data, indices, [&](int64_t first, int64_t /*count*/) { visit(first); });
+}
+
 Value* pick(Builder& b, Value* data, int64_t axis, const Dim& index) {
   const Dim& length = data->dim(axis);
   b.require(both(less_equal(0 - length, index), less(index, length)),

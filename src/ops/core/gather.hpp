@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/function_ref.hpp"
 #include "ops/builder/builder.hpp"
 #include "ops/core/functions.hpp"
 
@@ -43,6 +44,10 @@ struct Scatter final : Operator {
 
 /// One of the indices into an axis of `length`, counted from the front.
 int64_t read_index(const TensorRef& indices, int64_t position, int64_t length);
+
+/// The first element of each block of `data` that the indices pick, in the order of the gathered tensor.
+void for_each_pick(const Addressing& addressing, const Extents& data, const TensorRef& indices,
+                   FunctionRef<void(int64_t)> visit);
 
 Value* gather(Builder& b, Value* data, Value* indices, int64_t axis);
 Value* gather_elements(Builder& b, Value* data, Value* indices, int64_t axis);
