@@ -6,8 +6,8 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev libfmt-dev libcli11-dev \
-                  libpcre2-dev libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1 \
-                  glslc libvulkan-dev libvulkan-volk-dev
+                  libpcre2-dev libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev zlib1g-dev libvips42 libsndfile1
+PLUGIN_PACKAGES := glslc libvulkan-dev libvulkan-volk-dev
 TEST_PACKAGES := googletest libbenchmark-dev pkg-config
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 CHECKING := -G Ninja -DREDPOLL_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
@@ -45,14 +45,15 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: build demo test test-arm test-install test-language test-models test-onnxruntime bench bench-kernels lint format clean build-tools build-tests
+.PHONY: plugin-tools
 .PHONY: test-old-x86 test-clang test-sanitize test-address test-thread fuzz build-address build-thread
 .PHONY: test-soak test-generated test-long test-quick test-quick-qemu test-quick-sanitize configure-arm configure-address
 
 .DEFAULT_GOAL := build
-include ports.mk
+include gpu.mk ports.mk
 
-build: build-tools .venv/text
-	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) $(CMAKE_FLAGS) --log-level=WARNING
+build: build-tools plugin-tools .venv/text
+	cmake -S . -B $(BUILD) -G Ninja $(WITH_PYTHON) -DREDPOLL_VULKAN=ON $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS) --target redpoll neuralnetworks redpoll_onnxruntime redpoll_cli _native
 	cmake --install $(BUILD) --component python --prefix $$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])') >/dev/null
 
@@ -79,7 +80,7 @@ $(SOAK_MODELS) &: tests/soak/models.py | build .venv/dev
 
 test-long: test-arm test-old-x86 test-sanitize test-soak
 
-test-quick: test-quick-qemu test-quick-sanitize
+test-quick: test-quick-qemu test-quick-sanitize test-quick-gpu
 
 # Arm's kernels run nowhere else, so they also get every fourth sweep. A virtual machine can hide any one feature.
 # With BMI2 but no BMI1, not even `ls` starts under qemu.
@@ -190,7 +191,7 @@ bench-kernels: build-tests
 # How ruff sorts a file's imports depends on which folders exist, and its cache does not notice a new one.
 lint format: export RUFF_NO_CACHE := true
 
-lint: .venv/dev .venv/web-tools
+lint: .venv/dev .venv/web-tools plugin-tools
 	tools/apt-needs clang-format-14 clang-tidy-22 $(TEST_PACKAGES)
 	clang-format-14 --dry-run --Werror $(SOURCES)
 	$(PYTHON) -m ruff check
@@ -214,6 +215,14 @@ clean:
 build-tools:
 	tools/apt-needs $(BUILD_PACKAGES)
 	@$(MAKE) --no-print-directory .venv/build
+
+plugin-tools: .venv/vma
+	tools/apt-needs $(PLUGIN_PACKAGES)
+
+# Vulkan Memory Allocator, of which Debian 12 has no package.
+.venv/vma: | build-tools
+	tools/apt-needs dpkg-dev
+	tools/debian-source trixie vulkan-memory-allocator $@
 
 .venv/build:
 	test -x $(PYTHON) || python3 -m venv .venv

@@ -125,12 +125,16 @@ else()
   set_property(SOURCE base/regex.cpp PROPERTY COMPILE_DEFINITIONS REDPOLL_WITHOUT_REGEX)
 endif()
 
-# Lowerings are long lists of builder calls, each made once. Optimised for size, they take a third less room.
-# The GPU's backend only describes work, too.
-set(lowering_paths "/(import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering|lookalikes)|ops/composite/|backends/vulkan/)")
+# Lowerings and rewrites are long lists of calls, each made once for a node, and the GPU's backend only describes work.
+# Optimised for size, they take a third less room.
+set(lowering_paths
+  "import/([a-z]+/operators/|onnx/(decoder|ml)/|gguf/|graph_lowering|lookalikes)"
+  "import/(tflite|mnn)/(custom|fields|unknown_fields|import|inputs|lower|net|operation|outline|parse|resizing|variables)"
+  "ops/composite/" "backends/cpu/fusion/" "backends/vulkan/" "api/(devices|profile|onnxruntime_terms|source_record)")
+list(JOIN lowering_paths "|" lowering_paths)
 set(lowering_sources ${engine_sources})
-list(FILTER lowering_sources INCLUDE REGEX ${lowering_paths})
-list(FILTER engine_sources EXCLUDE REGEX ${lowering_paths})
+list(FILTER lowering_sources INCLUDE REGEX "/(${lowering_paths})")
+list(FILTER engine_sources EXCLUDE REGEX "/(${lowering_paths})")
 add_library(redpoll_lowerings OBJECT ${lowering_sources})
 target_compile_options(redpoll_lowerings PRIVATE $<$<CONFIG:Release>:-Os>)
 

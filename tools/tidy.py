@@ -21,6 +21,7 @@ def configure() -> list[Path]:
     """A compilation database for clang, which cannot read g++'s precompiled headers. Returns its files."""
     options = ["-DREDPOLL_TESTS=ON", "-DREDPOLL_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
     options += ["-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON", "-DCMAKE_UNITY_BUILD=OFF", "--log-level=WARNING"]
+    options += ["-DREDPOLL_VULKAN=ON"]
     subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *options], check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["cmake", "--build", BUILD, "--target", "redpoll_readers"], check=True, stdout=subprocess.DEVNULL)
     database = BUILD / "compile_commands.json"

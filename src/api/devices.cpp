@@ -4,6 +4,7 @@
 #include "backends/vulkan/driver.hpp"
 #include "backends/vulkan/vulkan_backend.hpp"
 #include "base/strings.hpp"
+#include "base/error.hpp"
 
 namespace redpoll {
 namespace {

@@ -33,12 +33,17 @@ def test_a_layer_includes_only_from_those_before_it(layer):
 
 def test_only_the_file_for_a_system_includes_its_headers():
     """The headers of the C++ library have no extension, and those that are left are the same on every system."""
-    libraries = "redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer|CLI|nlohmann"
-    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|cpuid|arm_\w+|pcre2|zlib)\.h")
+    libraries = "redpoll|android|fmt|hwy|protozero|flatbuffers|sanitizer|CLI|nlohmann|vulkan"
+    portable = re.compile(rf"\w+|({libraries})/.+|(\w+intrin|cpuid|arm_\w+|pcre2|zlib|volk|vk_mem_alloc)\.h")
     sources = {path for folder in ("src", "cli", "web") for path in (ROOT / folder).rglob("*.?pp")}
     for path in sources - {ROOT / f"src/base/os/{system}.cpp" for system in SYSTEMS}:
         for included in re.findall(r"#\s*include <([^>]+)>", path.read_text()):
             assert portable.fullmatch(included), f"{path} includes {included}"
+
+
+def test_only_the_plugin_knows_vulkan():
+    for path in (ROOT / "src").rglob("*.?pp"):
+        assert path.parent.name == "plugin" or not re.search(r"#include .(volk|vk_|vulkan/|.*/plugin/)", path.read_text())
 
 
 def test_public_headers_include_nothing_private():
@@ -46,7 +51,7 @@ def test_public_headers_include_nothing_private():
         assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path
 
 
-@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so", "libonnxruntime.so"])
+@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so", "libonnxruntime.so", "libredpoll_vulkan.so.0"])
 def test_a_library_needs_only_the_c_and_cpp_runtimes(name):
     library = COMMAND.parent.parent / "lib" / name
     needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))

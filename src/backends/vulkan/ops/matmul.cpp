@@ -27,7 +27,8 @@ int format_of(const Decompress& op) {
 
 std::string_view refuse_matmul(const Node& node) {
   const Node* weights = compressed_weights(node.inputs[1]);
-  if (weights == nullptr) return {};
+  const std::string_view too_deep = refuse_depth(node.inputs[0]->dim(-1));
+  if (weights == nullptr || !too_deep.empty()) return too_deep;
   const Decompress& op = *weights->as<Decompress>();
   const bool is_by_rows = weights != node.inputs[1]->producer;
   const bool splits_quads = op.block % 4 != 0 && weights->output()->dim(1) != op.block;

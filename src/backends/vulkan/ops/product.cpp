@@ -18,6 +18,11 @@ int lanes_for(const ProductForm& form, const Dim& depth) {
 
 }  // namespace
 
+std::string_view refuse_depth(const Dim& depth) {
+  constexpr int64_t kMostDepth = 1 << 16;
+  return depth.lower() > kMostDepth ? "its sums are too long for the one workgroup that would have each" : "";
+}
+
 Product::Product(const ProductForm& form, Dim rows, const Dim& columns, const Dim& depth)
     : form_(form),
       rows_(rows),

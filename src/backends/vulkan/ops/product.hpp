@@ -17,6 +17,9 @@ struct ProductForm {
   bool is_right_along_k = false;
 };
 
+/// As Family::refuse, for a product that sums over `depth`.
+std::string_view refuse_depth(const Dim& depth);
+
 class Product {
  public:
   /// For a result of [rows, columns] in each entry of the batch.

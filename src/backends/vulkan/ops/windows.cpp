@@ -80,6 +80,11 @@ Value* lower_conv(Builder& b, const Node& node, Lowering& /*lowering*/) {
   return add_device_op(b, std::move(op), std::move(inputs), out->type);
 }
 
+std::string_view refuse_conv(const Node& node) {
+  const std::string_view reason = refuse_window(node.as<Conv>()->window);
+  return reason.empty() ? refuse_depth(product(std::span(node.inputs[1]->shape()).subspan(1))) : reason;
+}
+
 std::string_view refuse_pool(const Node& node) {
   return node.output()->dtype() == DType::kBool ? "it pools bools" : refuse_window(node.as<Pool>()->window);
 }
@@ -105,8 +110,7 @@ Value* lower_pool(Builder& b, const Node& node, Lowering& /*lowering*/) {
 
 }  // namespace
 
-const Family kConv{Family::Gain::kMuch, lower_conv,
-                   [](const Node& node) { return refuse_window(node.as<Conv>()->window); }};
+const Family kConv{Family::Gain::kMuch, lower_conv, refuse_conv};
 const Family kPool{Family::Gain::kSome, lower_pool, refuse_pool};
 
 }  // namespace redpoll::vulkan

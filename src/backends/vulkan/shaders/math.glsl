@@ -24,58 +24,76 @@ vec4 small_expm1(vec4 x) {
   return x + x * x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x * (1.0 / 5040))))));
 }
 
-vec4 exponential(vec4 x) {
+// log(2), as a part so short that its products with exponents are exact, and the rest.
+const float kShortLog2 = 0.693359375;
+const float kRestOfLog2 = -2.12194440e-4;
+
+// exp(x + small), without rounding that sum.
+vec4 exponential(vec4 x, vec4 small) {
   const vec4 bounded = clamp(x, -110.0, 90.0);
-  const vec4 n = roundEven(bounded * 1.44269504);
-  precise vec4 rest = bounded - n * 0.693359375;  // This part of log(2) is short, so the product is exact.
-  rest += n * 2.12194440e-4;
+  const vec4 n = roundEven((bounded + small) * 1.44269504);
+  precise vec4 rest = bounded - n * kShortLog2;
+  rest += small - n * kRestOfLog2;
   const ivec4 first = ivec4(n) >> 1;
   precise vec4 y = (1 + small_expm1(rest)) * power_of_two(first);
   y *= power_of_two(ivec4(n) - first);
   return keep_nan(x, y);
 }
 
+vec4 exponential(vec4 x) { return exponential(x, vec4(0)); }
+
 vec4 expm1(vec4 x) { return choose(below(abs(x), 0.34), small_expm1(x), exponential(x) - 1); }
 
-// log((1 + s) / (1 - s)) for an s within 1/3 of zero.
-vec4 log_of_ratio(vec4 s) {
+// log((1 + s) / (1 - s)) - 2 * s, for an s within 1/3 of zero.
+vec4 tail_of_log(vec4 s) {
   const vec4 z = s * s;
-  return 2 * s * (1 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z * (1.0 / 11 + z * (1.0 / 13)))))));
+  return 2 * s * z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z * (1.0 / 11 + z * (1.0 / 13))))));
 }
 
 // For an x from 0 to 1.
-vec4 small_log1p(vec4 x) { return log_of_ratio(x / (2 + x)); }
-
-// log(x) is `exponent` times log(2) plus the result, for a positive and finite x.
-vec4 log_of_mantissa(vec4 x, out vec4 exponent) {
-  const ivec4 shift = floatBitsToInt(x) - floatBitsToInt(0.70710678) >> 23;
-  const vec4 mantissa = intBitsToFloat(floatBitsToInt(x) - (shift << 23));
-  exponent = vec4(shift);
-  return log_of_ratio((mantissa - 1) / (mantissa + 1));
+vec4 small_log1p(vec4 x) {
+  const vec4 s = x / (2 + x);
+  return 2 * s + tail_of_log(s);
 }
 
-vec4 logarithm(vec4 x) {
-  vec4 exponent;
-  const vec4 part = log_of_mantissa(x, exponent);
-  const vec4 y = choose(is_finite(x), exponent * 0.693147181 + part, x);
+// The product of two such numbers is exact.
+vec4 twelve_bits(vec4 x) { return intBitsToFloat(floatBitsToInt(x) & ~0xFFF); }
+
+// log(x) is the result, which has twelve bits, plus `rest`. For a positive and finite x.
+vec4 split_logarithm(vec4 x, out vec4 rest) {
+  const ivec4 exponent = floatBitsToInt(x) - floatBitsToInt(0.70710678) >> 23;
+  const vec4 mantissa = intBitsToFloat(floatBitsToInt(x) - (exponent << 23));
+  precise vec4 s = (mantissa - 1) / (mantissa + 1);
+  precise vec4 short_s = twelve_bits(s);
+  precise vec4 short_sum = twelve_bits(mantissa + 1);
+  precise vec4 rest_of_s = (mantissa - 1 - short_s * short_sum - short_s * (mantissa - (short_sum - 1))) / (mantissa + 1);
+  precise vec4 small = 2 * rest_of_s + tail_of_log(short_s + rest_of_s) + vec4(exponent) * kRestOfLog2;
+  precise vec4 large = twelve_bits(vec4(exponent) * kShortLog2 + 2 * short_s + small);
+  precise vec4 left = vec4(exponent) * kShortLog2 - large + 2 * short_s + small;
+  rest = left;
+  return large;
+}
+
+// The same as one number, for any x.
+vec4 whole_logarithm(vec4 x, vec4 large, vec4 rest) {
+  const vec4 y = choose(is_finite(x), large + rest, x);
   return choose(below(x, 0), vec4(NAN), choose(equals(x, 0), vec4(-INFINITY), y));
 }
 
-vec4 power(vec4 x, vec4 y) {
-  vec4 exponent;
-  const vec4 part = log_of_mantissa(abs(x), exponent);
-  // Twelve bits of y times the exponent are exact. The whole part of that goes straight into the result's exponent.
-  const vec4 high = intBitsToFloat(floatBitsToInt(y) & ~0xFFF);
-  const vec4 whole = clamp(roundEven(high * exponent), -250.0, 250.0);
-  precise vec4 fraction = high * exponent - whole;
-  fraction += (y - high) * exponent;
-  const ivec4 first = ivec4(whole) >> 1;
-  precise vec4 size = exponential(fraction * 0.693147181 + y * part) * power_of_two(first);
-  size *= power_of_two(ivec4(whole) - first);
+vec4 logarithm(vec4 x) {
+  vec4 rest;
+  const vec4 large = split_logarithm(x, rest);
+  return whole_logarithm(x, large, rest);
+}
 
+vec4 power(vec4 x, vec4 y) {
+  vec4 rest;
+  const vec4 large = split_logarithm(abs(x), rest);
   // With a zero, an infinity or a huge exponent, only the sign of the logarithm matters.
-  const vec4 rough = y * logarithm(abs(x));
-  size = choose(below(abs(rough), 120), size, exponential(rough));
+  const vec4 rough = y * whole_logarithm(abs(x), large, rest);
+  const bvec4 is_moderate = below(abs(rough), 120);
+  precise vec4 small = (y - twelve_bits(y)) * large + y * rest;
+  vec4 size = exponential(choose(is_moderate, twelve_bits(y) * large, rough), choose(is_moderate, small, vec4(0)));
   size = choose(equals(abs(x), 1), vec4(1), size);
   const bvec4 is_whole = equal(floor(y), y);
   const vec4 signed_size = choose(equals(fract(y * 0.5), 0.5), with_sign_of(x, size), size);
