@@ -19,12 +19,13 @@ GPU_SLICE := Gpu.*:Microkernels.*:PagedCaches.AMask*:StoredWeights.Each*
 gpu-tools:
 	tools/apt-needs $(GPU_PACKAGES)
 
-test-gpu: build-tests gpu-tools
+test-gpu: build-tests gpu-tools .venv/language
 	$(GPU_PYTEST) tests/gpu
+	$(GPU_PYTEST) tests/language/test_gguf_real_weights.py -k on_a_gpu
 	for width in $(WIDTHS); do \
 	  export LP_NATIVE_VECTOR_WIDTH=$$width && \
 	  $(ON_GPU) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -R engine && \
-	  $(GPU_PYTEST) -p on_device $(OPERATOR_TESTS) || exit; \
+	  $(GPU_PYTEST) -p on_device -m 'not cpu_plan' $(OPERATOR_TESTS) || exit; \
 	done
 
 # Each width gets a third of the slice.
@@ -33,5 +34,6 @@ test-quick-gpu: build-tests gpu-tools
 	printf '%s\n' 0:128 1:256 2:512 | $(ON_GPU) GTEST_TOTAL_SHARDS=3 xargs -n 1 -P $(JOBS) sh -c \
 	  'GTEST_SHARD_INDEX=$${0%:*} LP_NATIVE_VECTOR_WIDTH=$${0#*:} $(BUILD)/bin/redpoll_tests --gtest_brief=1 --gtest_filter="$(GPU_SLICE)"'
 
+bench-gpu: GPU = gpu
 bench-gpu: build .venv/dev
-	$(PYTHON) bench/gpu.py
+	$(PYTHON) bench/gpu.py --device '$(GPU)'

@@ -42,16 +42,16 @@ dist-source: .venv/package
 
 dist-manylinux-x86_64: $(call pythons,linux-64) .venv/zlib-linux-64
 dist-manylinux-aarch64: $(call pythons,linux-aarch64) .venv/zlib-linux-aarch64
-dist-manylinux-x86_64 dist-manylinux-aarch64: dist-%: .venv/manylinux .venv/pcre2 .venv/package
-	$(call build_port,$*,,redpoll neuralnetworks redpoll_onnxruntime redpoll_cli)
+dist-manylinux-x86_64 dist-manylinux-aarch64: dist-%: .venv/manylinux .venv/pcre2 .venv/package plugin-tools
+	$(call build_port,$*,-DREDPOLL_VULKAN=ON,redpoll neuralnetworks redpoll_onnxruntime redpoll_vulkan redpoll_cli)
 	$(PACKAGE) $* $(PYTHONS)
 
 dist-musl: .venv/zig .venv/pcre2 .venv/package
 	$(call build_port,musl,-DREDPOLL_CLI=OFF,redpoll neuralnetworks redpoll_onnxruntime)
 	$(PACKAGE) musl
 
-dist-windows: mingw $(call pythons,win-64) .venv/pcre2 .venv/package
-	$(call build_port,windows,,redpoll redpoll_onnxruntime redpoll_cli)
+dist-windows: mingw $(call pythons,win-64) .venv/pcre2 .venv/package plugin-tools
+	$(call build_port,windows,-DREDPOLL_VULKAN=ON,redpoll redpoll_onnxruntime redpoll_vulkan redpoll_cli)
 	$(PACKAGE) windows $(PYTHONS)
 
 dist-web: build-web .venv/package

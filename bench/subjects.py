@@ -15,11 +15,17 @@ import zoo
 Subject = tuple[Path, zoo.Feeds]
 
 
-def from_file(path: Path) -> Subject:
-    """With random floats and integers of 1. A size that varies is the number in its name, or else 1."""
+def from_file(path: Path, length: int = 1) -> Subject:
+    """With random floats and integers of 1. A size that varies is the number in its name, or else `length`.
+
+    On the first axis, which is the batch, it is then 1.
+    """
 
     def feed(info: redpoll.TensorInfo) -> Any:
-        shape = [size if isinstance(size, int) else int(size.partition("@")[2] or 1) for size in info.shape or ()]
+        shape = [
+            size if isinstance(size, int) else int(size.partition("@")[2] or (length if axis else 1))
+            for axis, size in enumerate(info.shape or ())
+        ]
         return (zoo.noise(*shape) if np.issubdtype(info.dtype, np.floating) else np.ones(shape)).astype(info.dtype)
 
     return path, {info.name: feed(info) for info in redpoll.load(path).inputs}

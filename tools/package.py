@@ -22,6 +22,8 @@ FIRST_STABLE_ABI = "3.12"
 
 ENGINE_LIBRARIES = ["libhwy-dev", "libfmt-dev", "libprotozero-dev", "libflatbuffers-dev"]
 COMMAND_LIBRARIES = ["libcli11-dev", "nlohmann-json3-dev", "zlib1g-dev"]
+PLUGIN_LIBRARIES = ["libvulkan-dev", "libvulkan-volk-dev"]
+FULL = [*COMMAND_LIBRARIES, *PLUGIN_LIBRARIES]
 
 
 @dataclass
@@ -33,10 +35,10 @@ class Port:
 
 
 PORTS = {
-    "manylinux-x86_64": Port("linux-x86_64", COMMAND_LIBRARIES, "linux-64", "manylinux_2_17_x86_64"),
-    "manylinux-aarch64": Port("linux-aarch64", COMMAND_LIBRARIES, "linux-aarch64", "manylinux_2_17_aarch64"),
+    "manylinux-x86_64": Port("linux-x86_64", FULL, "linux-64", "manylinux_2_17_x86_64"),
+    "manylinux-aarch64": Port("linux-aarch64", FULL, "linux-aarch64", "manylinux_2_17_aarch64"),
     "musl": Port("linux-musl-x86_64", []),
-    "windows": Port("windows-x86_64", [*COMMAND_LIBRARIES, "mingw-w64-common"], "win-64", "win_amd64"),
+    "windows": Port("windows-x86_64", [*FULL, "mingw-w64-common"], "win-64", "win_amd64"),
     "web": Port("web-demo", []),
 }
 
@@ -52,6 +54,8 @@ def write_notices(name: str) -> Path:
     packages = [*ENGINE_LIBRARIES, *PORTS[name].libraries]
     files = {package: Path("/usr/share/doc", package, "copyright") for package in packages}
     files["PCRE2"] = TOOLS / "pcre2/LICENCE.md"
+    if PLUGIN_LIBRARIES[0] in packages:
+        files["Vulkan Memory Allocator"] = TOOLS / "vma/LICENSE.txt"
     if PORTS[name].wheel_platform:
         nanobind = distribution("nanobind")
         files |= {str(f): Path(f.locate()) for f in nanobind.files or [] if f.name.startswith("LICENSE")}
@@ -85,6 +89,7 @@ def write_wheel(name: str, python: str, notices: Path, scratch: Path) -> None:
         "cmake.toolchain-file": f"cmake/toolchains/{name}.cmake",
         "cmake.define.REDPOLL_TARGET_PYTHON": TOOLS / f"pythons/{port.conda_system}-{python}",
         "cmake.define.REDPOLL_NOTICES": notices,
+        "cmake.define.REDPOLL_VULKAN": "ON",
         "wheel.tags": f"{tag}-{'abi3' if python == FIRST_STABLE_ABI else tag}-{plain_platform}",
     }
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check"]

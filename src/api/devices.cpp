@@ -3,8 +3,8 @@
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/vulkan/driver.hpp"
 #include "backends/vulkan/vulkan_backend.hpp"
-#include "base/strings.hpp"
 #include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace redpoll {
 namespace {

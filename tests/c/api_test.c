@@ -1,4 +1,4 @@
-/* The C API, from C, through the shared library. The argument is the digits model. */
+/* The C API, from C, through the shared library. The arguments are the digits model, and perhaps a device. */
 #include <redpoll/redpoll.h>
 #include <string.h>
 
@@ -69,11 +69,31 @@ static void test_run(const redpoll_model* model) {
   redpoll_tensors_free(feeds);
 }
 
+static void test_devices(const char* path) {
+  redpoll_model* model = NULL;
+  redpoll_options* options = NULL;
+  CHECK(strcmp(redpoll_device_name(0), "cpu") == 0 && strcmp(redpoll_device_kind(0), "cpu") == 0);
+  CHECK(redpoll_device_name(1000) == NULL && redpoll_device_kind(1000) == NULL);
+  CHECK(redpoll_options_create(&options) == REDPOLL_OK);
+  CHECK(redpoll_options_set_device(options, "gpu:no such name") == REDPOLL_OK);
+  CHECK(redpoll_model_load(path, options, &model) == REDPOLL_UNSUPPORTED_ERROR);
+  CHECK(redpoll_options_set_device(options, "abacus") == REDPOLL_OK);
+  CHECK(redpoll_model_load(path, options, &model) == REDPOLL_INPUT_ERROR);
+  redpoll_options_free(options);
+}
+
 int main(int argc, char** argv) {
   redpoll_model* model = NULL;
-  CHECK(argc == 2 && strlen(redpoll_version()) > 0);
+  redpoll_options* options = NULL;
+  CHECK(argc >= 2 && strlen(redpoll_version()) > 0);
   test_errors(argv[1]);
-  CHECK(redpoll_model_load(argv[1], NULL, &model) == REDPOLL_OK);
+  test_devices(argv[1]);
+  if (argc > 2) {
+    CHECK(redpoll_options_create(&options) == REDPOLL_OK && redpoll_options_set_device(options, argv[2]) == REDPOLL_OK);
+    CHECK(redpoll_device_name(1) != NULL);
+  }
+  CHECK(redpoll_model_load(argv[1], options, &model) == REDPOLL_OK);
+  redpoll_options_free(options);
   test_description(model);
   test_run(model);
   redpoll_model_free(model);

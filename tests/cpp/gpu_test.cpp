@@ -51,7 +51,8 @@ class Gpu : public Seeded {
     EXPECT_EQ(compiled.steps(), Names{"Region"});
     for (const Sizes& shape : shapes) {
       const Tensors inputs{random(shape)};
-      EXPECT_TRUE(is_close(compiled(inputs), Compiled(function, inputs, std::nullopt)(inputs), 5e-5)) << to_string(shape);
+      EXPECT_TRUE(is_close(compiled(inputs), Compiled(function, inputs, std::nullopt)(inputs), 5e-5))
+          << to_string(shape);
     }
   }
 
@@ -85,8 +86,8 @@ TEST_F(Gpu, AttentionTakesAnyLength) {
 }
 
 TEST_F(Gpu, LongLinesAreReducedInParts) {
-  expect_any_size([](Builder& b, const Values& x) { return reduce(b, ReduceKind::kMean, mul(b, x[0], x[0]), {1}); }, {0, 1, 2},
-                  {{2, 5, 3}, {2, 4097, 3}, {1, 100'003, 1}, {600, 4100, 1}});
+  expect_any_size([](Builder& b, const Values& x) { return reduce(b, ReduceKind::kMean, mul(b, x[0], x[0]), {1}); },
+                  {0, 1, 2}, {{2, 5, 3}, {2, 4097, 3}, {1, 100'003, 1}, {600, 4100, 1}});
 }
 
 TEST_F(Gpu, MoreWorkgroupsThanOneAxisOfADispatchHolds) {
@@ -116,7 +117,9 @@ TEST_F(Gpu, AChainThatIsFullIsFollowedByAnother) {
   };
   const Names two{"Region", "Elementwise", "Elementwise"};
   EXPECT_EQ(steps(many_functions, {random({3, 5})}), two);
-  EXPECT_EQ(steps(many_operands, {random({3, 4}), random({4}), random({3, 1}), random({}), random({3, 4}), random({1, 4})}), two);
+  EXPECT_EQ(
+      steps(many_operands, {random({3, 4}), random({4}), random({3, 1}), random({}), random({3, 4}), random({1, 4})}),
+      two);
 }
 
 TEST_F(Gpu, ValuesThatPassAStepOfTheHostStayOnTheDevice) {

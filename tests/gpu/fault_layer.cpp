@@ -13,7 +13,7 @@
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 #define NEXT(name) reinterpret_cast<PFN_##name>(next_functions.at(#name))
 #define HOOK(name, ...) \
-  { #name, reinterpret_cast < PFN_vkVoidFunction>(static_cast < PFN_##name>(__VA_ARGS__)) }
+  { #name, reinterpret_cast < PFN_vkVoidFunction>(static_cast <PFN_##name>(__VA_ARGS__)) }
 
 namespace {
 
@@ -59,7 +59,9 @@ auto* take_link(const void* chain, VkStructureType type) {
 const Functions& device_hooks() {
   static const Functions hooks{
       HOOK(vkAllocateMemory,
-           [](auto... all) { return has("no_memory") ? VK_ERROR_OUT_OF_DEVICE_MEMORY : NEXT(vkAllocateMemory)(all...); }),
+           [](auto... all) {
+             return has("no_memory") ? VK_ERROR_OUT_OF_DEVICE_MEMORY : NEXT(vkAllocateMemory)(all...);
+           }),
       HOOK(vkQueueSubmit,
            [](auto... all) {
              ++submissions;
@@ -83,10 +85,10 @@ const Functions& device_hooks() {
   return hooks;
 }
 
-VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info, const VkAllocationCallbacks* allocator,
-                       VkDevice* device) {
-  next_device_function =
-      take_link<VkLayerDeviceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO)->pfnNextGetDeviceProcAddr;
+VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
+                       const VkAllocationCallbacks* allocator, VkDevice* device) {
+  next_device_function = take_link<VkLayerDeviceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO)
+                             ->pfnNextGetDeviceProcAddr;
   const VkResult result = NEXT(vkCreateDevice)(physical, info, allocator, device);
   if (result != VK_SUCCESS) return result;
   for (const auto& [name, hook] : device_hooks())
@@ -120,9 +122,11 @@ const Functions& instance_hooks() {
   return hooks;
 }
 
-VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator, VkInstance* instance) {
-  next_instance_function = take_link<VkLayerInstanceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO)
-                               ->pfnNextGetInstanceProcAddr;
+VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator,
+                         VkInstance* instance) {
+  next_instance_function =
+      take_link<VkLayerInstanceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO)
+          ->pfnNextGetInstanceProcAddr;
   const auto create = reinterpret_cast<PFN_vkCreateInstance>(next_instance_function(nullptr, "vkCreateInstance"));
   const VkResult result = create(info, allocator, instance);
   if (result != VK_SUCCESS) return result;
@@ -134,14 +138,17 @@ VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCal
 }  // namespace
 
 EXPORTED PFN_vkVoidFunction redpoll_device_function(VkDevice device, const char* name) {
-  if (std::strcmp(name, "vkGetDeviceProcAddr") == 0) return reinterpret_cast<PFN_vkVoidFunction>(redpoll_device_function);
+  if (std::strcmp(name, "vkGetDeviceProcAddr") == 0)
+    return reinterpret_cast<PFN_vkVoidFunction>(redpoll_device_function);
   return device_hooks().contains(name) ? device_hooks().at(name) : next_device_function(device, name);
 }
 
 EXPORTED PFN_vkVoidFunction redpoll_instance_function(VkInstance instance, const char* name) {
   if (std::strcmp(name, "vkCreateInstance") == 0) return reinterpret_cast<PFN_vkVoidFunction>(create_instance);
-  if (std::strcmp(name, "vkGetInstanceProcAddr") == 0) return reinterpret_cast<PFN_vkVoidFunction>(redpoll_instance_function);
-  if (std::strcmp(name, "vkGetDeviceProcAddr") == 0) return reinterpret_cast<PFN_vkVoidFunction>(redpoll_device_function);
+  if (std::strcmp(name, "vkGetInstanceProcAddr") == 0)
+    return reinterpret_cast<PFN_vkVoidFunction>(redpoll_instance_function);
+  if (std::strcmp(name, "vkGetDeviceProcAddr") == 0)
+    return reinterpret_cast<PFN_vkVoidFunction>(redpoll_device_function);
   if (instance_hooks().contains(name)) return instance_hooks().at(name);
   if (device_hooks().contains(name)) return device_hooks().at(name);
   return next_instance_function != nullptr ? next_instance_function(instance, name) : nullptr;

@@ -1,5 +1,7 @@
 """SmolLM2's own weights, as llama.cpp quantizes them, against llama.cpp."""
 
+import os
+
 import numpy as np
 import pytest
 import redpoll
@@ -28,8 +30,8 @@ def halves(tmp_path_factory):
     path.unlink()
 
 
-def own_logits(path, tokens):
-    sequence = redpoll.LanguageModel(path).start()
+def own_logits(path, tokens, **options):
+    sequence = redpoll.LanguageModel(path, **options).start()
     return np.array([sequence.append(tokens[:PROMPT]), *(sequence.append([token]) for token in tokens[PROMPT:])])
 
 
@@ -54,3 +56,16 @@ def test_quantized(mixture, halves, tokenizer, tmp_path):
     path.unlink()
     assert divergence(got, want) < 0.02
     assert np.mean(got.argmax(axis=1) == want.argmax(axis=1)) > 0.75
+
+
+@pytest.mark.skipif("REDPOLL_TEST_DEVICE" not in os.environ, reason="`make test-gpu` runs it")
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_on_a_gpu(precision, halves, tokenizer, tmp_path):
+    path = quantize(halves, "Q4_0", tmp_path / "quantized.gguf")
+    tokens = tokenizer.encode(TEXT).ids
+    options = {"device": os.environ["REDPOLL_TEST_DEVICE"], "precision": precision}
+    got = own_logits(path, tokens, **options)
+    assert divergence(got, own_logits(path, tokens)) < 0.005
+    assert tokenizer.decode([got[-1].argmax()]) == " Paris"
+    on_gpu = [step.op for step in redpoll.LanguageModel(path, **options).start().profile([1]) if step.is_on_gpu]
+    assert (on_gpu.count("Region"), on_gpu.count("CachedAttention")) == (1, 30)

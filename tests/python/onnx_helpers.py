@@ -66,6 +66,13 @@ def plain(data):
     return _native.Session(data, 1, 0, [], True, "", False)
 
 
+def operators_of(source, feeds):
+    """Those of the steps, which must all have kernels, by the same names on either backend."""
+    steps = redpoll.load(source).profile(feeds)
+    assert all(step.kernel != "plain" for step in steps)
+    return [step.op.removeprefix("Fused") for step in steps if step.op != "Region"]
+
+
 def onnx_runtime(source):
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()

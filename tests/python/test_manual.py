@@ -12,7 +12,7 @@ from PIL import Image
 from text_helpers import END, HI, write_parrot
 from tflite_helpers import one_operator
 
-SUBJECTS = "language", "text", "python", "serving", "switching", "command", "custom-operators"
+SUBJECTS = "language", "text", "python", "serving", "switching", "command", "custom-operators", "gpu"
 PAGES = ["README.md", "SECURITY.md", *(f"docs/{subject}.md" for subject in SUBJECTS)]
 
 

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import redpoll
-from onnx_helpers import assert_close, assert_matches_onnx_runtime, noise, one_node, onnx_runtime, parse, plain
+from onnx_helpers import (
+    assert_close,
+    assert_matches_onnx_runtime,
+    noise,
+    one_node,
+    onnx_runtime,
+    operators_of,
+    parse,
+    plain,
+)
 
 i32 = np.int32
 ANGLES = [np.cos(noise(40, 8)), np.sin(noise(40, 8))]
@@ -63,6 +72,7 @@ def test_lengths_out_of_range_are_errors(inputs):
             load(model.SerializeToString()).run(feeds)
 
 
+@pytest.mark.cpu_plan
 def test_a_decoder_takes_four_steps_a_layer():
     def layer(i):
         return f"""y{i}, k{i}, v{i} = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1>
@@ -136,7 +146,7 @@ def test_a_mask_by_where_replaces_the_scores():
     }""")
     feeds = {"q": noise(1, 2, 9, 8), "k": noise(1, 2, 9, 8, seed=1), "keep": np.tri(9, k=-2, dtype=bool)[None, None]}
     assert_matches_onnx_runtime(model, feeds)
-    assert [step.op for step in redpoll.load(model.SerializeToString()).profile(feeds)] == ["FusedAttention"]
+    assert operators_of(model.SerializeToString(), feeds) == ["Attention"]
 
 
 def test_attention_that_stays_spelt_out_says_why():

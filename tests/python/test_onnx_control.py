@@ -112,6 +112,7 @@ def test_more_ranks_than_are_cached():
         assert np.array_equal(model.run(x)["y"], -x.T)
 
 
+@pytest.mark.cpu_plan
 def test_weights_that_a_loop_carries_unchanged_are_packed_at_load():
     model = parse(
         """g (float[1, 9] x, int64 n) => (float[9, 9] first, float[1, 9] y, float[9, 9] last, float[9, 9] grown,

@@ -31,6 +31,10 @@ def plain_model(path, context=0):
     return lm
 
 
+def steps_of(lm):
+    return [step.op for step in lm.start().profile([1, 2])]
+
+
 def assert_follows(path, reference=None, chunks=(5, 1, 1, 4), tolerance=2e-5):
     """Both the optimised plan and the plain evaluation, alone and in a step with sequences of other lengths."""
     reference = Reference(reference or path)
@@ -52,7 +56,7 @@ def test_a_prompt_and_then_tokens(style, tmp_path):
     lm = LanguageModel(tmp_path)
     assert (lm.vocabulary, lm.context) == (VOCABULARY, POSITIONS)
     assert lm._decoder.batching() == ("ragged" if style == "group_query" else "padded")
-    steps = lm._decoder.steps()
+    steps = steps_of(lm)
     assert steps.count("CachedAttention") == LAYERS
     assert not {"UpdateCache", "Concat", "Softmax"} & set(steps)
 
@@ -87,7 +91,7 @@ def test_a_graph_of_halves_has_a_cache_of_halves(style, tmp_path):
     halves = saved(decoder(style, dtype=np.float16), tmp_path / "halves")
     floats = saved(decoder(style), tmp_path / "floats")
     assert_follows(halves, floats, tolerance=5e-3)
-    assert LanguageModel(halves)._decoder.steps().count("CachedAttention") == LAYERS
+    assert steps_of(LanguageModel(halves)).count("CachedAttention") == LAYERS
 
     def sequences_that_fit(path):
         lm, sequences = LanguageModel(path, memory_limit=1 << 20), []
@@ -172,7 +176,7 @@ def test_other_inputs_and_heads(name, tmp_path):
     lm = LanguageModel(path)
     assert lm.context == POSITIONS
     assert lm._decoder.batching() == ("none" if name in ONE_AT_A_TIME else "padded")
-    assert ("CachedAttention" in lm._decoder.steps()) == (name != "casts around the cache")
+    assert ("CachedAttention" in steps_of(lm)) == (name != "casts around the cache")
 
 
 @pytest.mark.parametrize("style", ["group_query", "spelt"])
@@ -181,6 +185,7 @@ def test_a_range_over_the_batch_keeps_sequences_apart(style, tmp_path):
     assert_follows(saved(decoder(style, edits), tmp_path))
 
 
+@pytest.mark.cpu_plan
 def test_only_the_wanted_tokens_reach_the_head(tmp_path):
     words = 20_000
     constants = {"head": noise(WIDTH, words) / 6, "head_bias": noise(words), "triangle": np.tri(POSITIONS, dtype=bool)}

@@ -5,7 +5,7 @@ import pytest
 import redpoll
 from generated.onnx_general_trials import reference
 from generated.onnx_quantization import PACKED, assert_same_weights
-from onnx_helpers import assert_matches, assert_matches_onnx_runtime, load, noise, one_node, parse, plain
+from onnx_helpers import assert_matches, assert_matches_onnx_runtime, load, noise, one_node, operators_of, parse, plain
 
 f32 = np.float32
 
@@ -137,6 +137,7 @@ def test_empty_axes():
 
 
 @pytest.mark.parametrize(("channels", "size", "kernel", "reach"), [(64, 28, "winograd 4", 3), (4, 8, "direct", 1)])
+@pytest.mark.cpu_plan
 def test_how_far_a_nan_reaches_in_a_convolution(channels, size, kernel, reach):
     image = f"float[1, {channels}, {size}, {size}]"
     graph = f"g ({image} x) => ({image} y) {{ y = Conv<pads = [1, 1, 1, 1]>(x, k) }}"
@@ -178,7 +179,7 @@ def test_a_product_with_packed_weights(name):
     # With these bits clear, every scale is finite.
     model = parse(graph, 29, packed=noise(40 * 256 // weights * size, dtype=np.uint8) & 0xBB)
     assert_matches(model, reference(model), {"x": noise(1, 256)}, {"x": noise(9, 256)})
-    assert len(redpoll.load(model.SerializeToString()).profile(noise(1, 256))) == 1
+    assert operators_of(model.SerializeToString(), noise(1, 256)) == ["MatMul"]
 
 
 @pytest.mark.parametrize(

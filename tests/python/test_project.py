@@ -43,7 +43,9 @@ def test_only_the_file_for_a_system_includes_its_headers():
 
 def test_only_the_plugin_knows_vulkan():
     for path in (ROOT / "src").rglob("*.?pp"):
-        assert path.parent.name == "plugin" or not re.search(r"#include .(volk|vk_|vulkan/|.*/plugin/)", path.read_text())
+        assert path.parent.name == "plugin" or not re.search(
+            r"#include .(volk|vk_|vulkan/|.*/plugin/)", path.read_text()
+        )
 
 
 def test_public_headers_include_nothing_private():
@@ -51,7 +53,9 @@ def test_public_headers_include_nothing_private():
         assert not re.search(r'#include ("|<(fmt|hwy|protozero)/)', path.read_text()), path
 
 
-@pytest.mark.parametrize("name", ["libredpoll.so", "libneuralnetworks.so", "libonnxruntime.so", "libredpoll_vulkan.so.0"])
+@pytest.mark.parametrize(
+    "name", ["libredpoll.so", "libneuralnetworks.so", "libonnxruntime.so", "libredpoll_vulkan.so.0"]
+)
 def test_a_library_needs_only_the_c_and_cpp_runtimes(name):
     library = COMMAND.parent.parent / "lib" / name
     needed = re.findall(r"NEEDED.*\[(.+?)[.]so", subprocess.check_output(["readelf", "-d", library], text=True))

@@ -1,9 +1,8 @@
 """The decompositions that LiteRT's converters give to attention and the rotary embedding become core operators."""
 
 import numpy as np
-import redpoll
 from ai_edge_litert import schema_py_generated as schema
-from onnx_helpers import noise
+from onnx_helpers import noise, operators_of
 from tflite_helpers import Graph, Model, assert_matches_litert, const, one_operator, table
 
 
@@ -39,12 +38,12 @@ def check(name, build, inputs, step):
     composite.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
     composite.builtinOptions2 = table("StableHLOCompositeOptions", name=name, decompositionSubgraphIndex=inner.number)
     assert_matches_litert(model, like=flat)
-    assert [row.op for row in redpoll.load(bytes(model)).profile(model.main.feeds)] == [step]
+    assert operators_of(bytes(model), model.main.feeds) == [step]
 
 
 def test_attention():
     inputs = [noise(1, 5, 4, 8), noise(1, 9, 2, 8), noise(1, 9, 2, 8, seed=1), noise(1, 1, 5, 9)]
-    check("odml.scaled_dot_product_attention", attend, inputs, "FusedAttention")
+    check("odml.scaled_dot_product_attention", attend, inputs, "Attention")
 
 
 def test_rotary_embedding():

@@ -193,6 +193,7 @@ std::vector<Recorder::Record> CommandPlan::records(std::span<const double> end_t
     const double start = time_before(state.first_command);
     all.push_back({.op = region_.steps[i].op->name(),
                    .method = state.work.method,
+                   .note = region_.steps[i].note,
                    .origins = region_.steps[i].origins,
                    .outputs = {state.call.output()},
                    .float_operations = state.work.float_operations,

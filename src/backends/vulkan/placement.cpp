@@ -13,19 +13,23 @@
 namespace redpoll::vulkan {
 namespace {
 
+constexpr std::string_view kOnIntegers = "it works on integers";
 constexpr std::string_view kOperandsOnHost = "its operands are on the CPU";
 
 std::string_view refuse_value(const Value* value, const DeviceTraits& traits) {
   if (!value->type.is_ranked_tensor()) return "it works on other than plain tensors";
-  if (is_integer(value->dtype())) return "it works on integers";
+  if (is_integer(value->dtype())) return kOnIntegers;
   if (!has_device_type(value)) return "the shaders lack its type";
   if (value->rank() > glsl::kNestAxes) return "it has more than eight axes";
   return may_fit(value, traits) ? "" : "a tensor is larger than this GPU lets a shader read";
 }
 
+bool begins_with_integers(const Values& values) { return !values.empty() && is_integer(values[0]->dtype()); }
+
 std::string_view refuse(const Node& node, const DeviceTraits& traits) {
   const Family* family = family_of(node);
-  if (family == nullptr && node.as<Reshape>() == nullptr) return "it has no shader";
+  if (family == nullptr && node.as<Reshape>() == nullptr)
+    return begins_with_integers(node.inputs) || begins_with_integers(node.outputs) ? kOnIntegers : "it has no shader";
   std::string_view reason = refuse_value(node.output(), traits);
   for (size_t i = 0; reason.empty() && i < node.inputs.size(); ++i) {
     const bool is_read_by_host = family != nullptr && i >= family->first_host_input && !has_device_type(node.inputs[i]);

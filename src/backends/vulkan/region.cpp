@@ -109,7 +109,8 @@ class RegionFormer {
   }
 
   void add_step(const Node& node) {
-    Region::Step step{.op = std::static_pointer_cast<const DeviceOp>(node.op), .origins = node.absorbed};
+    Region::Step step{
+        .op = std::static_pointer_cast<const DeviceOp>(node.op), .origins = node.absorbed, .note = node.note};
     step.origins.insert(step.origins.begin(), node.origin);
     for (size_t i = 0; i < node.inputs.size(); ++i) step.inputs.push_back(slot_of(node.inputs[i], step.op->role_of(i)));
     step.output = define(node.output(), Role::kInput, Home::kComputed);

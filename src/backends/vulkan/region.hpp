@@ -40,6 +40,7 @@ struct Region final : Op {
     int output = 0;
     int cache = 0;
     std::vector<OriginPtr> origins;  ///< Its own, and those that it has absorbed.
+    std::string_view note;
 
     /// Nothing for the bindings that are no slot.
     std::optional<int> slot_of(const Binding& binding) const;
