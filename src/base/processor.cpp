@@ -5,6 +5,7 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <xmmintrin.h>
+#include <vector>
 #endif
 
 #include "base/error.hpp"

@@ -22,6 +22,9 @@ static redpoll_language_model* load(const char* path) {
   CHECK(redpoll_options_set_context(options, -1) == REDPOLL_OK);
   CHECK(redpoll_language_model_load(path, options, &model) == REDPOLL_INPUT_ERROR);
   CHECK(redpoll_options_set_context(options, CONTEXT) == REDPOLL_OK);
+  CHECK(redpoll_options_set_device(options, "gpu:no such name") == REDPOLL_OK);
+  CHECK(redpoll_language_model_load(path, options, &model) == REDPOLL_UNSUPPORTED_ERROR);
+  CHECK(redpoll_options_set_device(options, "cpu") == REDPOLL_OK);
   CHECK(redpoll_language_model_load(path, options, &model) == REDPOLL_OK);
   CHECK(redpoll_language_model_vocabulary(model) == VOCABULARY && redpoll_language_model_context(model) == CONTEXT);
   redpoll_options_free(options);

@@ -1,4 +1,5 @@
 // What is particular to the GPU backend. The tests of its operators are those of the processor's: see `ways`.
+#include <redpoll/redpoll.hpp>
 #include <thread>
 
 #include "harness.hpp"
@@ -60,6 +61,14 @@ class Gpu : public Seeded {
     return matmul(b, x, b.constant(random_tensor({x->dim(-1).constant(), columns})));
   }
 };
+
+TEST_F(Gpu, TheApiListsItAndLoadsOnIt) {
+  const std::filesystem::path digits = REDPOLL_EXAMPLES "/digits/digits.onnx";
+  const Model model = Model::load(digits, {.device = devices().at(1).name});
+  const Tensor images = random({3, 1, 8, 8});
+  EXPECT_TRUE(is_close(model.run(images)[0], Model::load(digits).run(images)[0], 1e-4));
+  EXPECT_TRUE(model.profile({{"image", images}}).back().is_on_gpu);
+}
 
 TEST_F(Gpu, AProductTakesAnyNumberOfRows) {
   expect_any_size([](Builder& b, const Values& x) { return dense(b, x[0], 70); }, {0, 1},

@@ -1,8 +1,10 @@
 """Builds the manual's C and C++ programs outside the checkout, in each way that it describes."""
 
+import ctypes
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from doc_helpers import snippets
@@ -46,6 +48,13 @@ def test_the_stand_in_for_onnx_runtime_is_where_no_loader_looks(prefix):
 
 def test_the_command_is_installed(prefix):
     assert "probabilities" in call(prefix / "bin/redpoll", "inspect", DIGITS)
+
+
+def test_the_command_and_the_library_find_the_gpu_plugin(prefix):
+    (library,) = prefix.glob("lib*/libredpoll.so")
+    assert "plugin" not in call(prefix / "bin/redpoll", "devices")
+    ctypes.CDLL(str(library)).redpoll_device_name(ctypes.c_size_t(1))
+    assert str(library.with_name("libredpoll_vulkan.so.0")) in Path("/proc/self/maps").read_text()
 
 
 @pytest.mark.parametrize("target", ["redpoll", "redpoll_static"])

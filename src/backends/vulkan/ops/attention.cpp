@@ -225,7 +225,8 @@ void Attending::attend_to_tensors(Work& work, const Call& call, const Extents& s
   const int64_t step = queries >= kLeastTileQueries ? glsl::kTileQueries : 1;
   const int64_t count = batch * div_up(queries, step);
   add_items(work, p, step > 1, count, keys);
-  work.float_operations = 2.0 * static_cast<double>(shape.product() / shape.back() * keys) * (p.size + value_size());
+  work.float_operations =
+      2.0 * static_cast<double>(shape.product(0, shape.size() - 1) * keys) * (p.size + value_size());
   work.table = {count * glsl::kItemWords, [=, this, &call](int* words) {
                   for (int64_t row = 0; row < batch; ++row) {
                     KeyBand band = op().band(call, row, keys);
