@@ -122,9 +122,9 @@ test-old-x86: build-tests $(RECORDED)/done
 	qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_tests --gtest_brief=1
 	$(REPLAY) qemu-x86_64 -cpu qemu64 $(BUILD)/bin/redpoll_replay
 
-test-clang: .venv/dev
+test-clang: .venv/dev plugin-tools
 	tools/apt-needs $(TEST_PACKAGES) clang
-	cmake -S . -B build-clang $(CHECKING) $(CLANG) $(WITH_HIGHWAY) $(WITH_PYTHON)
+	cmake -S . -B build-clang $(CHECKING) $(CLANG) $(WITH_HIGHWAY) $(WITH_PYTHON) -DREDPOLL_VULKAN=ON
 	cmake --build build-clang -j $(JOBS)
 	cmake --install build-clang --component python --prefix build-clang/site >/dev/null
 	ctest --test-dir build-clang -j $(JOBS) --output-on-failure

@@ -69,7 +69,7 @@ build-macos: .venv/zig .venv/zlib-osx-arm64 .venv/pcre2 .venv/dev
 	$(call build_port,macos,,all)
 	$(PORT_TESTS)/test_macos.py
 
-test-wheels: dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 build-tests .venv/pythons/linux-64-3.14/ready
+test-wheels: dist-source dist-manylinux-x86_64 dist-manylinux-aarch64 build-tests gpu-tools .venv/pythons/linux-64-3.14/ready
 	tools/apt-needs qemu-user g++-aarch64-linux-gnu
 	$(PORT_TESTS)/test_linux.py
 

@@ -45,7 +45,7 @@ def test_a_wheel_is_small_and_whole_and_keeps_to_manylinux(version, processor, t
     zipfile.ZipFile(wheel).extractall(tmp_path)
     assert {path.name for path in tmp_path.glob("*.dist-info/licenses/*")} == {"LICENSE", "NOTICES.txt"}
     binaries = list(tmp_path.rglob("*.so*"))
-    assert len(binaries) == 1 + len(DROP_INS)
+    assert len(binaries) == 2 + len(DROP_INS)  # With the extension and the GPU plugin.
     for binary in binaries:
         assert "PATH" not in call("readelf", "--dynamic", binary)
 
@@ -54,6 +54,11 @@ def test_a_wheel_is_small_and_whole_and_keeps_to_manylinux(version, processor, t
 def test_a_wheel_installs_with_no_compiler(version, tmp_path):
     programs, environment = fresh_environment(version, tmp_path)
     assert_runs_three_formats(tmp_path, [programs / "python"], [programs / "redpoll"], env=environment)
+
+
+def test_a_wheel_runs_a_model_through_vulkan(tmp_path):
+    programs, environment = fresh_environment("3.12", tmp_path)
+    assert "agrees" in call(programs / "redpoll", "verify", DIGITS, "--device", "gpu:llvmpipe", env=environment)
 
 
 def test_the_stable_wheel_passes_the_python_tests(tmp_path):
@@ -65,6 +70,7 @@ def test_the_stable_wheel_passes_the_python_tests(tmp_path):
     links |= {f"lib/{name}": package / "lib" / file for name, file in DROP_INS.items()}
     archive = unpacked("-linux-x86_64.tar.gz", tmp_path / "archive")
     links["lib/libredpoll.so"] = archive / "lib/libredpoll.so"
+    links["lib/libredpoll_vulkan.so.0"] = package / "libredpoll_vulkan.so.0"
     for name, target in links.items():
         (tmp_path / "build" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "build" / name).symlink_to(target)

@@ -154,6 +154,11 @@ def test_a_wheel_runs_three_formats(version, folder):
     assert (scripts.parent / "Lib/site-packages/redpoll/lib/onnxruntime.dll").exists()
 
 
+def test_a_wheel_finds_its_gpu_plugin(scripts):
+    printed = call("wine", scripts / "redpoll.exe", "devices", input="")
+    assert "cpu" in printed and "plugin" not in printed
+
+
 def test_python_has_its_usual_errors_and_unicode(scripts, folder):
     lower = parse('g (string[2] x) => (string[2] y) { y = StringNormalizer<case_change_action = "LOWER">(x) }')
     (folder / "lower.onnx").write_bytes(lower.SerializeToString())

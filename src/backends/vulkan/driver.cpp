@@ -21,11 +21,12 @@ std::atomic<int> driver_generation = 0;
 // It lies beside the library, or in the library folder of the program's prefix, or wherever the system looks.
 std::string plugin_file() {
   const std::string name = library_file("libredpoll_vulkan", 0);
-  std::error_code unreadable;
-  if (const auto beside = own_folder() / name; beside.is_absolute() && exists(beside, unreadable))
-    return beside.string();
-  const auto in_prefix = sibling_program(name).parent_path().parent_path() / REDPOLL_LIBRARY_FOLDER / name;
-  return exists(in_prefix, unreadable) ? in_prefix.string() : name;
+  const auto prefix = sibling_program(name).parent_path().parent_path();
+  for (const std::filesystem::path& file : {own_folder() / name, prefix / REDPOLL_LIBRARY_FOLDER / name}) {
+    std::error_code unreadable;
+    if (file.is_absolute() && exists(file, unreadable)) return file.string();
+  }
+  return name;
 }
 
 const plugin::Api& load_plugin() {
