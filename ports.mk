@@ -79,7 +79,8 @@ test-musl: dist-musl $(RECORDED)/done
 	$(REPLAY) build-musl/bin/redpoll_replay
 	$(PORT_TESTS)/test_musl.py
 
-test-windows: dist-windows wine .venv/onnxruntime-cpp $(RECORDED)/done
+test-windows: dist-windows wine gpu-tools .venv/onnxruntime-cpp $(RECORDED)/done
+	tools/apt-needs xvfb xauth
 	$(call test_port,windows)
 	$(REPLAY) wine build-windows/bin/redpoll_replay.exe
 	$(PORT_TESTS)/test_windows.py

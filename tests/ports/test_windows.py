@@ -154,9 +154,10 @@ def test_a_wheel_runs_three_formats(version, folder):
     assert (scripts.parent / "Lib/site-packages/redpoll/lib/onnxruntime.dll").exists()
 
 
-def test_a_wheel_finds_its_gpu_plugin(scripts):
-    printed = call("wine", scripts / "redpoll.exe", "devices", input="")
-    assert "cpu" in printed and "plugin" not in printed
+def test_a_wheel_runs_a_model_through_vulkan(scripts):
+    call("wineserver", "--wait")  # Wine has Vulkan only if it starts with a display.
+    arguments = "verify", on_windows(DIGITS), "--device", "gpu:llvmpipe"
+    assert "agrees" in call("xvfb-run", "--auto-servernum", "wine", scripts / "redpoll.exe", *arguments, input="")
 
 
 def test_python_has_its_usual_errors_and_unicode(scripts, folder):
