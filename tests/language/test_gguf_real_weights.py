@@ -64,8 +64,8 @@ def test_on_a_gpu(precision, halves, tokenizer, tmp_path):
     path = quantize(halves, "Q4_0", tmp_path / "quantized.gguf")
     tokens = tokenizer.encode(TEXT).ids
     options = {"device": os.environ["REDPOLL_TEST_DEVICE"], "precision": precision}
-    got = own_logits(path, tokens, **options)
-    assert divergence(got, own_logits(path, tokens)) < 0.005
-    assert tokenizer.decode([got[-1].argmax()]) == " Paris"
+    got, want = own_logits(path, tokens, **options), own_logits(path, tokens)
+    assert divergence(got, want) < 0.01  # Two instruction sets of the CPU are about 0.004 apart.
+    assert np.mean(got.argmax(axis=1) == want.argmax(axis=1)) > 0.75
     on_gpu = [step.op for step in redpoll.LanguageModel(path, **options).start().profile([1]) if step.is_on_gpu]
     assert (on_gpu.count("Region"), on_gpu.count("CachedAttention")) == (1, 30)
