@@ -75,9 +75,14 @@ std::vector<Adapter> usable_among(std::span<const plugin::Adapter> all) {
   return usable;
 }
 
+std::string in_lower_case(std::string_view name) {
+  std::string lower(name);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 bool holds(std::string_view name, std::string_view part) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return !std::ranges::search(name, part, {}, lower, lower).empty();
+  return in_lower_case(name).find(in_lower_case(part)) != std::string::npos;
 }
 
 }  // namespace

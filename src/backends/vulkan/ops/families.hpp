@@ -49,7 +49,7 @@ bool may_fit(const Value* value, const DeviceTraits& traits);
 
 inline Binding input(size_t number) { return {Binding::Kind::kInput, number}; }
 
-/// The operator's only argument so far, combined with a `dense` operand that lies along the last axes of `shape`.
+/// Adds a scale or a bias to a chain that has room. `dense` has an element for each of `shape` from `first_axis` on.
 void append_along(DeviceOp& op, Values& inputs, int function, Value* dense, const Shape& shape, int first_axis);
 
 Value* add_device_op(Builder& b, DeviceOp op, Values inputs, Type type);
