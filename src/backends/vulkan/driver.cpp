@@ -20,7 +20,7 @@ std::atomic<int> driver_generation = 0;
 
 // It lies beside the library, or in the library folder of the program's prefix, or wherever the system looks.
 std::string plugin_file() {
-  const std::string name = library_file("libredpoll_vulkan", 0);
+  std::string name = library_file("libredpoll_vulkan", 0);
   const auto prefix = sibling_program(name).parent_path().parent_path();
   for (const std::filesystem::path& file : {own_folder() / name, prefix / REDPOLL_LIBRARY_FOLDER / name}) {
     std::error_code unreadable;
